@@ -1,0 +1,38 @@
+"""From NIR spectra and hyperspectral cubes to an honestly validated classifier."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "Axis": "data",
+    "Cube": "data",
+    "InputError": "data",
+    "Spectra": "data",
+    "read": "io",
+    "Model": "runtime.model",
+    "load": "runtime.model",
+    "Sorter": "runtime.sorting",
+    "convert": "workflows.convert",
+    "demo": "workflows.demo",
+    "evaluate": "workflows.evaluate",
+    "extract": "workflows.extract",
+    "info": "workflows.info",
+    "predict": "workflows.predict",
+    "select": "workflows.select",
+    "sort": "workflows.sort",
+    "train": "workflows.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bandwise' has no attribute {name!r}")
+    return getattr(import_module(f"bandwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,35 @@
+"""The types that every other package shares."""
+
+from bandwise.data.arrays import Array, Floats, Indices
+from bandwise.data.axis import Axis
+from bandwise.data.cube import Cube
+from bandwise.data.errors import InputError, listing, require_extra, unknown_name
+from bandwise.data.feedback import collect_notes, note, progress
+from bandwise.data.limits import check_limit
+from bandwise.data.matching import BandMap, match_axis
+from bandwise.data.results import Candidate, Grouping, Scores
+from bandwise.data.spectra import Signal, Spectra, find_column
+
+__all__ = [
+    "Array",
+    "Axis",
+    "BandMap",
+    "Candidate",
+    "Cube",
+    "Floats",
+    "Grouping",
+    "Indices",
+    "InputError",
+    "Scores",
+    "Signal",
+    "Spectra",
+    "check_limit",
+    "collect_notes",
+    "find_column",
+    "listing",
+    "match_axis",
+    "note",
+    "progress",
+    "require_extra",
+    "unknown_name",
+]

@@ -1,0 +1,79 @@
+"""Where each band lies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bandwise.data.arrays import Array, Floats
+
+Unit = Literal["nm", "cm-1", ""]
+NM_TIMES_WAVENUMBER = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Band positions in nm, in cm⁻¹ or without a unit. They rise, except where detectors overlap."""
+
+    values: Floats
+    unit: Unit = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", np.asarray(self.values, dtype=np.float64))
+
+    @classmethod
+    def numbered(cls, bands: int) -> Axis:
+        """1, 2, 3 and so on, for data that gives no positions."""
+        return cls(np.arange(1.0, bands + 1))
+
+    @classmethod
+    def from_stored(cls, positions: ArrayLike, unit: Unit | Literal["um"]) -> tuple[Axis, slice]:
+        """The axis of a file, and the slice that puts the file's bands in the same order."""
+        values = np.asarray(positions, dtype=np.float64)
+        order = slice(None, None, -1 if len(values) > 1 and values[0] > values[-1] else 1)
+        if unit == "um":
+            return cls(np.round(values[order] * 1000, 9), "nm"), order
+        return cls(values[order], unit), order
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, bands: slice | Array | list[int]) -> Axis:
+        return Axis(self.values[bands], self.unit)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Axis) and self.unit == other.unit and np.array_equal(self.values, other.values)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.unit, self.values.tobytes()))
+
+    def __str__(self) -> str:
+        span = f"{self.values.min():g} to {self.values.max():g} {self.unit}".strip()
+        return f"{len(self):,} band{'s' * (len(self) != 1)}, {span}"
+
+    def positions_in(self, unit: Unit) -> Floats:
+        """The positions in another unit, in this axis's order. Unitless values stay as they are."""
+        if self.unit and unit and unit != self.unit:
+            with np.errstate(divide="ignore"):
+                return NM_TIMES_WAVENUMBER / self.values
+        return self.values
+
+    def steps(self) -> Floats:
+        """The usual spacing around each band, unmoved by a gap or a detector overlap nearby."""
+        if len(self) < 2:
+            return np.ones(len(self))
+        gaps = np.pad(np.abs(np.diff(self.values)), (2, 3), mode="symmetric")
+        return np.median(np.lib.stride_tricks.sliding_window_view(gaps, 5), axis=1)
+
+    def headers(self) -> list[str]:
+        """Column names that `read` turns back into this axis."""
+        return [f"{value:.10g}{self.unit}" for value in self.values]
+
+    @property
+    def title(self) -> str:
+        return {"nm": "Wavelength (nm)", "cm-1": "Wavenumber (cm⁻¹)", "": "Band position"}[self.unit]

@@ -1,0 +1,34 @@
+"""The error for bad input, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the file, the place and the remedy."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """'a, b, c and 5 more'."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def unknown_name(kind: str, name: str, choices: Iterable[str], where: object = None) -> InputError:
+    """The error for a name that is not among the choices, with the nearest one."""
+    known = list(choices)
+    message = f"{where}: there is no {kind} '{name}'." if where else f"There is no {kind} '{name}'."
+    if close := get_close_matches(name, known, n=1):
+        message += f" Did you mean '{close[0]}'?"
+    return InputError(message + (f" Choose from: {listing(known, 24)}." if known else " There are none."))
+
+
+def require_extra(module: str, extra: str) -> None:
+    """Refuse, with the command that installs it, where an optional dependency is absent."""
+    if find_spec(module) is None:
+        raise InputError(
+            f"This needs {module}, which a plain install leaves out. "
+            f'In the bandwise source folder, run: pip install ".[{extra}]"'
+        )

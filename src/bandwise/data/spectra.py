@@ -1,0 +1,97 @@
+"""A table of spectra."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data.arrays import Array, Floats
+from bandwise.data.axis import Axis
+from bandwise.data.errors import InputError, unknown_name
+
+Signal = Literal["absorbance", "reflectance", "transmittance", "counts"]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """Spectra in rows, as stored, with the table's other columns as text in `meta`."""
+
+    values: Floats  # (n, bands); a gap is NaN
+    axis: Axis
+    meta: pd.DataFrame = field(default_factory=pd.DataFrame)
+    signal: Signal | None = None
+    percent: bool = False
+    joins: tuple[float, ...] = ()  # last position of each detector but the final one
+    path: Path | None = None
+    places: Array | None = None  # where each spectrum stands in its file, such as "line 7"
+
+    def __post_init__(self) -> None:
+        values = np.asarray(self.values)
+        if values.ndim != 2 or values.shape[1] != len(self.axis):
+            raise InputError(
+                f"{self.name}: values of shape {values.shape} do not fit {len(self.axis)} bands."
+            )
+        if len(self.meta.columns) and len(self.meta) != len(values):
+            raise InputError(
+                f"{self.name}: {len(values)} spectra, but {len(self.meta)} rows of other columns."
+            )
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "meta", self.meta.reset_index(drop=True).reindex(range(len(values))))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Array | list[int]) -> Spectra:
+        rows = np.arange(len(self))[rows]
+        places = None if self.places is None else self.places[rows]
+        return replace(self, values=self.values[rows], meta=self.meta.iloc[rows], places=places)
+
+    def __repr__(self) -> str:
+        return f"Spectra({len(self):,} spectra, {self.axis}, columns {list(self.meta.columns)})"
+
+    @property
+    def name(self) -> str:
+        return str(self.path) if self.path else "The spectra"
+
+    def place(self, row: int) -> str:
+        return f"spectrum {row + 1}" if self.places is None else str(self.places[row])
+
+    def column(self, name: str) -> Array:
+        """A column as text without surrounding spaces; an empty cell is ''."""
+        cells = self.meta[find_column(self.meta.columns, name, self.name)]
+        return cells.astype("str").fillna("").str.strip().to_numpy(dtype=object)
+
+    def measured(self) -> Floats:
+        """The values as models take them: float32, percent as a fraction, detector steps removed."""
+        with np.errstate(over="ignore"):
+            values = np.array(
+                self.values, dtype=np.float32, order="C", copy=self.percent or bool(self.joins) or None
+            )
+        if self.percent:
+            values /= 100
+        for join in self.joins:
+            after = int(np.searchsorted(self.axis.values, join, side="right"))
+            if 2 <= after < len(self.axis):
+                expected = 2 * values[:, after - 1] - values[:, after - 2]
+                values[:, after:] += (expected - values[:, after])[:, None]
+        return values
+
+    def to_frame(self) -> pd.DataFrame:
+        """The other columns, then one column per band."""
+        return pd.concat([self.meta, pd.DataFrame(self.values, columns=self.axis.headers())], axis=1)
+
+
+def find_column(columns: Iterable[str], name: str, where: object) -> str:
+    """The column of that name, whatever its letter case or surrounding spaces."""
+    known = list(columns)
+    if name in known:
+        return name
+    alike = [column for column in known if str(column).strip().casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise unknown_name("column", name, map(str, known), where)
+    return alike[0]

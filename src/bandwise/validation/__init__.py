@@ -1,0 +1,1 @@
+"""Replicate groups, splits and measures."""

@@ -1,0 +1,63 @@
+"""Splits that keep groups whole, and fitting that hands groups on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from bandwise.data import Array, Indices
+
+Split = tuple[Indices, Indices]
+
+
+def codes(labels: ArrayLike) -> Indices:
+    return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+
+def grouped_folds(y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None = 0) -> list[Split]:
+    """Stratified (train, test) rows in which no group is on both sides.
+
+    Every training part holds every class, so a group that is its class's only one is never tested.
+    Few groups give fewer folds than asked for, or none.
+    """
+    classes = codes(y)
+    members = np.arange(len(classes)) if groups is None else codes(groups)
+    counts = np.zeros((members.max() + 1, classes.max() + 1))
+    np.add.at(counts, (members, classes), 1)
+    fold_of_group = _deal(counts, n_folds, np.random.default_rng(seed))
+    fold = fold_of_group[members]
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold[fold >= 0])]
+
+
+def _deal(counts: Array, n_folds: int, rng: np.random.Generator) -> Indices:
+    """A fold for each group (rows of `counts`, one column per class), or -1 for 'always trains'."""
+    present = counts > 0
+    order = rng.permutation(len(counts))
+    fold = np.empty(len(counts), dtype=np.intp)
+    if (present.sum(axis=1) == 1).all():
+        # Deal class by class, largest groups first, round the folds.
+        order = order[np.lexsort((-counts.sum(axis=1)[order], counts.argmax(axis=1)[order]))]
+        fold[order] = np.arange(len(order)) % n_folds
+    else:
+        # Give each group, rare classes first, to the fold that has least of its classes.
+        shares = counts / counts.sum(axis=0)
+        held = np.zeros((n_folds, counts.shape[1]))
+        for group in order[np.argsort(-shares.max(axis=1)[order], kind="stable")]:
+            fold[group] = np.argmin(held @ shares[group] + 1e-9 * held.sum(axis=1))
+            held[fold[group]] += shares[group]
+    for has_class in present.T:
+        if len(np.unique(fold[has_class])) == 1:
+            fold[np.argmax(has_class)] = -1
+    return fold
+
+
+def fit_grouped(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
+    """Fit an estimator or pipeline, giving `groups` to every step that splits its data."""
+    if isinstance(estimator, Pipeline):
+        takers = [name for name, step in estimator.steps if has_fit_parameter(step, "groups")]
+        return estimator.fit(X, y, **{f"{name}__groups": groups for name in takers})
+    return (
+        estimator.fit(X, y, groups=groups) if has_fit_parameter(estimator, "groups") else estimator.fit(X, y)
+    )
