@@ -1,0 +1,151 @@
+"""The captures that a cube, a folder or a capture sheet stands for."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bandwise.data import InputError, find_column, listing, note
+from bandwise.io.cubes.envi_header import read_header
+from bandwise.io.cubes.reading import (
+    SPECIM_REFERENCE,
+    TIFF_ENDINGS,
+    cube_files_in,
+    is_cube_file,
+    natural_order,
+    specim_reference,
+    specim_scene,
+)
+
+_PATH_COLUMNS = ("file", "mask", "white", "dark")
+_MARK = r"(?P<kind>white|dark)(?P<ref>[ _-]?ref(?:erence)?)?"
+_REFERENCE_NAMES = (rf"{_MARK}(?:[ _-](?P<owner>.+))?", rf"(?P<owner>.+?)[ _-]{_MARK}")
+
+
+@dataclass(frozen=True)
+class Capture:
+    """One cube to read, with what goes with it. Nothing has been opened, so it may yet prove unreadable."""
+
+    file: Path
+    mask: Path | None = None
+    white: Path | None = None
+    dark: Path | None = None
+    meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
+
+    @property
+    def name(self) -> str:
+        return self.file.name if self.file.is_dir() else self.file.stem
+
+
+def read_captures(path: Path | str) -> list[Capture]:
+    """From a cube, a Specim folder, a folder of either, or a capture sheet."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the name and the folder.")
+    if is_cube_file(path):
+        return [_capture(path)]
+    if not path.is_dir():
+        return _from_sheet(path)
+    captures = captures_in(path)
+    if not captures:
+        raise InputError(
+            f"{path} holds no captures. Give a folder of ENVI (.hdr), .tif, .mat or .npy cubes, "
+            "or of Specim capture folders."
+        )
+    return captures
+
+
+def captures_in(folder: Path) -> list[Capture]:
+    """The captures in a folder and in the folders directly inside it; empty where it has none."""
+    inner = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    captures = _paired(folder)
+    for path in sorted(inner, key=natural_order):
+        if is_cube_file(path):
+            captures.append(_capture(path))
+        else:
+            captures += _paired(path / "capture" if (path / "capture").is_dir() else path)
+    return captures
+
+
+def _capture(path: Path) -> Capture:
+    file = specim_scene(path) if path.is_dir() else path
+    return Capture(file, white=specim_reference(file, "white"), dark=specim_reference(file, "dark"))
+
+
+def _paired(folder: Path) -> list[Capture]:
+    """Each scene with the references that bear its name, or else the folder's shared ones."""
+    files = [file for file in cube_files_in(folder) if _may_be_scene(file)]
+    stems = {file.stem.casefold() for file in files}
+    roles = {file: _reference_role(file, stems) for file in files}
+    scenes = [file for file, role in roles.items() if role is None and not SPECIM_REFERENCE.match(file.name)]
+    references: dict[tuple[str, str], list[Path]] = {}
+    for file, role in roles.items():
+        if role:
+            references.setdefault(role, []).append(file)
+
+    def reference(scene: Path, kind: str) -> Path | None:
+        found = references.get((kind, scene.stem.casefold())) or references.get((kind, ""), [])
+        if len(found) > 1:
+            raise InputError(
+                f"{scene}: its {kind} reference could be any of {listing(file.name for file in found)}. "
+                "List the captures in a sheet with the columns file, white and dark."
+            )
+        return found[0] if found else None
+
+    captures = [Capture(scene, None, reference(scene, "white"), reference(scene, "dark")) for scene in scenes]
+    if guessed := [file.name for file, role in roles.items() if role and "ref" not in file.stem.lower()]:
+        note(f"{folder}: {listing(guessed, 4)} were taken as references, not captures, by their names.")
+    return captures
+
+
+def _reference_role(file: Path, stems: set[str]) -> tuple[str, str] | None:
+    """White or dark, and the scene that it belongs to ('' for all). 'dark_roast' is no reference."""
+    for pattern in _REFERENCE_NAMES:
+        if match := re.fullmatch(pattern, file.stem.casefold()):
+            owner = match["owner"] or ""
+            if owner in stems:
+                return match["kind"], owner
+            if match["ref"] or not owner:
+                return match["kind"], ""
+    return None
+
+
+def _may_be_scene(file: Path) -> bool:
+    """Masks and class maps are not; a damaged file is, so that it gets reported."""
+    try:
+        if file.suffix.lower() in TIFF_ENDINGS:
+            from bandwise.io.cubes.tiff import has_bands
+
+            return has_bands(file)
+        if file.suffix.lower() == ".hdr":
+            return read_header(file).frame_shape[1] > 1
+    except InputError:
+        return True
+    return is_cube_file(file)
+
+
+def _from_sheet(sheet: Path) -> list[Capture]:
+    from bandwise.io import read_sheet  # its dispatcher imports this package
+
+    table = read_sheet(sheet).fillna("").astype(str)
+    roles = {column: role for column in table.columns if (role := column.strip().casefold()) in _PATH_COLUMNS}
+    find_column(table.columns, "file", sheet)
+    captures = []
+    for number, row in enumerate(table.to_dict("records"), start=1):
+        cells = {str(column): text.strip() for column, text in row.items()}
+        paths = {role: _beside(sheet, cells[column]) for column, role in roles.items() if cells[column]}
+        if not any(cells.values()):
+            continue
+        if "file" not in paths:
+            raise InputError(f"{sheet}, capture {number}: the file cell is empty. Fill it or remove the row.")
+        found = _capture(paths["file"]) if is_cube_file(paths["file"]) else Capture(paths["file"])
+        meta = {column: text for column, text in cells.items() if column not in roles}
+        white, dark = paths.get("white", found.white), paths.get("dark", found.dark)
+        captures.append(Capture(found.file, paths.get("mask"), white, dark, meta))
+    if not captures:
+        raise InputError(f"{sheet} lists no captures. Add one row per cube, with its path under 'file'.")
+    return captures
+
+
+def _beside(sheet: Path, cell: str) -> Path:
+    """Sheets travel between systems, so either slash separates folders."""
+    return sheet.parent / cell.strip('"').replace("\\", "/")

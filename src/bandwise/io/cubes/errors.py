@@ -1,0 +1,22 @@
+"""One message for every way in which a library can fail on a damaged file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bandwise.data import InputError
+
+
+@contextmanager
+def reading_as(kind: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the name and the folder.") from None
+    except Exception as error:  # decoders raise nearly any type on damaged bytes
+        raise InputError(
+            f"{path} cannot be read as {kind}: {str(error).rstrip('.') or type(error).__name__}. "
+            "Copy or export it again."
+        ) from error

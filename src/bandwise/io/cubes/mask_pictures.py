@@ -1,0 +1,98 @@
+"""Masks as painting programs save them: palette indices, grey levels or colours."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bandwise.data import Array, InputError, note
+from bandwise.data.limits import LIMITS
+from bandwise.io.cubes.errors import reading_as
+
+_WHITE = 0xFFFFFF
+_MOST_GREY_CLASSES = 32  # more levels than this, up to white, come from a soft brush
+_BLEND_TOLERANCE = 3.0  # of 255
+
+
+def read_picture(path: Path, by_colour: bool) -> tuple[Array, dict[int, str]]:
+    """A number per pixel, and names for those numbers that stand for colours."""
+    with reading_as("a picture", path), Image.open(path) as picture:
+        if picture.mode in ("1", "F") or picture.mode.startswith("I"):
+            return np.asarray(picture), {}
+        colours = _colours(picture)
+        if picture.mode == "P" and not by_colour and _indices_are_classes(np.asarray(picture), colours):
+            return np.asarray(picture), {}
+    present = np.unique(colours)
+    if np.array_equal(present, (present & 0xFF) * 0x010101):
+        if len(present) > _MOST_GREY_CLASSES and present[-1] == _WHITE:
+            colours = _without_blends(colours, path)
+        return colours & 0xFF, {}
+    colours = _without_blends(colours, path)
+    if present[0] != 0 and present[-1] == _WHITE:
+        note(f"{path} has no black or transparent pixels, so white was taken as unlabelled.")
+        colours[colours == _WHITE] = 0
+    return colours, {colour: f"#{colour:06x}" for colour in np.unique(colours).tolist()}
+
+
+def palettes_disagree(paths: Sequence[Path]) -> bool:
+    """Whether these pictures must be read by colour: a program that packs palettes renumbers each file."""
+    pairs: set[tuple[int, int]] = set()
+    coloured = False
+    for path in paths:
+        with reading_as("a picture", path), Image.open(path) as picture:
+            if picture.mode not in ("P", "RGB", "RGBA"):
+                continue
+            colours = _colours(picture)
+            if picture.mode == "P" and _indices_are_classes(indices := np.asarray(picture), colours):
+                used, first = np.unique(indices, return_index=True)
+                pairs.update(
+                    zip(used[used > 0].tolist(), colours.ravel()[first[used > 0]].tolist(), strict=True)
+                )
+            else:
+                coloured |= not np.array_equal(colours, (colours & 0xFF) * 0x010101)
+    return coloured or any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))
+
+
+def _colours(picture: Image.Image) -> Array:
+    """0xRRGGBB per pixel; transparent counts as black."""
+    packed = np.asarray(picture.convert("RGBA")).view(">u4")[:, :, 0]
+    return np.where(packed & 0xFF, packed >> 8, 0).astype(np.int32)
+
+
+def _indices_are_classes(indices: Array, colours: Array) -> bool:
+    """Not where another index is the black background, as in a palette that a program has packed."""
+    unlabelled = colours[indices == 0]
+    if len(unlabelled) and unlabelled[0] == 0:
+        return True
+    return not np.any(colours == 0) or len(np.unique(colours)) < len(np.unique(indices))
+
+
+def _without_blends(colours: Array, path: Path) -> Array:
+    """Unlabel a soft brush's edge: colours that fill no 2 × 2 block and lie between two that do."""
+    corner = colours[:-1, :-1]
+    blocks = (corner == colours[1:, :-1]) & (corner == colours[:-1, 1:]) & (corner == colours[1:, 1:])
+    solid = np.unique(corner[blocks])
+    thin = np.setdiff1d(colours, solid)
+    blended = np.zeros(len(thin), bool)
+    if len(solid) <= _MOST_GREY_CLASSES and len(thin) <= 2**16:
+        points = _channels(thin)
+        for start, end in combinations(_channels(solid), 2):
+            share = ((points - start) @ (end - start) / np.sum((end - start) ** 2)).clip(0, 1)
+            blended |= np.abs(start + share[:, None] * (end - start) - points).max(axis=1) <= _BLEND_TOLERANCE
+    blended &= thin != 0
+    if len(solid) + np.sum(~blended) > LIMITS["classes"]:
+        raise InputError(
+            f"{path} has {len(solid) + len(thin):,} colours, so it is a picture and not a mask. Paint on an "
+            "empty layer with a hard-edged pencil, one colour per class, and save that layer alone."
+        )
+    if not blended.any():
+        return colours
+    edge = np.isin(colours, thin[blended])
+    note(f"{path}: {edge.sum():,} pixels of blended colour, at the edges of strokes, were left unlabelled.")
+    return np.where(edge, 0, colours)
+
+
+def _channels(colours: Array) -> Array:
+    return ((colours[:, None] >> np.array([16, 8, 0])) & 0xFF).astype(np.float64)

@@ -1,0 +1,107 @@
+"""Which reader a cube needs, and the references that a Specim camera saves beside it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from bandwise.data import Cube, InputError, check_limit, listing
+from bandwise.io.cubes.arrays import is_cube_shape, open_npy, read_matlab, read_npy
+from bandwise.io.cubes.envi import BINARY_ENDINGS, header_of, read_envi
+from bandwise.io.cubes.envi_header import read_header
+from bandwise.io.cubes.matlab_variables import variable_shapes
+
+TIFF_ENDINGS = (".tif", ".tiff")
+CUBE_ENDINGS = (".hdr", *TIFF_ENDINGS, ".mat", ".npy")
+SPECIM_REFERENCE = re.compile(r"(WHITE|DARK|WHITEDARK)REF_", re.IGNORECASE)
+
+
+def is_cube_file(path: Path) -> bool:
+    """Whether `read_cube` is the reader for this path. A damaged cube counts, so that it gets its message."""
+    if path.is_dir():
+        return len(_specim_scenes(path)) == 1
+    ending = path.suffix.lower()
+    try:
+        if ending == ".mat":
+            return any(map(is_cube_shape, variable_shapes(path)))
+        if ending == ".npy":
+            return open_npy(path).ndim > 2
+        if ending in TIFF_ENDINGS:
+            return True
+        header = header_of(path)
+        return header is not None and not read_header(header).is_library
+    except InputError:
+        return True
+
+
+def read_cube(path: Path | str) -> Cube:
+    """An ENVI, TIFF, MATLAB or NumPy cube, or the capture in a Specim folder. Values are as stored."""
+    path = Path(path)
+    if path.is_dir():
+        path = specim_scene(path)
+    cube = _read_file(path)
+    lines, samples, bands = cube.values.shape
+    if cube.values.dtype.kind not in "iuf" or not cube.values.size:
+        raise InputError(
+            f"{path} holds {cube.values.size:,} values of type {cube.values.dtype}. "
+            "Save a cube of integers or floats."
+        )
+    check_limit("bands", bands, path)
+    check_limit("pixels", lines * samples, path)
+    scene = cube.path or path
+    return replace(cube, white=specim_reference(scene, "white"), dark=specim_reference(scene, "dark"))
+
+
+def cube_files_in(folder: Path) -> list[Path]:
+    """One path per file or pair of files that may be a cube, in natural order (tray2 before tray10)."""
+    files = (file for file in folder.iterdir() if file.suffix.lower() in CUBE_ENDINGS and file.is_file())
+    return sorted((file for file in files if not file.name.startswith(".")), key=natural_order)
+
+
+def natural_order(name: object) -> list[tuple[int, str]]:
+    parts = re.split(r"([0-9]{1,18})", str(name))
+    return [(int(part), part) if index % 2 else (-1, part.casefold()) for index, part in enumerate(parts)]
+
+
+def specim_scene(folder: Path) -> Path:
+    scenes = _specim_scenes(folder)
+    if len(scenes) != 1:
+        found = f"the captures {listing(scene.name for scene in scenes)}" if scenes else "no Specim capture"
+        raise InputError(f"{folder} holds {found}. Give the path of one cube.")
+    return scenes[0]
+
+
+def specim_reference(scene: Path, kind: str) -> Path | None:
+    """WHITEREF_name or DARKREF_name beside a scene; in a `capture` folder, the only one of any name."""
+    if SPECIM_REFERENCE.match(scene.name):
+        return None
+    own = scene.with_name(f"{kind.upper()}REF_{scene.name}")
+    if own.is_file():
+        return own
+    if scene.absolute().parent.name.lower() != "capture" or len(_specim_scenes(scene.parent)) != 1:
+        return None
+    found = [file for file in cube_files_in(scene.parent) if file.name.lower().startswith(f"{kind}ref_")]
+    return found[0] if len(found) == 1 else None
+
+
+def _specim_scenes(folder: Path) -> list[Path]:
+    inner = folder / "capture"
+    files = cube_files_in(inner if inner.is_dir() else folder)
+    scenes = [file for file in files if not SPECIM_REFERENCE.match(file.name)]
+    return scenes if inner.is_dir() or len(scenes) < len(files) else []
+
+
+def _read_file(path: Path) -> Cube:
+    ending = path.suffix.lower()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the name and the folder.")
+    if ending in TIFF_ENDINGS:
+        from bandwise.io.cubes.tiff import read_tiff
+
+        return read_tiff(path)
+    if ending == ".mat":
+        return read_matlab(path)
+    if ending == ".npy":
+        return read_npy(path)
+    if ending in BINARY_ENDINGS or header_of(path):
+        return read_envi(path)
+    raise InputError(f"{path} is not a cube. Give an ENVI header (.hdr), or a .tif, .mat or .npy file.")

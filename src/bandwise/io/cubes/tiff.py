@@ -1,0 +1,93 @@
+"""TIFF cubes: one image with many samples, or one page per band."""
+
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from bandwise.data import Array, Cube, InputError, check_limit
+from bandwise.io.cubes.band_axis import axis_from_names, unit_in
+from bandwise.io.cubes.errors import reading_as
+from bandwise.io.cubes.scratch import unpacking_space
+
+_KIND = "a TIFF image"
+
+
+def has_bands(path: Path) -> bool:
+    with reading_as(_KIND, path), tifffile.TiffFile(path) as file:
+        return len(file.pages) > 1 or len(file.series[0].get_shape(squeeze=True)) > 2
+
+
+def read_tiff(path: Path) -> Cube:
+    with reading_as(_KIND, path), tifffile.TiffFile(path) as file:
+        values = _values(file, path)
+        bands = values.shape[2]
+        tags = file.pages.first.tags
+        items = _gdal_items(tags.valueof("GDAL_METADATA", "<none/>"))
+        labels = (file.imagej_metadata or {}).get("Labels", [])
+        names = items.get("wavelength") or items.get("description") or labels
+        axis, order = axis_from_names(
+            names, bands, unit_in(" ".join(items.get("wavelength_units", []))), path
+        )
+        gains, offsets = ({float(text) for text in items.get(key, [])} for key in ("scale", "offset"))
+        if len(gains) > 1 or offsets - {0.0} or min(gains, default=1) <= 0:
+            raise InputError(
+                f"{path}: its bands have offsets or scales of their own. "
+                "Apply them first: gdal_translate -unscale -ot Float32."
+            )
+        no_data = float(tags.valueof("GDAL_NODATA", "nan"))
+    return Cube(
+        values[:, :, order],
+        axis,
+        scale=1 / gains.pop() if gains - {1.0} else None,
+        no_data=None if math.isnan(no_data) else no_data,
+        path=path,
+        files=(path,),
+    )
+
+
+def _values(file: Any, path: Path) -> Array:
+    first = file.series[0]
+    # A stack written page by page comes as one series per band.
+    planes = [one for one in file.series if one.shape == first.shape and one.dtype == first.dtype]
+    axes, shape = first.get_axes(squeeze=True), first.get_shape(squeeze=True)
+    if len(shape) == 2 and len(planes) > 1:
+        axes, shape = "I" + axes, (len(planes), *shape)
+    elif len(shape) == 3:
+        planes = [first]
+    else:
+        raise InputError(
+            f"{path} holds an image of shape {shape}, not a cube. Save all bands of one capture in one file."
+        )
+    # tifffile stores a plain (lines, samples, bands) array as one page per line.
+    lines_first = first.kind == "shaped" and axes == "QYX" and len(planes) == 1 and shape[2] < shape[0]
+    band_axis = 2 if lines_first else next((i for i, name in enumerate(axes) if name not in "YX"), 2)
+    check_limit("bands", shape[band_axis], path)
+    check_limit("pixels", math.prod(shape) // shape[band_axis], path)
+    for page in (page for plane in planes for page in plane.pages if page is not None):
+        ends = np.add(page.dataoffsets, page.databytecounts)
+        if not len(ends) or ends.max() > file.filehandle.size:
+            raise InputError(f"{path} is shorter than its own directory says. Copy it again.")
+    if len(planes) == 1 and first.dataoffset is not None:
+        stored: Array = np.memmap(
+            path, first.dtype.newbyteorder(file.byteorder), "r", first.dataoffset, shape
+        )
+    else:
+        stored = unpacking_space(shape, first.dtype, path)
+        for plane, part in zip(planes, stored.reshape(len(planes), *first.shape), strict=True):
+            plane.asarray(out=part)
+    return np.moveaxis(stored, band_axis, 2)
+
+
+def _gdal_items(xml: str) -> dict[str, list[str]]:
+    """GDAL's metadata by lower-case name, in band order."""
+    items: dict[str, list[str]] = {}
+    for item in sorted(
+        ElementTree.fromstring(xml).iter("Item"), key=lambda item: int(item.get("sample", -1))
+    ):
+        if "sample" in item.attrib or item.get("name") == "wavelength_units":
+            items.setdefault(item.get("name", "").lower(), []).append(item.text or "")
+    return items
