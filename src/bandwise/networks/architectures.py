@@ -1,0 +1,144 @@
+"""The networks of the honey paper (Zhang and Abdulla) and of the tobacco paper."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from bandwise.data import InputError
+from bandwise.networks.estimator import SpectralNetwork, to_depth
+from bandwise.networks.layout import Block, Layout, points_read
+from bandwise.networks.options import Regime, given_or
+
+NormPlacement = Annotated[
+    Literal["none", "last", "last-two", "all"], Field(description="The convolutions that BatchNorm follows")
+]
+
+MOST_POINTS = 256  # the default protocol averages a longer spectrum down to this
+
+HONEY_POINTS = 128
+HONEY_CHANNELS = (32, 64, 96, 128, 256, 512, 1024, 2048)
+HONEY_STRIDES = (1, 1, 1, 2, 2, 2, 2, 2, 1)
+TOBACCO_CHANNELS = (32, 48, 64, 128, 192, 256)
+TOBACCO_KERNELS = (9, 9, 9, 3, 3, 3)
+TOBACCO_REGIME = Regime(
+    steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
+)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MLP(SpectralNetwork):
+    """The honey paper's perceptron, 256-512-256-128."""
+
+    def paper_regime(self) -> Regime:
+        return Regime(epochs=300, batch_size=64)
+
+    def _layout(self, bands: int) -> Layout:
+        return _dense_layout(self, bands, self._widths((256, 512, 256, 128)))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ANN(SpectralNetwork):
+    """The tobacco paper's baseline: one hidden layer of 128 units."""
+
+    def paper_regime(self) -> Regime:
+        return Regime(epochs=300, batch_size=64)
+
+    def _layout(self, bands: int) -> Layout:
+        return _dense_layout(self, bands, self._widths((128,)))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ConvolutionalNetwork(SpectralNetwork):
+    batch_norm: NormPlacement = "all"
+    kernel_size: Annotated[int | None, Field(ge=1, le=63, description="Of every convolution")] = None
+    dense_layers: Annotated[
+        int | None, Field(ge=1, le=8, description="After the convolutions, counting the classification layer")
+    ] = None
+    dense_width: Annotated[int | None, Field(ge=1, le=8192, description="Units of each hidden one")] = None
+
+    def _has_norm(self, at: int, depth: int) -> bool:
+        return depth - at <= {"none": 0, "last": 1, "last-two": 2, "all": depth}[self.batch_norm]
+
+    def _hidden(self, layers: int, units: int) -> tuple[int, ...]:
+        return (self.dense_width or units,) * ((self.dense_layers or layers) - 1)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class HoneyCNN(ConvolutionalNetwork):
+    """The honey paper's eight unpadded convolutions."""
+
+    def paper_regime(self) -> Regime:
+        return Regime(epochs=100, batch_size=64)
+
+    def _layout(self, bands: int) -> Layout:
+        widths = self._widths(HONEY_CHANNELS)
+        strides = to_depth(HONEY_STRIDES, len(widths))
+        blocks = tuple(
+            Block(channels, self.kernel_size or 4, strides[at], batch_norm=self._has_norm(at, len(widths)))
+            for at, channels in enumerate(widths)
+        )
+        return Layout(
+            length=self._length(blocks),
+            blocks=blocks,
+            hidden=self._hidden(layers=2, units=256),
+            activation=self.activation or "leaky-relu",
+            initialisation=self.initialisation or "uniform",
+            dropout=self.dropout or 0.0,
+        )
+
+    def _length(self, blocks: tuple[Block, ...]) -> int:
+        shortest = points_read(blocks, 1)
+        if self.length and self.length < shortest:
+            raise InputError(
+                f"The setting length={self.length} is too short for these {len(blocks)} convolutions. "
+                f"Give {shortest} or more, or lower the setting depth."
+            )
+        length = self.length or max(HONEY_POINTS, shortest)
+        if self.length or self.protocol == "paper":
+            return length
+        # Strides drop what does not fill a kernel: the paper's network reads only 103 of its 128 points.
+        for block in blocks:
+            length = block.output_length(length)
+        return points_read(blocks, length)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TobaccoCNN(ConvolutionalNetwork):
+    """The tobacco paper's six padded and pooled convolutions, with MSRA initialisation."""
+
+    input_norm: Annotated[bool, Field(description="BatchNorm on the input")] = True
+
+    def paper_regime(self) -> Regime:
+        return TOBACCO_REGIME
+
+    def _layout(self, bands: int) -> Layout:
+        widths = self._widths(TOBACCO_CHANNELS)
+        kernels = to_depth((self.kernel_size,) if self.kernel_size else TOBACCO_KERNELS, len(widths))
+        activation = self.activation or "relu"
+        return Layout(
+            length=_length(self, bands),
+            input_norm=self.input_norm,
+            blocks=tuple(
+                Block(widths[at], kernel, 1, kernel // 2, self._has_norm(at, len(widths)), pool=True)
+                for at, kernel in enumerate(kernels)
+            ),
+            hidden=self._hidden(layers=3, units=512),
+            activation=activation,
+            initialisation=self.initialisation or ("xavier" if activation in ("sigmoid", "tanh") else "msra"),
+            dropout=given_or(self.dropout, 0.5),
+        )
+
+
+def _dense_layout(network: SpectralNetwork, bands: int, hidden: tuple[int, ...]) -> Layout:
+    return Layout(
+        length=_length(network, bands),
+        hidden=hidden,
+        activation=network.activation or "leaky-relu",
+        initialisation=network.initialisation or "uniform",
+        dropout=network.dropout or 0.0,
+    )
+
+
+def _length(network: SpectralNetwork, bands: int) -> int:
+    return network.length or (bands if network.protocol == "paper" else min(bands, MOST_POINTS))

@@ -1,0 +1,63 @@
+"""What the trainer asks of its data, and the pieces that every source of batches shares."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from bandwise.data import Array, Indices, note
+from bandwise.validation.splits import Split, grouped_folds
+
+# Inputs, and either class numbers (n, ...) or, for training only, float32 class shares (n, classes, ...).
+Batch = tuple[Array, Array]
+UNLABELLED = -1  # a class number that counts for nothing
+VALIDATION_FOLDS = 10
+
+
+class BatchSource(Protocol):
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        """Training batches without end. All chance comes from `rng`."""
+
+    def validation_batches(self) -> Iterator[Batch]:
+        """The part of the training data that is set aside for early stopping; it may be empty."""
+
+    def fingerprint(self) -> str:
+        """Differs wherever the data or the way of drawing it differs."""
+
+
+def pass_steps(rows: int, size: int) -> int:
+    """Batches in one pass over the data. A last batch of one, which BatchNorm cannot take, joins another."""
+    return max(1, (rows + size - 2) // size)
+
+
+def draw_rows(classes: Indices, size: int, rng: np.random.Generator, *, balance: bool) -> Iterator[Indices]:
+    """The rows of each batch, without end: shuffled passes, or draws in which every class is as likely."""
+    steps = pass_steps(len(classes), size)
+    chances = 1 / np.bincount(classes)[classes]
+    while True:
+        if balance:
+            yield from rng.choice(len(classes), (steps, size), p=chances / chances.sum())
+        else:
+            yield from np.split(rng.permutation(len(classes)), np.arange(1, steps) * size)
+
+
+def set_aside(classes: Indices, groups: Array | None, seed: int) -> Split:
+    """(training rows, validation rows): about a tenth, of whole groups, for early stopping."""
+    folds = grouped_folds(classes, groups, VALIDATION_FOLDS, seed)
+    if not folds:
+        note("There are too few samples to set some aside for early stopping, so every epoch is run.")
+        return np.arange(len(classes)), np.arange(0)
+    return max(folds, key=lambda fold: len(np.unique(classes[fold[1]])))
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of arrays, by content, and of anything else, by its repr."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(repr(part).encode())
+    return digest.hexdigest()

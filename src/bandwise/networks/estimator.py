@@ -1,0 +1,160 @@
+"""What all spectral networks share as scikit-learn classifiers. torch is loaded by `fit`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator, Field, PositiveInt
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bandwise.data import Array, Floats, InputError, require_extra
+from bandwise.networks.batches import set_aside
+from bandwise.networks.inputs import Scaling, fit_input_map
+from bandwise.networks.layout import Activation, Initialisation, Layout
+from bandwise.networks.options import Regime, TrainingOptions, given_or
+from bandwise.networks.spectrum_batches import EVALUATION_ROWS, SpectrumBatches
+from bandwise.networks.training import Epoch
+from bandwise.runtime.graph import Graph, Tensor
+
+Widths = Annotated[
+    tuple[PositiveInt, ...],
+    BeforeValidator(lambda value: str(value).split(",") if isinstance(value, str | int) else value),
+    Field(min_length=1, max_length=16),
+]
+
+MOST_WEIGHTS = 200_000_000  # a model file holds 1 GiB
+LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SpectralNetwork(ClassifierMixin, TrainingOptions):
+    """A subclass gives the layout and its paper's regime."""
+
+    depth: Annotated[
+        int | None, Field(ge=1, le=16, description="Convolutions, or hidden layers where there are none")
+    ] = None
+    widths: Annotated[
+        Widths | None, Field(description="Channels or units of those layers, such as 32,64,128")
+    ] = None
+    width: Annotated[float, Field(gt=0, le=16, description="A factor on all of those widths")] = 1.0
+    activation: Annotated[Activation | None, Field(description="Follows every hidden layer")] = None
+    initialisation: Annotated[
+        Initialisation | None, Field(description="How the first weights are drawn; uniform is PyTorch's way")
+    ] = None
+    dropout: Annotated[float | None, Field(ge=0, lt=1, description="On the hidden dense layers")] = None
+    length: Annotated[
+        int | None, Field(ge=1, le=4096, description="Points that each spectrum is resampled to")
+    ] = None
+    scaling: Annotated[Scaling | None, Field(description="Of the input, learned from the training data")] = (
+        None
+    )
+    noise: Annotated[
+        float | None, Field(ge=0, le=10, description="Added in training, as a share of the input's spread")
+    ] = None
+    publish_features: bool = True  # off inside an ensemble, whose file has no single feature layer
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        on_epoch: Callable[[Epoch], None] | None = None,
+    ) -> Self:
+        """`groups` keeps samples whole in the early-stopping split. `on_epoch` may raise to end the run."""
+        require_extra("torch", "deep")
+        from bandwise.networks.devices import repeatable
+        from bandwise.networks.module import SpectralModule
+        from bandwise.networks.trainer import train
+
+        options = self.checked()
+        spectra, labels = validate_data(self, X, y, dtype=np.float32, ensure_min_samples=2)
+        check_classification_targets(labels)
+        names, classes = np.unique(labels, return_inverse=True)
+        if len(names) < 2:
+            raise InputError(f"The training data has one class ('{names[0]}'). A network needs two or more.")
+        paper, seed = options.protocol == "paper", options.seed()
+        layout = options.layout(spectra.shape[1])
+        regime = options.overriding(options.paper_regime() if paper else _default_regime(len(spectra)))
+        split = np.arange(len(spectra)), np.arange(0)
+        if regime.patience:
+            split = set_aside(classes, None if groups is None else np.asarray(groups), seed)
+        scaling = given_or(options.scaling, "none" if paper else "whiten")
+        input_map = fit_input_map(spectra[split[0]], classes[split[0]], layout.length, scaling)
+        noise = given_or(options.noise, 0.0 if paper else 0.3)
+        source = SpectrumBatches(input_map.apply(spectra), classes, split, regime.balance, noise)
+        training = regime.training(len(split[0]), seed)
+        with repeatable(seed):
+            module = SpectralModule(layout, len(names))
+        self.history_ = train(
+            module, source, training, device=self.device, checkpoint=self.checkpoint, on_epoch=on_epoch
+        )
+        self.classes_, self.input_map_, self.module_, self.training_ = names, input_map, module, training
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "module_")
+        import torch
+
+        inputs = self.input_map_.apply(validate_data(self, X, dtype=np.float32, reset=False))
+        with torch.inference_mode():
+            scores = [self.module_(block) for block in torch.from_numpy(inputs).split(EVALUATION_ROWS)]
+            return torch.cat(scores).softmax(1).numpy()
+
+    def predict(self, X: ArrayLike) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        from bandwise.networks.export import add_classifier, add_features
+
+        features = add_features(graph, x, self.input_map_, self.module_)
+        if self.publish_features:
+            graph.output("features", features)
+        return add_classifier(graph, features, self.module_.classifier)
+
+    def layout(self, bands: int) -> Layout:
+        """The network that these settings give for spectra of `bands` bands."""
+        layout = self._layout(bands)
+        if layout.weight_count() > MOST_WEIGHTS:
+            raise InputError(
+                f"These settings give {layout.weight_count():,} weights, past the limit of {MOST_WEIGHTS:,}. "
+                "Lower the setting width or length."
+            )
+        return layout
+
+    def paper_regime(self) -> Regime:
+        raise NotImplementedError
+
+    def _layout(self, bands: int) -> Layout:
+        raise NotImplementedError
+
+    def _widths(self, published: tuple[int, ...]) -> tuple[int, ...]:
+        """One for each layer. A deeper network repeats the last."""
+        widths = self.widths or published
+        return tuple(
+            max(1, round(self.width * units)) for units in to_depth(widths, self.depth or len(widths))
+        )
+
+
+def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
+    return (values + values[-1:] * depth)[:depth]
+
+
+def _default_regime(rows: int) -> Regime:
+    batch_size = 32 if rows < LARGE_TABLE else 64
+    return Regime(
+        steps=int(np.clip(20 * rows / batch_size, 500, 20_000)),
+        batch_size=batch_size,
+        optimiser="adamw",
+        learning_rate=1e-3,
+        schedule="one-cycle",
+        l2=0.1,
+        label_smoothing=0.1,
+        balance=True,
+        patience=0 if rows < LARGE_TABLE else 10,
+        precision="mixed",
+    )

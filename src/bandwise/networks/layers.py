@@ -1,0 +1,88 @@
+"""Fast layers for spectra. Values are (n, length, channels), so that a window is one run of memory."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bandwise.networks.layout import LEAKY_SLOPE, Activation, Block, Initialisation
+
+ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "leaky-relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
+    "elu": nn.ELU,
+    "sigmoid": nn.Sigmoid,
+    "tanh": nn.Tanh,
+}
+
+
+class ConvolutionBlock(nn.Module):
+    """Computes what Conv1d, BatchNorm1d, an activation and MaxPool1d do in turn."""
+
+    def __init__(self, inputs: int, block: Block, activation: Activation) -> None:
+        super().__init__()
+        self.block = block
+        self.weight = nn.Parameter(torch.empty(block.channels, block.kernel, inputs))
+        # BatchNorm would subtract a bias again.
+        self.bias = None if block.batch_norm else nn.Parameter(torch.empty(block.channels))
+        self.norm = nn.BatchNorm1d(block.channels) if block.batch_norm else None
+        self.activation = ACTIVATIONS[activation]()
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self._multiply_windows(x) if self._product_is_faster(x) else self._convolve(x)
+        if self.norm:
+            x = self.norm(x.flatten(0, 1)).view_as(x)
+        if self.block.pool:
+            # Every activation is increasing, so it can follow the pool and see half the values.
+            x = _from_image(functional.max_pool2d(_as_image(x), (1, 2), ceil_mode=True))
+        return self.activation(x)
+
+    def extra_repr(self) -> str:
+        return repr(self.block)
+
+    def _product_is_faster(self, x: Tensor) -> bool:
+        """A CPU convolution repacks its kernels at each call, which costs most where positions are few."""
+        positions = len(x) * self.block.convolved_length(x.shape[1])
+        enough = self.block.channels * (0.5 if x.dtype == torch.float32 else 2)
+        return x.device.type == "cpu" and positions < enough
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        stride, padding = (1, self.block.stride), (0, self.block.padding)
+        return _from_image(
+            functional.conv2d(_as_image(x), _as_image(self.weight), self.bias, stride, padding)
+        )
+
+    def _multiply_windows(self, x: Tensor) -> Tensor:
+        block = self.block
+        span = (block.convolved_length(x.shape[1]) - 1) * block.stride + 1
+        if block.padding:
+            x = functional.pad(x, (0, 0, block.padding, block.padding))
+        windows = torch.cat([x[:, tap : tap + span : block.stride] for tap in range(block.kernel)], dim=2)
+        return functional.linear(windows, self.weight.flatten(1), self.bias)
+
+
+def initialise(weight: Tensor, bias: Tensor | None, method: Initialisation) -> None:
+    """MSRA (He et al., 2015), Xavier (Glorot and Bengio, 2010), or PyTorch's own ±1 / √fan-in.
+
+    `weight` is (outputs, inputs), or (outputs, taps, inputs).
+    """
+    fan_in, fan_out = weight[0].numel(), weight[..., 0].numel()
+    if method == "msra":
+        nn.init.normal_(weight, std=math.sqrt(2 / fan_in))
+    else:
+        bound = math.sqrt(6 / (fan_in + fan_out) if method == "xavier" else 1 / fan_in)
+        nn.init.uniform_(weight, -bound, bound)
+    if bias is not None:
+        bound = math.sqrt(1 / fan_in) if method == "uniform" else 0.0
+        nn.init.uniform_(bias, -bound, bound)
+
+
+def _as_image(x: Tensor) -> Tensor:
+    """A channels-last view, (n, channels, 1, length)."""
+    return x.unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def _from_image(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).squeeze(1)

@@ -1,0 +1,64 @@
+"""The shape of a spectral network, as plain data that needs no torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Activation = Literal["relu", "leaky-relu", "elu", "sigmoid", "tanh"]
+Initialisation = Literal["msra", "xavier", "uniform"]
+
+LEAKY_SLOPE = 0.01
+
+
+@dataclass(frozen=True)
+class Block:
+    """A convolution, then BatchNorm and max pooling (size 2, rounding up) if asked, then the activation."""
+
+    channels: int
+    kernel: int
+    stride: int = 1
+    padding: int = 0  # zeros at each end
+    batch_norm: bool = False
+    pool: bool = False
+
+    def convolved_length(self, length: int) -> int:
+        return (length + 2 * self.padding - self.kernel) // self.stride + 1
+
+    def output_length(self, length: int) -> int:
+        convolved = self.convolved_length(length)
+        return (convolved + 1) // 2 if self.pool else convolved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    length: int  # of the input
+    input_norm: bool = False
+    blocks: tuple[Block, ...] = ()
+    hidden: tuple[int, ...]  # units of the dense layers before the classification layer
+    activation: Activation
+    initialisation: Initialisation
+    dropout: float
+
+    def lengths(self) -> list[int]:
+        """Of the input, then of each block's output."""
+        lengths = [self.length]
+        for block in self.blocks:
+            lengths.append(block.output_length(lengths[-1]))
+        return lengths
+
+    def flat_width(self) -> int:
+        """Values that reach the first dense layer."""
+        return self.lengths()[-1] * (self.blocks[-1].channels if self.blocks else 1)
+
+    def weight_count(self) -> int:
+        """Entries of the kernels and hidden matrices."""
+        channels = [1, *(block.channels for block in self.blocks)]
+        widths = [self.flat_width(), *self.hidden]
+        kernels = sum(block.kernel * block.channels * channels[at] for at, block in enumerate(self.blocks))
+        return kernels + sum(units * widths[at] for at, units in enumerate(self.hidden))
+
+
+def points_read(blocks: tuple[Block, ...], outputs: int) -> int:
+    """The input points that the first `outputs` positions of unpadded, unpooled blocks depend on."""
+    for block in reversed(blocks):
+        outputs = (outputs - 1) * block.stride + block.kernel
+    return outputs

@@ -1,0 +1,101 @@
+"""A module with its optimiser on a device: the steps of training, and the state that they change."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bandwise.networks.batches import UNLABELLED, Batch
+from bandwise.networks.checkpoint import Tensors
+from bandwise.networks.devices import number_format
+from bandwise.networks.training import Training
+
+
+class Learner:
+    def __init__(self, module: nn.Module, training: Training, device: torch.device) -> None:
+        self.module, self.training, self.device = module.to(device), training, device
+        self.number_format = number_format(device, training.precision)
+        self.optimiser = _optimiser(module, training)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.number_format == torch.float16)
+        self.classes = 0  # known after the first step
+
+    def step(self, batch: Batch, rate: float) -> Tensor:
+        """Learn from one batch. Returns (loss, accuracy), left on the device so that a GPU need not wait."""
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        scores, targets = self._scores(batch)
+        loss = functional.cross_entropy(
+            scores, targets, ignore_index=UNLABELLED, label_smoothing=self.training.label_smoothing
+        )
+        self.optimiser.zero_grad()
+        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        truth = targets.argmax(1) if targets.is_floating_point() else targets
+        accuracy = (scores.argmax(1) == truth).sum() / (truth != UNLABELLED).sum()
+        return torch.stack([loss.detach(), accuracy])
+
+    @torch.no_grad()
+    def validate(self, batches: Iterable[Batch]) -> tuple[float, float] | tuple[None, None]:
+        """Loss and accuracy, each averaged over the classes."""
+        self.module.eval()
+        rows = []
+        for batch in batches:
+            scores, truth = self._scores(batch)
+            losses = functional.cross_entropy(scores, truth, ignore_index=UNLABELLED, reduction="none")
+            rows.append(torch.stack([truth, losses, scores.argmax(1) == truth], -1)[truth != UNLABELLED])
+        self.module.train()
+        if not rows:
+            return None, None
+        table = torch.cat(rows).cpu()
+        by_class = [table[table[:, 0] == label, 1:].mean(0) for label in table[:, 0].unique()]  # type: ignore[no-untyped-call]
+        loss, accuracy = torch.stack(by_class).mean(0).tolist()
+        return loss, accuracy
+
+    def weights(self) -> Tensors:
+        return {name: tensor.clone() for name, tensor in self.module.state_dict().items()}
+
+    def snapshot(self) -> dict[str, Tensors]:
+        """A copy of all that the next step depends on."""
+        moments = {
+            f"{index}.{name}": tensor.clone()
+            for index, state in self.optimiser.state_dict()["state"].items()
+            for name, tensor in state.items()
+        }
+        scale = {name: torch.tensor(value) for name, value in self.scaler.state_dict().items()}
+        return {"module": self.weights(), "optimiser": moments, "scaler": scale}
+
+    def restore(self, tensors: dict[str, Tensors]) -> None:
+        self.module.load_state_dict(tensors["module"])
+        weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
+        states: dict[int, Tensors] = {}
+        for key, tensor in tensors["optimiser"].items():
+            index, name = key.split(".")
+            # Fused optimisers walk a weight and its moments as flat memory, so their layouts must agree.
+            moment = torch.empty_like(weights[int(index)]).copy_(tensor) if tensor.ndim else tensor
+            states.setdefault(int(index), {})[name] = moment
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": states})
+        if tensors["scaler"]:
+            self.scaler.load_state_dict({name: value.item() for name, value in tensors["scaler"].items()})
+
+    def _scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        inputs, targets = (torch.as_tensor(part, device=self.device) for part in batch)
+        mixed = self.number_format != torch.float32
+        with torch.autocast(self.device.type, self.number_format if mixed else None, enabled=mixed):
+            scores = self.module(inputs)
+        self.classes = scores.shape[1]
+        return scores.float(), targets if targets.is_floating_point() else targets.long()
+
+
+def _optimiser(module: nn.Module, training: Training) -> torch.optim.Optimizer:
+    """L2 falls on kernels and matrices, not on biases or BatchNorm's scales."""
+    learned = [weight for weight in module.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [weight for weight in learned if weight.ndim > 1], "weight_decay": training.l2},
+        {"params": [weight for weight in learned if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if training.optimiser == "rmsprop":
+        return torch.optim.RMSprop(groups, foreach=True)
+    fused = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+    return fused[training.optimiser](groups, fused=True)
