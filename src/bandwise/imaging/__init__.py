@@ -1,0 +1,1 @@
+"""Calibration, streaming, objects and sampling of hyperspectral images."""

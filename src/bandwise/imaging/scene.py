@@ -1,0 +1,164 @@
+"""A cube seen through its calibration, on the bands that a job needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, listing, note, progress
+from bandwise.imaging.calibration import GOOD, MISSING, SATURATED, Calibration, calibrate
+from bandwise.imaging.streaming import Result, in_order, line_blocks
+
+CACHED_VALUES = 2**19  # calibrated at once, so that they stay in the processor's cache
+PIECES_PER_BLOCK = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Two images of (lines, samples): mean value over the usable bands, and the status of each pixel."""
+
+    brightness: Floats  # NaN where there is no data
+    status: Array
+
+    @property
+    def good(self) -> Array:
+        return self.status == GOOD
+
+    @property
+    def saturated(self) -> int:
+        return int(np.count_nonzero(self.status == SATURATED))
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Calibrated spectra on `axis`, computed from the mapped file as they are asked for."""
+
+    cube: Cube
+    calibration: Calibration
+    bands: BandMap  # from the cube's bands to `axis`
+    axis: Axis
+
+    @classmethod
+    def of(cls, cube: Cube, white: Cube | None = None, dark: Cube | None = None) -> Scene:
+        """The scene on all the bands that are fit to train on."""
+        calibration = calibrate(cube, white, dark)
+        kept = np.flatnonzero(calibration.trainable)
+        return cls(cube, calibration, BandMap.picking(kept), cube.axis[kept])
+
+    def on(self, axis: Axis, bands: BandMap) -> Scene:
+        """The scene on a model's bands, refused where one of them cannot be calibrated."""
+        scene = replace(self, axis=axis, bands=bands)
+        lost = self.cube.axis.values[scene.needed & ~self.calibration.usable]
+        if len(lost):
+            places = f"{listing((f'{value:g}' for value in lost), 5)} {self.cube.axis.unit}".strip()
+            raise InputError(
+                f"{self.cube.name}: the model needs bands that are unusable here ({places}): white is barely "
+                "above dark or saturated, or the file marks them bad or empty. Check the lamp and the "
+                "references, or train on captures like this one."
+            )
+        return scene
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cube.values.shape[0], self.cube.values.shape[1]
+
+    @cached_property
+    def needed(self) -> Array:
+        """Which of the cube's bands are used."""
+        return np.isin(np.arange(len(self.cube.axis)), self.bands.columns)
+
+    @cached_property
+    def brightness_weights(self) -> Floats:
+        return (self.calibration.usable / self.calibration.usable.sum()).astype(np.float32)
+
+    def calibrated(self, lines: slice | Indices) -> tuple[Floats, Array]:
+        """Finite values on all the cube's bands, and each pixel's status."""
+        return self.calibration.apply(np.asarray(self.cube.values[lines]), self.needed)
+
+    def read(self, lines: slice | Indices) -> Floats:
+        """(lines, samples, bands of `axis`), with NaN for a pixel that is saturated or has no data."""
+        return self.spectra(*self.calibrated(lines))
+
+    def spectra(self, values: Floats, status: Array) -> Floats:
+        spectra = self.bands.apply(values)
+        spectra[status != GOOD] = np.nan
+        return spectra
+
+    def pieces(self, lines: slice) -> list[slice]:
+        """A block of lines in parts that fit the cache."""
+        return line_blocks(lines.start, lines.stop, self._piece_lines)
+
+    def stream(self, work: Callable[[slice], Result], description: str) -> Iterator[tuple[slice, Result]]:
+        """The result of `work` for each block of lines, in order."""
+        blocks = line_blocks(0, self.shape[0], self._piece_lines * PIECES_PER_BLOCK)
+        with progress(description, len(blocks)) as advance:
+            for result in in_order(work, blocks):
+                yield result
+                advance()
+
+    def survey(self) -> Survey:
+        survey = Survey(np.empty(self.shape, np.float32), np.empty(self.shape, np.uint8))
+
+        def measure(block: slice) -> None:
+            for lines in self.pieces(block):
+                values, survey.status[lines] = self.calibrated(lines)
+                survey.brightness[lines] = values @ self.brightness_weights
+
+        for _ in self.stream(measure, "Looking for objects"):
+            pass
+        survey.brightness[survey.status == MISSING] = np.nan
+        return survey
+
+    def pixels(self, places: Indices) -> Floats:
+        """The spectra at places (line * samples + sample). Only the lines that hold one are read."""
+        line, sample = np.divmod(places, self.shape[1])
+        order = np.argsort(line, kind="stable")
+        lines, starts = np.unique(line[order], return_index=True)
+        starts = np.append(starts, len(places))
+        spectra = np.empty((len(places), len(self.axis)), np.float32)
+        for part in self.pieces(slice(0, len(lines))):
+            rows = order[starts[part.start] : starts[part.stop]]
+            values, status = self.calibrated(lines[part])
+            at = np.searchsorted(lines[part], line[rows]), sample[rows]
+            spectra[rows] = self.spectra(values[at], status[at])
+        return spectra
+
+    def means(self, regions: Array, count: int) -> Floats:
+        """The mean spectrum of the good pixels of regions 1 to `count`; NaN for a region that has none."""
+
+        def add_up(block: slice) -> list[tuple[Indices, Floats, Floats]]:
+            return [self._sums(lines, regions[lines]) for lines in self.pieces(block) if regions[lines].any()]
+
+        totals, sizes = np.zeros((count + 1, len(self.cube.axis))), np.zeros((count + 1, 1))
+        for _, parts in self.stream(add_up, "Averaging objects"):
+            for present, sums, pixels in parts:
+                totals[present] += sums
+                sizes[present, 0] += pixels
+        with np.errstate(invalid="ignore"):
+            return self.bands.apply(totals[1:] / sizes[1:])
+
+    def note_faults(self, saturated: int) -> None:
+        """Tell the user how many pixels were masked and elements repaired."""
+        counts = {
+            "saturated pixels masked": saturated,
+            "dead detector elements interpolated": len(self.calibration.repairs),
+            "columns without white signal masked": int(self.calibration.unlit.sum()),
+        }
+        if faults := [f"{what}: {count:,}" for what, count in counts.items() if count]:
+            note(f"{self.cube.name}: {'; '.join(faults)}.")
+
+    def _sums(self, lines: slice, regions: Array) -> tuple[Indices, Floats, Floats]:
+        values, status = self.calibrated(lines)
+        present = np.unique(regions[regions > 0])
+        members = (np.where(status == GOOD, regions, 0)[:, None, :] == present[:, None]).astype(np.float32)
+        return present, (members @ values).sum(axis=0, dtype=np.float64), members.sum(axis=(0, 2))
+
+    @cached_property
+    def _piece_lines(self) -> int:
+        _, samples, bands = self.cube.values.shape
+        steps = np.abs(self.cube.values.strides)
+        # MATLAB stores lines next to each other, and reading few of them wastes most of each fetch.
+        return max(CACHED_VALUES // (samples * bands), 16 if steps[0] < steps[1:].min() else 1)

@@ -1,0 +1,39 @@
+"""Working through a cube in blocks of lines, on every core, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Result = TypeVar("Result")
+MOST_THREADS = 8  # memory bandwidth is spent by then
+
+
+def line_blocks(start: int, stop: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def thread_count() -> int:
+    """The cores that this process may use. Worker processes are held to theirs by OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, MOST_THREADS, int(allowed) if allowed.isdecimal() else cores))
+
+
+def in_order(work: Callable[[slice], Result], blocks: Sequence[slice]) -> Iterator[tuple[slice, Result]]:
+    """Each block with its result. Only a few results wait at any time."""
+    threads = min(thread_count(), len(blocks))
+    if threads <= 1:
+        yield from ((block, work(block)) for block in blocks)
+        return
+    waiting: deque[tuple[slice, Future[Result]]] = deque()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            waiting.append((block, pool.submit(work, block)))
+            if len(waiting) > 2 * threads:
+                done, future = waiting.popleft()
+                yield done, future.result()
+        yield from ((done, future.result()) for done, future in waiting)
