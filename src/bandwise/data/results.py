@@ -1,10 +1,11 @@
 """Results that the computing packages hand to the reports."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
-from bandwise.data.arrays import Indices
+from bandwise.data.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -44,5 +45,33 @@ class Scores:
     def headline(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in HEADLINE}
 
+    def summary(self) -> dict[str, Any]:
+        """Plain values for JSON; a measure that has no value is None."""
+        return {
+            **self.headline(),
+            "intervals": self.intervals,
+            "per_class": self.per_class.astype(object).where(self.per_class.notna(), None).to_dict("index"),
+            "confusion": self.confusion.to_numpy().tolist(),
+        }
+
 
 HEADLINE = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "unknown")
+
+
+@dataclass(frozen=True, eq=False)
+class ScorePlot:
+    scores: Floats  # (n, 2)
+    classes: Indices
+    explained: Floats  # share of the variance, per component
+    normalised: bool  # whether SNV came first
+
+
+@dataclass(frozen=True)
+class Catch:
+    """How a class that must be caught fared on held-out data."""
+
+    positive: str
+    sensitivity: float
+    false_rejects: float  # share of the other classes' spectra called positive
+    plain_sensitivity: float  # the same two with no threshold
+    plain_false_rejects: float

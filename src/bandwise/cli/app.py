@@ -1,0 +1,63 @@
+"""The `bandwise` command."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from bandwise import __version__
+
+# Each is a function of the same name in a module of the same name.
+COMMANDS = ("demo", "info", "convert", "extract", "train", "predict", "evaluate", "select", "sort")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bandwise {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From NIR spectra and hyperspectral cubes to an honestly validated classifier.
+
+    Start with: bandwise demo
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and give its exit status."""
+    from bandwise.cli.output import terminal_feedback
+    from bandwise.data import InputError
+
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        command = getattr(import_module(f"bandwise.cli.{name}"), name)
+        epilog = getattr(command, "epilog", None) if {"-h", "--help"} & set(arguments[1:]) else None
+        app.command(name, epilog=epilog and epilog())(command)
+    try:
+        with terminal_feedback():
+            typer.main.get_command(app).main(arguments or ["--help"], prog_name="bandwise")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a label must not crash a legacy console
+    sys.exit(run(sys.argv[1:]))

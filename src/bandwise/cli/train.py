@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from bandwise.cli.options import DataArgument, Json, output_option, with_options
+from bandwise.cli.output import finish
+from bandwise.data import listing
+from bandwise.workflows.options import TrainOptions
+
+if TYPE_CHECKING:
+    from bandwise.workflows.train import TrainResult
+
+ModelOutput = Annotated[
+    Path, output_option("The model to write (.onnx). Its report goes beside it, as .html.")
+]
+
+
+def models_help() -> str:
+    """Every model with its settings; models that share their settings are listed together."""
+    from bandwise.workflows.estimators import MODELS
+    from bandwise.workflows.settings import settings_of
+
+    families: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, builder in MODELS.items():
+        described = tuple((key, setting.description) for key, setting in settings_of(builder).items())
+        families.setdefault(described, []).append(name)
+    paragraphs = [
+        "\n".join(["\b", ", ".join(names), *(f"  {key}: {text}" for key, text in described)])
+        for described, names in families.items()
+    ]
+    return "\n\n".join(["Models, and their settings for --set:", *paragraphs])
+
+
+@with_options(TrainOptions, epilog=models_help)
+def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
+    """Validate a model, fit it, save it and write its report.
+
+    Example: bandwise train oils.csv --label country -o oils.onnx
+    """
+    from bandwise.workflows.train import train
+
+    result = train(data, output, **options)
+    finish(as_json, result.summary(), training_lines(result, output))
+
+
+def training_lines(result: "TrainResult", output: Path) -> list[str]:
+    from bandwise.report.verdict import verdict
+    from bandwise.workflows.train import report_path
+
+    axis = result.model.axis
+    lines = verdict(result.scores, result.catch) if result.scores else ["Validation was skipped."]
+    lines.append(
+        f"{len(result.training.y):,} spectra in {result.grouping.count:,} groups. {result.grouping.reason}"
+    )
+    if len(axis) <= 20:
+        lines.append(f"Bands: {listing(axis.headers(), 20)}")
+    return [*lines, f"Model: {output}", f"Report: {report_path(output)}"]

@@ -1,0 +1,76 @@
+"""Scores in plain words, for the report's opening and the terminal."""
+
+import numpy as np
+
+from bandwise.data import Scores, listing
+from bandwise.data.results import Catch
+
+# The lowest share of the way from guessing to perfect that earns each word.
+GRADES = ((0.94, "very well"), (0.8, "well"), (0.5, "only moderately well"), (-np.inf, "poorly"))
+MOST_CONFUSIONS = 3
+
+
+def interval_text(scores: Scores, measure: str) -> str:
+    low, high = scores.intervals[measure]
+    return f"{low:.2f} to {high:.2f}" if measure == "kappa" else f"{low:.1%} to {high:.1%}"
+
+
+def how_good(scores: Scores) -> str:
+    classes = int((scores.per_class["spectra"] > 0).sum())
+    chance = 1 / max(len(scores.per_class), 2)
+    skill = (scores.balanced_accuracy - chance) / (1 - chance)
+    grade = next(words for least, words in GRADES if skill >= least)
+    opening = f"The model tells the {classes} classes apart {grade}."
+    if classes == 1:
+        opening = "Only one class was tested."
+    elif scores.intervals["balanced_accuracy"][0] <= chance:
+        opening = "These results do not show that the model tells the classes apart."
+    return (
+        f"{opening} It named the right class {scores.balanced_accuracy:.1%} of the time, with every class "
+        f"counting equally; guessing would give {chance:.1%}."
+    )
+
+
+def how_sure(scores: Scores) -> str:
+    low, high = scores.intervals["balanced_accuracy"]
+    advice = " More samples would narrow that." if high - low > 0.1 else ""
+    return f"On more samples like these, expect {low:.1%} to {high:.1%} (95% interval).{advice}"
+
+
+def confusions(scores: Scores) -> str:
+    counts, classes = scores.confusion.to_numpy(), scores.confusion.index
+    totals = counts.sum(axis=1)
+    shares = (counts - np.diag(np.diag(counts))) / np.maximum(totals, 1)[:, None]
+    worst = np.unravel_index(np.argsort(-shares, axis=None, kind="stable")[:MOST_CONFUSIONS], shares.shape)
+    pairs = [
+        f"'{classes[true]}' was called '{classes[called]}' ({counts[true, called]:,} of {totals[true]:,})"
+        for true, called in zip(*worst, strict=True)
+        if shares[true, called] > 0
+    ]
+    return f"Most confused: {'; '.join(pairs)}." if pairs else "No classes were confused."
+
+
+def catch_text(catch: Catch) -> str:
+    text = (
+        f"It caught {catch.sensitivity:.1%} of '{catch.positive}', and falsely rejected "
+        f"{catch.false_rejects:.1%} of the rest."
+    )
+    if (catch.sensitivity, catch.false_rejects) == (catch.plain_sensitivity, catch.plain_false_rejects):
+        return text
+    return (
+        f"{text} Without the threshold it would catch {catch.plain_sensitivity:.1%} "
+        f"and falsely reject {catch.plain_false_rejects:.1%}."
+    )
+
+
+def verdict(scores: Scores, catch: Catch | None = None) -> list[str]:
+    sentences = [how_good(scores), how_sure(scores), confusions(scores)]
+    if catch:
+        sentences.append(catch_text(catch))
+    if untested := [f"'{name}'" for name in scores.per_class.index[scores.per_class["spectra"] == 0]]:
+        sentences.append(f"Not tested, and in none of these figures: {listing(untested, 30)}.")
+    if scores.unknown > 0:
+        sentences.append(
+            f"{scores.unknown:.1%} of the spectra were unlike the training data and called unknown."
+        )
+    return sentences

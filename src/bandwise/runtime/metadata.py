@@ -1,0 +1,41 @@
+"""What a model file says about itself."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bandwise.data import Signal
+from bandwise.data.axis import Unit
+
+Level = Literal["spectrum", "pixel", "object"]
+
+
+class Decision(BaseModel):
+    """The verdict is `positive` where its probability reaches `threshold`, else the best other class."""
+
+    positive: str
+    threshold: float
+    sensitivity: float  # the one asked for
+
+
+class ModelInfo(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    model: str
+    recipe: str
+    classes: list[str] = Field(min_length=2)
+    axis: list[float] = Field(min_length=1)
+    unit: Unit
+    band_steps: list[float]  # spacing of the training axis at each band
+    band_width: float = 0.0  # each band is the mean under a filter this wide
+    signal: Signal | None = None
+    level: Level = "spectrum"  # what one training spectrum was
+    window: int = 1  # above 1, the input is `tile`
+    background: float | None = None  # mean reflectance under it was belt
+    linear_steps: list[str] | None = None  # per-spectrum steps before the `linear.*` weights, if it folds
+    decision: Decision | None = None
+    label: str | None = None  # the training data's label column
+    merged: dict[str, str] = {}  # label to the class that it was joined into
+    validation: dict[str, float] | None = None
+    data_sha256: str = ""
+    versions: dict[str, str] = {}

@@ -1,0 +1,175 @@
+"""A saved model: loading it, checking data against it and running it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import (
+    Array,
+    Axis,
+    BandMap,
+    Floats,
+    Indices,
+    InputError,
+    Signal,
+    Spectra,
+    check_limit,
+    match_axis,
+    note,
+)
+from bandwise.io.writing import write_bytes
+from bandwise.runtime.metadata import Decision
+from bandwise.runtime.model_file import unseal
+
+UNKNOWN = "unknown"
+BATCH_ROWS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class LinearForm:
+    """probabilities = softmax((steps(x) - centre) @ weights + bias)."""
+
+    steps: tuple[str, ...]
+    centre: Floats
+    weights: Floats
+    bias: Floats
+
+
+class Model:
+    """A classifier with its preprocessing, run by ONNX Runtime."""
+
+    def __init__(self, content: bytes, path: Path | None = None) -> None:
+        self.content, self.path = content, path
+        self.name = str(path or "The model")
+        self.session, self.info = unseal(content, self.name)
+        self.axis = Axis(np.array(self.info.axis), self.info.unit)
+        self.classes = self.info.classes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.content, self.path)  # a session cannot be sent to a worker; its bytes can
+
+    def __repr__(self) -> str:
+        return f"Model({self.info.model}, {len(self.classes)} classes, {self.axis})"
+
+    def save(self, path: str | Path) -> None:
+        write_bytes(Path(path), self.content)
+
+    def band_map(self, axis: Axis, signal: Signal | None = None, where: object = "The data") -> BandMap:
+        """How to get the model's bands from data on `axis`; refuses data that cannot give them."""
+        if signal and self.info.signal and signal != self.info.signal:
+            raise InputError(
+                f"{where} holds {signal}, but the model was trained on {self.info.signal}. "
+                f"Give {self.info.signal}, or train a model on {signal}."
+            )
+        bands = match_axis(axis, self.axis, np.array(self.info.band_steps), self.info.band_width, where)
+        if bands.interpolated:
+            note(f"{where} has {axis}; it was interpolated to the model's {self.axis}.")
+        return bands
+
+    def run(self, values: Array) -> tuple[Floats, Floats]:
+        """Probabilities (n, classes) and novelty (n,) of spectra that are on the model's own bands."""
+        if self.info.window > 1:
+            raise InputError(f"{self.name} is a spatial network: it needs a cube, not single spectra.")
+        probabilities = np.empty((len(values), len(self.classes)), np.float32)
+        novelty = np.empty(len(values), np.float32)
+        for start in range(0, len(values), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            batch = np.ascontiguousarray(values[rows], dtype=np.float32)
+            probabilities[rows], novelty[rows] = self.session.run(
+                ["probabilities", "novelty"], {"spectra": batch}
+            )
+        return probabilities, novelty
+
+    def decide(self, probabilities: Array) -> Indices:
+        """The best class of each spectrum (last axis), under the stored decision threshold."""
+        return decide(probabilities, self.classes, self.info.decision)
+
+    def judge(self, spectra: Spectra) -> tuple[Floats, Indices, Array]:
+        """Probabilities, best class and whether it is unknown. A row with a gap gets NaN, -1 and true."""
+        values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
+        whole = np.isfinite(values).all(axis=1)
+        probabilities, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
+        whole &= np.isfinite(probabilities).all(axis=1)
+        probabilities[~whole] = np.nan
+        return probabilities, np.where(whole, self.decide(probabilities), -1), ~(whole & (novelty <= 1))
+
+    def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
+        """One row per spectrum: its other columns, the verdict and each class's probability."""
+        spectra = self._as_spectra(spectra)
+        probabilities, best, unknown = self.judge(spectra)
+        names = np.array([*self.classes, None], dtype=object)[best]
+        columns = {
+            "class": np.where(unknown, UNKNOWN, names),
+            "is_unknown": unknown,
+            "best_class": names,
+            "confidence": probabilities[np.arange(len(best)), best],
+            **{f"p_{name}": probabilities[:, index] for index, name in enumerate(self.classes)},
+        }
+        return pd.concat([rename_clashes(spectra.meta, list(columns)), pd.DataFrame(columns)], axis=1)
+
+    def linear_form(self) -> LinearForm | None:
+        if self.info.linear_steps is None:
+            return None
+        weights = self.constants("linear.")
+        return LinearForm(
+            tuple(self.info.linear_steps), weights["centre"], weights["weights"], weights["bias"]
+        )
+
+    def constants(self, prefix: str) -> dict[str, Array]:
+        """The named initialisers that start with `prefix`, without it."""
+        import onnx
+
+        return {
+            tensor.name.removeprefix(prefix): onnx.numpy_helper.to_array(tensor)
+            for tensor in onnx.load_from_string(self.content).graph.initializer
+            if tensor.name.startswith(prefix)
+        }
+
+    def _as_spectra(self, data: Any) -> Spectra:
+        if isinstance(data, np.ndarray):
+            return Spectra(np.atleast_2d(data), self.axis)
+        if isinstance(data, str | Path | pd.DataFrame):
+            from bandwise.io import read
+
+            data = read(data, expect=self.axis)
+        if not isinstance(data, Spectra):
+            raise InputError("Model.predict takes spectra. For a cube, call bandwise.predict(model, cube).")
+        return data
+
+
+def decide(probabilities: Array, classes: Sequence[str], decision: Decision | None) -> Indices:
+    if decision is None:
+        return probabilities.argmax(axis=-1)
+    positive = classes.index(decision.positive)
+    ranked = probabilities.copy()
+    ranked[..., positive] = np.where(probabilities[..., positive] >= decision.threshold, 2, -1)
+    return ranked.argmax(axis=-1)
+
+
+def rename_clashes(meta: pd.DataFrame, reserved: list[str]) -> pd.DataFrame:
+    """Give the prefix `input_` to the columns whose names the output needs."""
+    taken, renamed = {*meta.columns, *reserved}, {}
+    for name in meta.columns.intersection(reserved):
+        renamed[name] = name
+        while renamed[name] in taken:
+            renamed[name] = f"input_{renamed[name]}"
+        taken.add(renamed[name])
+    return meta.rename(columns=renamed)
+
+
+def load(source: str | Path | Model) -> Model:
+    """Open a model file. A damaged, foreign or newer-format file raises InputError."""
+    if isinstance(source, Model):
+        return source
+    path = Path(source)
+    try:
+        check_limit("model bytes", path.stat().st_size, path)
+        return Model(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the model's path.") from None

@@ -1,0 +1,48 @@
+"""From options to an unfitted scikit-learn pipeline."""
+
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from bandwise.classifiers import CLASSIFIERS
+from bandwise.data import Axis, InputError, unknown_name
+from bandwise.networks import NETWORKS
+from bandwise.preprocess import recipe_steps
+from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.settings import Builder, build, checked_settings
+
+MODELS: dict[str, Builder] = {**CLASSIFIERS, **NETWORKS}
+
+
+def build_classifier(
+    options: TrainOptions, axis: Axis, checkpoint: Path | None = None, **context: Any
+) -> Any:
+    if options.model not in MODELS:
+        raise unknown_name("model", options.model, MODELS)
+    if options.effort == "thorough":
+        if options.model != "auto":
+            raise InputError("--effort thorough widens what auto considers. Leave out it or --model.")
+        from bandwise.networks import thorough_rivals
+
+        context["rivals"] = build(thorough_rivals, {}, random_state=options.seed, device=options.device)
+    builder = MODELS[options.model]
+    return build(
+        builder,
+        checked_settings(builder, options.settings, f"The model {options.model}"),
+        random_state=options.seed,
+        protocol=options.protocol,
+        device=options.device,
+        checkpoint=checkpoint,
+        axis=axis,
+        preprocess=not options.preprocess,
+        **context,
+    )
+
+
+def build_pipeline(
+    options: TrainOptions, axis: Axis, checkpoint: Path | None = None, **context: Any
+) -> Pipeline:
+    """The recipe and the classifier, for spectra on `axis`."""
+    steps = recipe_steps(options.preprocess, axis) if options.preprocess else []
+    return Pipeline([*steps, ("classifier", build_classifier(options, axis, checkpoint, **context))])

@@ -1,0 +1,109 @@
+"""A saved model's score on labelled data."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Array, Indices, InputError, Scores, Spectra, collect_notes, listing, note
+from bandwise.data.results import Catch
+from bandwise.io.writing import check_outputs, write_bytes
+from bandwise.runtime.model import Model, load
+from bandwise.validation.metrics import score
+from bandwise.validation.threshold import catch
+from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
+from bandwise.workflows.labels import in_order, spelling_key
+from bandwise.workflows.options import LabelOptions
+from bandwise.workflows.training_set import fingerprint, group_rows, labelled_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The model's verdicts beside the truth, one entry per labelled spectrum, pixel or object."""
+
+    labels: Array | pd.Categorical  # as written; `evaluate` applies the model's merges
+    probabilities: Array
+    best: Indices  # -1 where the spectrum has a gap
+    unknown: Array
+    groups: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    scores: Scores
+    catch: Catch | None
+    notes: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            **self.scores.summary(),
+            **(asdict(self.catch) if self.catch else {}),
+            "classes": list(self.scores.confusion.index),
+            "spectra": int(self.scores.per_class["spectra"].sum()),
+            "notes": self.notes,
+        }
+
+
+def evaluate(
+    model: Model | str | Path, data: Data, output: str | Path | None = None, **options: Any
+) -> Evaluation:
+    """Score a model on labelled spectra or cubes. With `output`, write an HTML report there."""
+    chosen, model = LabelOptions.parse(options), load(model)
+    if output:
+        check_outputs([Path(output)], [model.path, *input_files(data, chosen)])
+    with collect_notes() as notes:
+        if is_cubes(data):
+            from bandwise.workflows.cubes.evaluation import cube_outcomes
+
+            outcomes = cube_outcomes(model, data, chosen)
+        else:
+            outcomes = _table_outcomes(model, read_spectra(data, chosen, model.axis), chosen)
+        result = Evaluation(*_judge(model, outcomes, chosen.seed, data_name(data)), notes)
+    if output:
+        from bandwise.report.scores import evaluation_page
+
+        page = evaluation_page(Path(data_name(data)).name, result.scores, result.catch, notes)
+        write_bytes(Path(output), page.encode())
+    return result
+
+
+def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Outcomes:
+    if options.label is None and model.info.label in spectra.meta.columns:
+        options = options.model_copy(update={"label": model.info.label})
+    spectra, column, labels = labelled_rows(spectra, options)
+    if fingerprint(model.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())) == (
+        model.info.data_sha256
+    ):
+        note(
+            "These are the spectra that the model was trained on, so this score says nothing of new samples."
+        )
+    return Outcomes(labels, *model.judge(spectra), group_rows(spectra, column, options).ids)
+
+
+def _judge(model: Model, outcomes: Outcomes, seed: int, name: str) -> tuple[Scores, Catch | None]:
+    label_index, labels = pd.factorize(outcomes.labels)
+    exact = {**{known: known for known in model.classes}, **model.info.merged}
+    alike = {spelling_key(label): known for label, known in exact.items()}
+    named = [exact.get(label, alike.get(spelling_key(label), label)) for label in labels]
+    foreign = [label for label in in_order(np.array(named, dtype=object)) if label not in model.classes]
+    if not set(named) & set(model.classes):
+        raise InputError(
+            f"{name} has the labels {listing(foreign)}, but the model's classes are {listing(model.classes)}. "
+            "Check --label, or write the labels as in training."
+        )
+    if foreign:
+        note(f"The model does not know {listing(foreign)}, so each such spectrum counts as an error.")
+    classes = [*model.classes, *foreign]
+    truth = np.array([classes.index(label) for label in named])[label_index]
+    whole = outcomes.best >= 0
+    if not whole.any():
+        raise InputError(f"{name}: every labelled spectrum has a gap in the model's bands. Fill them.")
+    if not whole.all():
+        note(f"{(~whole).sum():,} spectra have gaps: they count as unknown, and in no other figure.")
+    truth, best, decision = truth[whole], outcomes.best[whole], model.info.decision
+    scores = score(truth, best, classes, outcomes.groups[whole], outcomes.unknown, seed)
+    return scores, catch(
+        truth, best, outcomes.probabilities[whole], classes, decision.positive
+    ) if decision else None

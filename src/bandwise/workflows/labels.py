@@ -1,0 +1,126 @@
+"""From a column of labels to classes."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import (
+    Array,
+    Indices,
+    InputError,
+    Spectra,
+    check_limit,
+    find_column,
+    listing,
+    note,
+    unknown_name,
+)
+
+USUAL_COLUMNS = ("label", "class")
+
+
+def label_column(spectra: Spectra, name: str | None) -> str:
+    """The named column, or else one with a usual name, or else the only one that could hold classes."""
+    columns = list(spectra.meta.columns)
+    if name is not None:
+        return find_column(columns, name, spectra.name)
+    usual = [column for column in columns if str(column).strip().casefold() in USUAL_COLUMNS]
+    possible = usual or [column for column in columns if not why_not_classes(spectra.column(column))]
+    if len(possible) == 1:
+        if not usual:
+            note(f"Labels are taken from the column '{possible[0]}'; --label names another.")
+        return possible[0]
+    if not columns:
+        raise InputError(
+            f"{spectra.name} has no column of labels, only bands. Add one, or use --labels SHEET."
+        )
+    raise InputError(
+        f"{spectra.name}: name the column of class labels with --label. The columns are: {listing(columns, 24)}."
+    )
+
+
+def why_not_classes(labels: Array) -> str | None:
+    """What speaks against these being class labels, with the remedy."""
+    counts = pd.Series(labels[labels != ""]).value_counts()
+    if len(counts) < 2:
+        found = f"only one class, '{counts.index[0]}'" if len(counts) else "no labels"
+        return f"has {found}. A classifier needs at least two classes: add data, or choose another --label."
+    numbers = pd.to_numeric(counts.index.str.replace(",", "."), errors="coerce")
+    mostly_single = len(counts) > max(counts.sum() / 2, 3)
+    if np.mean(numbers.notna()) > 0.9:
+        fractional = bool((numbers.dropna() % 1 != 0).any())
+        scattered = len(counts) > 10 and (counts == 1).mean() >= 0.25
+        if mostly_single or scattered or (fractional and len(counts) > 20):
+            return (
+                f"looks continuous ({len(counts):,} different numbers, such as {listing(counts.index[:3])}). "
+                "bandwise classifies: bin the values into classes, or choose another --label."
+            )
+    elif mostly_single:
+        return (
+            f"has {len(counts):,} different values in {counts.sum():,} rows, so it holds names and not classes. "
+            "Choose another --label, or take the class from the names with --pattern."
+        )
+    return None
+
+
+def spelling_key(label: str) -> str:
+    return " ".join(label.split()).casefold()
+
+
+def unify_spellings(labels: Array) -> Array:
+    """Labels that differ only in letter case or spacing take their most common spelling."""
+    chosen: dict[str, str] = {}
+    spelling = {
+        label: chosen.setdefault(spelling_key(label), label) for label, _ in Counter(labels).most_common()
+    }
+    if changed := [f"'{label}' as '{usual}'" for label, usual in spelling.items() if label != usual]:
+        note(f"Counted {listing(changed)}; --exact-labels keeps such labels apart.")
+    return np.array([spelling[label] for label in labels], dtype=object)
+
+
+def find_class(name: str, classes: list[str], where: object, kind: str = "class") -> str:
+    if name in classes:
+        return name
+    alike = [known for known in classes if spelling_key(known) == spelling_key(name)]
+    if len(alike) != 1:
+        raise unknown_name(kind, name, classes, where)
+    return alike[0]
+
+
+def merge_map(rules: list[str], labels: Array, where: object) -> dict[str, str]:
+    """From rules such as '250,500=bad' to {'250': 'bad', '500': 'bad'}."""
+    known, merged = in_order(labels), dict[str, str]()
+    for rule in rules:
+        sources, _, target = (part.strip() for part in rule.rpartition("="))
+        if not sources or not target:
+            raise InputError(f"--merge {rule}: write the labels, then the new class, as in 250,500=bad.")
+        for source in [sources] if sources in known else sources.split(","):
+            label = find_class(source.strip(), known, f"--merge {rule}: {where}", "label")
+            if merged.setdefault(label, target) != target:
+                raise InputError(
+                    f"--merge puts '{label}' in both '{merged[label]}' and '{target}'. Keep one."
+                )
+    return merged
+
+
+def in_order(labels: Array) -> list[str]:
+    """The different labels, sorted as people do: 2 before 10."""
+
+    def key(label: str) -> tuple[list[str], str]:
+        return [
+            part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", label.casefold())
+        ], label
+
+    return sorted(set(labels), key=key)
+
+
+def encode_labels(labels: Array, merged: dict[str, str], where: object) -> tuple[Indices, list[str]]:
+    """Class indices and class names, after merging. `where` names the labels' source for messages."""
+    labels = np.array([merged.get(label, label) for label in labels], dtype=object)
+    if fault := why_not_classes(labels):
+        raise InputError(f"{where}{', after --merge,' if merged else ''} {fault}")
+    classes = in_order(labels)
+    check_limit("classes", len(classes), where)
+    return pd.Index(classes).get_indexer(pd.Index(labels)), classes

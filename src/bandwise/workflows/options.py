@@ -1,0 +1,112 @@
+"""The options that commands and Python calls share. Each annotation's text is its help."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from bandwise.data import InputError
+from bandwise.io.options import ReadOptions
+
+FLAGS = {"settings": "--set"}
+
+
+def flag(name: str) -> str:
+    return FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def _commas(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _pairs(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    pairs = [text.partition("=") for text in _one_or_many(value)]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("write each setting as KEY=VALUE")
+    return {key.strip(): text.strip() for key, _, text in pairs}
+
+
+Commas = BeforeValidator(_commas)
+
+
+class Options(BaseModel):
+    """Checked options. Those of `ReadOptions` are accepted too, and gathered in `reading`."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    reading: dict[str, Any] = {}
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        names = {field.name for field in dataclasses.fields(ReadOptions)} - set(cls.model_fields)
+        reading = {name: value for name, value in given.items() if name in names}
+        try:
+            return cls(**{"reading": reading, **{name: given[name] for name in given.keys() - names}})
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = "there is no such option" if first["type"] == "extra_forbidden" else first["msg"]
+            reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
+            raise InputError(f"{flag(str(first['loc'][0]))} {first['input']}: {reason}.") from None
+
+
+class CubeOptions(Options):
+    mask: Annotated[Path | None, "For a cube: the mask of classes or regions; 0 is unlabelled."] = None
+    white: Annotated[Path | None, "For cubes: the white reference."] = None
+    dark: Annotated[Path | None, "For cubes: the dark reference."] = None
+    background: Annotated[float | None, "For cubes: mean reflectance under this level is belt."] = None
+
+
+class PredictOptions(CubeOptions):
+    pass
+
+
+class LabelOptions(CubeOptions):
+    label: Annotated[str | None, "The column of class labels. Default: the only one that could be."] = None
+    group: Annotated[
+        str | None, "The column that scans of one sample share, or 'none'. Default: replicates are found."
+    ] = None
+    exact_labels: Annotated[bool, "Keep labels apart that differ only in letter case."] = False
+    seed: Annotated[int, Field(ge=0, lt=2**31), "Seed of every random choice."] = 0
+
+
+class TrainOptions(LabelOptions):
+    model: Annotated[str, "The classifier; all are listed below."] = "auto"
+    preprocess: Annotated[
+        str | None, Commas, "A recipe such as snv,d1. Default: auto chooses; other models get raw spectra."
+    ] = None
+    settings: Annotated[dict[str, Any], BeforeValidator(_pairs), "A setting of the model; repeatable."] = {}
+    folds: Annotated[int, Field(ge=0, le=1000), "Validation folds; 0 skips validation."] = 5
+    merge: Annotated[
+        list[str], BeforeValidator(_one_or_many), "Join labels into one class, as in 250,500=bad; repeatable."
+    ] = []
+    positive: Annotated[str | None, "The class that must be caught."] = None
+    sensitivity: Annotated[
+        float | None, Field(gt=0, le=1), "The share of the positive class to catch, such as 0.98."
+    ] = None
+    effort: Annotated[Literal["default", "thorough"], "With thorough, auto considers networks too."] = (
+        "default"
+    )
+    protocol: Annotated[Literal["default", "paper"], "With paper, the published training settings."] = (
+        "default"
+    )
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], "Where networks train."] = "auto"
+    bands: Annotated[int | None, Field(ge=1), "Choose this many bands, and compute from them alone."] = None
+    method: Annotated[str, "How --bands are chosen."] = "exact"
+    search_range: Annotated[str | None, "The range that --bands are chosen from, such as 1000-1650."] = None
+    spacing: Annotated[float, Field(ge=0), "The least distance between chosen bands, in the axis unit."] = 0.0
+    filter_width: Annotated[
+        float, Field(ge=0), "Average bands under filters this wide, in the axis unit."
+    ] = 0.0
+    wavelengths: Annotated[str | None, Commas, "Use only these positions, such as 970,1200,1450."] = None
+    line_rate: Annotated[
+        float | None, Field(gt=0), "Keep auto to models that sort this many lines a second on this machine."
+    ] = None

@@ -1,0 +1,115 @@
+"""Labelled spectra that are checked, grouped and ready to fit, from a table or from cubes."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Array, Axis, Floats, Grouping, Indices, InputError, Signal, Spectra, listing, note
+from bandwise.runtime.metadata import Level
+from bandwise.workflows.inputs import Data, is_cubes, read_spectra
+from bandwise.workflows.labels import encode_labels, label_column, merge_map, unify_spellings
+from bandwise.workflows.options import LabelOptions, TrainOptions
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    values: Floats  # (n, bands), float32, finite
+    axis: Axis
+    y: Indices  # into `classes`
+    classes: list[str]
+    grouping: Grouping
+    name: str
+    rows: pd.DataFrame  # a few columns that let the user find each spectrum
+    signal: Signal | None = None
+    level: Level = "spectrum"
+    label: str | None = None
+    merged: dict[str, str] = field(default_factory=dict)
+    splits: list[tuple[Indices, Indices]] | None = None  # (train, test), in place of grouped folds
+    background: float | None = None
+    files: tuple[Path, ...] = ()  # inputs beyond those that the user named
+
+
+def training_set(data: Data, options: TrainOptions) -> TrainingSet:
+    if is_cubes(data):
+        from bandwise.workflows.cubes.training import cube_training_set
+
+        return cube_training_set(data, options)
+    return table_training_set(read_spectra(data, options), options)
+
+
+def table_training_set(spectra: Spectra, options: TrainOptions) -> TrainingSet:
+    """Gaps are left in: `check_whole` refuses those in the bands that the model will use."""
+    spectra, column, labels = labelled_rows(spectra, options)
+    merged = merge_map(options.merge, labels, spectra.name)
+    y, classes = encode_labels(labels, merged, f"{spectra.name}: the column '{column}'")
+    names = {str(name).casefold() for name in spectra.meta.columns}
+    return TrainingSet(
+        values=spectra.measured(),
+        axis=spectra.axis,
+        y=y,
+        classes=classes,
+        grouping=group_rows(spectra, column, options),
+        name=spectra.name,
+        rows=_row_descriptions(spectra, column),
+        signal=spectra.signal,
+        level="object" if {"capture", "object"} <= names else "spectrum",
+        label=column,
+        merged=merged,
+    )
+
+
+def labelled_rows(spectra: Spectra, options: LabelOptions) -> tuple[Spectra, str, Array]:
+    """The spectra that have a label, the label column's name, and the labels."""
+    column = label_column(spectra, options.label)
+    labels = spectra.column(column)
+    if spectra.places is None:
+        places = np.array([spectra.place(row) for row in range(len(spectra))], dtype=object)
+        spectra = Spectra(**{**vars(spectra), "places": places})
+    empty = labels == ""
+    if empty.all():
+        raise InputError(
+            f"{spectra.name}: the column '{column}' is empty. Fill it, or choose another --label."
+        )
+    if empty.any():
+        where = listing((spectra.place(row) for row in np.flatnonzero(empty)), 5)
+        note(f"Left out {empty.sum():,} of {len(empty):,} spectra that have no label: {where}.")
+        spectra, labels = spectra[~empty], labels[~empty]
+    return spectra, column, labels if options.exact_labels else unify_spellings(labels)
+
+
+def group_rows(spectra: Spectra, label: str, options: LabelOptions) -> Grouping:
+    from bandwise.validation.replicates import find_replicates, given_groups
+
+    if options.group is None:
+        return find_replicates(spectra, label)
+    if options.group.casefold() == "none" and options.group not in spectra.meta.columns:
+        return Grouping(
+            np.arange(len(spectra)), "Every spectrum counts as its own sample, as --group none asks."
+        )
+    return given_groups(spectra, options.group)
+
+
+def check_whole(training: TrainingSet) -> None:
+    finite = np.isfinite(training.values)
+    if finite.all():
+        return
+    spoilt = np.flatnonzero(~finite.all(axis=1))
+    band = training.axis.headers()[int(np.argmin(finite[spoilt[0]]))]
+    more = f" ({len(spoilt):,} spectra have gaps)" if len(spoilt) > 1 else ""
+    raise InputError(
+        f"{training.name}, {training.rows.iloc[spoilt[0], 0]}: the value at band {band} is missing or not "
+        f"finite{more}. Training needs whole spectra: fill or remove them, or leave those bands out with "
+        "--preprocess crop:FROM-TO."
+    )
+
+
+def fingerprint(values: Array) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32)).hexdigest()
+
+
+def _row_descriptions(spectra: Spectra, label: str) -> pd.DataFrame:
+    others = spectra.meta.drop(columns=label).iloc[:, :3]
+    return pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1)
