@@ -1,0 +1,91 @@
+"""Partial least squares discriminant analysis (Barker and Rayens, 2003)."""
+
+import warnings
+from typing import Annotated
+
+import numpy as np
+from ikpls.numpy import PLS
+from pydantic import Field
+from scipy.linalg import solve_triangular
+
+from bandwise.classifiers.base import LinearClassifier
+from bandwise.classifiers.components import band_mean
+from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights, best_of, judge
+from bandwise.data import Floats, Indices
+from bandwise.validation.splits import grouped_folds
+
+MOST_COMPONENTS = 30
+MOST_TUNING_ROWS = 5000
+MOST_ROWS = 100_000
+RIDGE = 1e-4  # on scores of unit variance, whose spread within classes can vanish
+
+
+def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats, Floats, Floats]:
+    """A map to PLS scores whitened within classes, its offset, and the class means there.
+
+    The map is triangular in the components, so its first columns are the model with that many.
+    """
+    weights, members = balanced_weights(y), np.eye(y.max() + 1)[y]
+    mean, size = weights @ centred, float(np.abs(centred).max()) or 1.0
+    root = np.sqrt(weights)[:, None]
+    values = (centred - mean) * (root / size)
+    pls = PLS(1 if len(values) < 4 * values.shape[1] else 2, False, False, False, False, copy=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # it says so where the data runs out of components
+        pls.fit(values, (members - weights @ members) * root, min(components, *values.shape))
+    rotation = np.zeros((values.shape[1], components))
+    stable = pls.max_stable_components
+    rotation[:, :stable] = pls.R[:, :stable] / np.linalg.norm(values @ pls.R[:, :stable], axis=0) / size
+    scores = (centred - mean) @ rotation
+    means = members.T @ scores / members.sum(axis=0)[:, None]
+    within = (scores - means[y]) * root
+    factor = np.linalg.cholesky(within.T @ within + RIDGE * np.eye(components))
+    whitening = solve_triangular(factor, np.eye(components), lower=True).T
+    rotation = rotation @ whitening
+    return rotation, -mean @ rotation, means @ whitening
+
+
+class PLSDA(LinearClassifier):
+    """PLS on class indicators, then the nearest class mean by Mahalanobis distance in the scores.
+
+    Taking the largest predicted indicator instead would hide a class that lies between two others.
+    """
+
+    def __init__(
+        self,
+        components: Annotated[
+            int | None, Field(ge=1, le=200, description="Latent variables; tuned from 1 to 30 if not set")
+        ] = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.components = components
+        self.random_state = random_state
+
+    def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
+        centre = band_mean(X)
+        rows = balanced_rows(y, MOST_TUNING_ROWS, self.random_state)
+        values, classes = np.subtract(X[rows], centre, dtype=np.float64), y[rows]
+        folds = grouped_folds(classes, groups[rows], FOLDS, self.random_state)
+        most = min(self.components or (MOST_COMPONENTS if folds else len(self.classes_)), *values.shape)
+        counts = range(1 if folds and not self.components else most, most + 1)
+        splits = folds or [(np.arange(len(rows)),) * 2]
+        scores = []
+        for train, test in splits:
+            rotation, offset, means = _discriminants(values[train], classes[train], most)
+            placed = (values[test] @ rotation + offset).T[:, :, None]
+            scores.append(np.cumsum((placed - means.T[:, None] / 2) * means.T[:, None], axis=0))
+        truth, held_out = (
+            np.concatenate([classes[test] for _, test in splits]),
+            np.concatenate(scores, axis=1),
+        )
+        trials = {f"{n} component{'s' * (n > 1)}": judge(held_out[n - 1], truth) for n in counts}
+        best, candidates = best_of(trials)
+        self.candidates_ = candidates if folds else []
+        self.components_, sharpness = counts[best], list(trials.values())[best].sharpness
+
+        rows = balanced_rows(y, MOST_ROWS, self.random_state)
+        values = np.subtract(X[rows], centre, dtype=np.float64)
+        rotation, offset, means = _discriminants(values, y[rows], self.components_)
+        self._keep(
+            centre, sharpness * rotation @ means.T, sharpness * ((offset - means / 2) * means).sum(axis=1)
+        )
