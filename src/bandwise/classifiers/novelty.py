@@ -1,0 +1,174 @@
+"""How unlike the training data a spectrum is. Above 1, a model says `unknown`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights
+from bandwise.data import Floats, Indices
+from bandwise.preprocess.base import row_blocks
+from bandwise.runtime.graph import Graph, Tensor
+from bandwise.validation.splits import codes, grouped_folds
+
+MOST_NOVELTY = 1e6  # also that of a spectrum that is not finite
+MOST_POWER = 1e36  # squares overflow float32 past it
+FEW_BANDS = 10
+COMPONENTS = 11  # the mean shape and ten more
+MOST_ROWS = 4000
+DIM = 0.3  # spectra with less contrast than this share of a strong one's are not scaled up further
+ROUNDING = 1e-5  # as a share of a spectrum's size
+LEVEL_MARGINS = (1.5, 5.0)  # least and most factor by which size or contrast may pass the training range
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """Principal components of SNV spectra. Raw spectra are projected first and scaled after, which is cheaper.
+
+    With few bands SNV would leave too little, so those are not scaled and their offset counts too.
+    """
+
+    basis: Floats  # (bands, k), orthonormal; the first column is constant
+    contrast_range: tuple[float, float]  # coordinates are divided by the contrast, clipped to this
+    centre: Floats  # (k,)
+    whitening: Floats  # (k, k)
+
+    @classmethod
+    def fit(cls, X: Floats, y: Indices, seed: int | None) -> "Subspace":
+        bands, weights = X.shape[1], balanced_weights(y)
+        centred = X - X.mean(axis=1, keepdims=True)
+        contrast, size = np.linalg.norm(centred, axis=1), _usual_size(X)
+        if bands <= FEW_BANDS:
+            shapes, bounds = np.eye(bands), (size, size)
+        else:
+            bounds = (max(DIM * float(np.quantile(contrast, 0.9)), ROUNDING * size), MOST_POWER)
+            centred *= (np.sqrt(weights) / contrast.clip(*bounds))[:, None]
+            count = min(COMPONENTS, bands // 2, 1 + len(X) // 4)
+            shapes = randomized_svd(centred, count, n_oversamples=6, n_iter=3, random_state=seed)[2].T
+        basis = np.linalg.qr(np.column_stack([np.ones(bands), shapes]))[0].astype(np.float32)
+        coordinates, (residual, _, _) = _project(X, basis)
+        scale = contrast.clip(*bounds)
+        scaled = coordinates.astype(np.float64) / scale[:, None]
+        centre, used = weights @ scaled, slice(int(bands > FEW_BANDS), None)
+        spread = (scaled - centre)[:, used] * np.sqrt(weights)[:, None]
+        variances, axes = np.linalg.eigh(spread.T @ spread)
+        # No direction counts as narrower than the noise, or than a few spectra can show it to be.
+        floor = np.median(residual / scale**2) + variances[-1] / len(X) ** 3 + (10 * ROUNDING) ** 2
+        whitening = np.zeros((len(centre), len(centre)), np.float32)
+        whitening[used, used] = axes / np.sqrt(variances.clip(0) + floor)
+        return cls(basis, bounds, centre.astype(np.float32), whitening)
+
+    def measure(self, X: Floats) -> Floats:
+        """Four rows of squares: Mahalanobis distance, scaled residual, contrast and size."""
+        coordinates, (residual, contrast, size) = _project(X, self.basis)
+        scale = np.sqrt(contrast).clip(*self.contrast_range)
+        whitened = (coordinates / scale[:, None] - self.centre) @ self.whitening
+        return np.stack([np.vecdot(whitened, whitened), residual / scale**2, contrast, size])
+
+
+def _project(X: Floats, basis: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+    """Coordinates, and the squared lengths of the residual, the centred spectrum and the spectrum."""
+    coordinates = X @ basis
+    rest = coordinates @ basis.T
+    rest -= X
+    residual = np.vecdot(rest, rest)
+    contrast = residual + np.vecdot(coordinates[:, 1:], coordinates[:, 1:])
+    return coordinates, (residual, contrast, contrast + coordinates[:, 0] ** 2)
+
+
+def _usual_size(X: Floats) -> float:
+    return float(np.quantile(np.linalg.norm(X, axis=1), 0.9)) or 1.0
+
+
+class Novelty(BaseEstimator):
+    """The largest of four measures, each as a share of its limit.
+
+    Two judge the shape: the distance within the principal components and the residual beside them
+    (Jackson and Mudholkar, 1979), with limits from held-out samples. Two judge the level, which SNV
+    hides: a flat line has too little contrast, and percent given for fractions is too large.
+    """
+
+    def __init__(self, random_state: int | None = 0) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+        values = validate_data(self, X, dtype=np.float32)
+        classes = np.zeros(len(values), np.intp) if y is None else codes(y)
+        rows = balanced_rows(classes, MOST_ROWS, self.random_state)
+        values, classes = values[rows], classes[rows]
+        members = rows if groups is None else np.asarray(groups)[rows]
+        self.subspace_ = Subspace.fit(values, classes, self.random_state)
+        measures = self.subspace_.measure(values).astype(np.float64)
+
+        self.level_floor_ = (ROUNDING * _usual_size(values)) ** 2
+        levels = np.log(measures[2:] + self.level_floor_)
+        ends = np.array(
+            [np.quantile(levels[:, classes == c], [0.01, 0.99], axis=1) for c in np.unique(classes)]
+        )
+        low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+        margin = np.clip((high - low) / 2, *(2 * np.log(LEVEL_MARGINS)))
+        self.level_centres_, self.level_limits_ = (high + low) / 2, (high - low) / 2 + margin
+
+        folds = grouped_folds(classes, members, FOLDS, self.random_state)
+        for train, test in folds or grouped_folds(classes, None, FOLDS, self.random_state):
+            held_out = Subspace.fit(values[train], classes[train], self.random_state).measure(values[test])
+            measures[:2, test] = held_out[:2]
+        # The fewer the samples, the less their largest distance says about the next one's.
+        allowance = 1 + 4 / np.sqrt(len(np.unique(members if folds else rows)))
+        least = [1.0, self.level_floor_ / self.subspace_.contrast_range[0] ** 2]
+        self.shape_limits_ = np.maximum([allowance * _limit(each, classes) for each in measures[:2]], least)
+        return self
+
+    def novelty(self, X: ArrayLike) -> Floats:
+        """One finite value per spectrum, whatever the spectrum holds."""
+        check_is_fitted(self)
+        with np.errstate(all="ignore"):
+            values = validate_data(self, X, dtype=np.float32, ensure_all_finite=False, reset=False)
+            measures = np.hstack(
+                [self.subspace_.measure(values[rows]) for rows in row_blocks(*values.shape)]
+            ).T
+            levels = (np.log(measures[:, 2:] + self.level_floor_) - self.level_centres_) / self.level_limits_
+            novelty = np.sqrt(np.maximum(measures[:, :2] / self.shape_limits_, levels**2).max(axis=1))
+        sound = (measures[:, 3] < MOST_POWER) & (novelty < MOST_NOVELTY)
+        return np.where(sound, novelty, MOST_NOVELTY).astype(np.float32)
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        """From (n, bands) to (n,)."""
+        space, op = self.subspace_, graph.op
+
+        def squared_length(vectors: Tensor, weights: Floats) -> Tensor:
+            return op("MatMul", op("Mul", vectors, vectors), weights[:, None])
+
+        ones = np.ones(len(space.centre))
+        coordinates = op("MatMul", x, space.basis)
+        residual = op("ReduceSumSquare", op("Gemm", coordinates, space.basis.T, x, beta=-1.0), [1])
+        contrast = op("Add", squared_length(coordinates, np.r_[0, ones[1:]]), residual)
+        size = op("Add", squared_length(coordinates, ones), residual)
+        scale = op("Clip", op("Sqrt", contrast), *space.contrast_range)
+        whitened = graph.affine(op("Div", coordinates, scale), space.whitening, centre=space.centre)
+        shares = [
+            squared_length(whitened, ones / self.shape_limits_[0]),
+            op("Div", op("Div", residual, op("Mul", scale, scale)), self.shape_limits_[1]),
+        ]
+        for level, centre, limit in zip(
+            (contrast, size), self.level_centres_, self.level_limits_, strict=True
+        ):
+            share = op("Div", op("Sub", op("Log", op("Add", level, self.level_floor_)), centre), limit)
+            shares.append(op("Mul", share, share))
+        novelty = op("Sqrt", op("Max", *shares))
+        sound = op("And", op("Less", size, MOST_POWER), op("Less", novelty, MOST_NOVELTY))
+        return op("Squeeze", op("Where", sound, novelty, MOST_NOVELTY), [1])
+
+
+def _limit(squares: Floats, y: Indices) -> float:
+    """The 99th percentile, raised to cover nine tenths of every class."""
+    by_class = [squares[y == c] for c in np.unique(y)]
+    # A few failed scans in the training data must not open the door to everything.
+    by_class = [np.minimum(own, 50 * np.median(own)) for own in by_class]
+    return float(
+        max(np.quantile(np.concatenate(by_class), 0.99), *(np.quantile(own, 0.9) for own in by_class))
+    )
