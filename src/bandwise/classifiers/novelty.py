@@ -99,6 +99,7 @@ class Novelty(BaseEstimator):
         values = validate_data(self, X, dtype=np.float32)
         classes = np.zeros(len(values), np.intp) if y is None else codes(y)
         rows = balanced_rows(classes, MOST_ROWS, self.random_state)
+        rows = rows[_without_blanks(values[rows], classes[rows])]
         values, classes = values[rows], classes[rows]
         members = rows if groups is None else np.asarray(groups)[rows]
         self.subspace_ = Subspace.fit(values, classes, self.random_state)
@@ -137,31 +138,37 @@ class Novelty(BaseEstimator):
         return np.where(sound, novelty, MOST_NOVELTY).astype(np.float32)
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
-        """From (n, bands) to (n,)."""
+        """From (n, bands) to (n,). The constants have fixed names, for code that runs them without ONNX."""
         space, op = self.subspace_, graph.op
 
-        def squared_length(vectors: Tensor, weights: Floats) -> Tensor:
-            return op("MatMul", op("Mul", vectors, vectors), weights[:, None])
+        def named(name: str, values: ArrayLike) -> Tensor:
+            return graph.constant(values, f"novelty.{name}")
 
-        ones = np.ones(len(space.centre))
-        coordinates = op("MatMul", x, space.basis)
-        residual = op("ReduceSumSquare", op("Gemm", coordinates, space.basis.T, x, beta=-1.0), [1])
-        contrast = op("Add", squared_length(coordinates, np.r_[0, ones[1:]]), residual)
-        size = op("Add", squared_length(coordinates, ones), residual)
-        scale = op("Clip", op("Sqrt", contrast), *space.contrast_range)
-        whitened = graph.affine(op("Div", coordinates, scale), space.whitening, centre=space.centre)
-        shares = [
-            squared_length(whitened, ones / self.shape_limits_[0]),
-            op("Div", op("Div", residual, op("Mul", scale, scale)), self.shape_limits_[1]),
-        ]
-        for level, centre, limit in zip(
-            (contrast, size), self.level_centres_, self.level_limits_, strict=True
-        ):
-            share = op("Div", op("Sub", op("Log", op("Add", level, self.level_floor_)), centre), limit)
-            shares.append(op("Mul", share, share))
-        novelty = op("Sqrt", op("Max", *shares))
+        basis, bounds = named("basis", space.basis), named("contrast_range", space.contrast_range)
+        coordinates = op("MatMul", x, basis)
+        residual = op("ReduceSumSquare", op("Gemm", coordinates, basis, x, beta=-1.0, transB=1), [1])
+        sums = np.ones((len(space.centre), 2))
+        sums[0, 0] = 0
+        levels = op("Add", op("MatMul", op("Mul", coordinates, coordinates), sums), residual)
+        contrast, size = graph.ops("Split", 2, levels, axis=1, num_outputs=2)
+        scale = op("Clip", op("Sqrt", contrast), op("Gather", bounds, 0), op("Gather", bounds, 1))
+        centred = op("Sub", op("Div", coordinates, scale), named("centre", space.centre))
+        distance = op("ReduceSumSquare", op("MatMul", centred, named("whitening", space.whitening)), [1])
+        shape = op("Concat", distance, op("Div", residual, op("Mul", scale, scale)), axis=1)
+        shape = op("Div", shape, named("shape_limits", self.shape_limits_))
+        levels = op("Log", op("Add", levels, named("level_floor", self.level_floor_)))
+        levels = op("Sub", levels, named("level_centres", self.level_centres_))
+        levels = op("Div", levels, named("level_limits", self.level_limits_))
+        larger = op("Max", shape, op("Mul", levels, levels))
+        novelty = op("Sqrt", op("Max", *graph.ops("Split", 2, larger, axis=1, num_outputs=2)))
         sound = op("And", op("Less", size, MOST_POWER), op("Less", novelty, MOST_NOVELTY))
         return op("Squeeze", op("Where", sound, novelty, MOST_NOVELTY), [1])
+
+
+def _without_blanks(X: Floats, y: Indices) -> Indices:
+    """Rows other than flat scans, which are failures unless most of their class is like that."""
+    flat = (np.ptp(X, axis=1) == 0) & (X.shape[1] > 2)
+    return np.flatnonzero(~flat | (np.bincount(y, flat) > np.bincount(y) / 2)[y])
 
 
 def _limit(squares: Floats, y: Indices) -> float:
