@@ -1,5 +1,7 @@
 """What the training report shows beyond the scores."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
@@ -53,7 +55,7 @@ def band_importance(model: Model, training: TrainingSet) -> Floats | None:
     before = model.run(values)[0]
     edges = np.linspace(0, count, (count if count < FEW_BANDS else min(REGIONS, count // 3)) + 1).astype(int)
     importance = np.zeros(count)
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in pairwise(edges):
         detail = deviation[:, start:stop]
         if count >= FEW_BANDS:
             left, right = deviation[:, max(start - 1, 0)], deviation[:, min(stop, count - 1)]

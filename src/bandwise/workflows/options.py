@@ -49,6 +49,7 @@ class Options(BaseModel):
     def parse(cls, given: dict[str, Any]) -> Self:
         names = {field.name for field in dataclasses.fields(ReadOptions)} - set(cls.model_fields)
         reading = {name: value for name, value in given.items() if name in names}
+        reading = {name: getattr(ReadOptions(**reading), name) for name in reading}
         try:
             return cls(**{"reading": reading, **{name: given[name] for name in given.keys() - names}})
         except ValidationError as error:

@@ -30,9 +30,8 @@ def command_line(words: list[object], options: Options) -> str:
     }
     words = ["bandwise", *words]
     for name, value in given.items():
-        if isinstance(value, dict):
-            value = [f"{key}={_text(setting)}" for key, setting in value.items()]
-        for item in value if isinstance(value, list) else [value]:
+        items = [f"{key}={_text(part)}" for key, part in value.items()] if isinstance(value, dict) else value
+        for item in items if isinstance(items, list) else [items]:
             words += [flag(name)] if item is True else [flag(name), item]
     return " ".join(_quote(str(word)) for word in words)
 
