@@ -1,0 +1,61 @@
+"""A small set of simulated raw captures on disk, as a lab would have them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bandwise.io.cubes import write_envi, write_envi_classification
+from bandwise.io.writing import write_csv
+from bandwise.simulate.belt import Belt, TrueObject
+from bandwise.simulate.materials import CLASSES
+
+_DESCRIPTION = "Simulated by bandwise; not measured data"
+
+
+@dataclass(frozen=True)
+class CaptureSet:
+    captures: Path  # the folder of raw cubes and their two references
+    sheet: Path  # file, mask, white, dark, and label where a tray holds one class
+    labels: Path | None  # capture and label, for `extract --labels`, where a tray holds one class
+    white: Path
+    dark: Path
+    objects: dict[str, list[TrueObject]]  # by capture
+
+
+def write_captures(
+    folder: Path,
+    count: int = 12,
+    lines: int = 96,
+    samples: int = 128,
+    bands: int = 112,
+    classes: Sequence[str] = CLASSES,
+    *,
+    mixed: bool = False,
+    seed: int = 0,
+    **belt: Any,
+) -> CaptureSet:
+    """Write trays that each hold one class, or all of them if `mixed`. The other arguments are `Belt`'s."""
+    captures = folder / "captures"
+    white, dark = captures / "white_reference.hdr", captures / "dark_reference.hdr"
+    rows, objects = [], {}
+    for index in range(count):
+        name, label = f"tray{index + 1:02}", None if mixed else classes[index % len(classes)]
+        tray = Belt(samples, bands, classes, only=label, seed=seed * count + index, **belt).capture(lines)
+        paths = {"file": captures / f"{name}.hdr", "mask": folder / "masks" / f"{name}.hdr"}
+        write_envi(paths["file"], tray.cube, description=_DESCRIPTION)
+        write_envi_classification(paths["mask"], tray.mask, ["belt", *tray.names.values()])
+        if index == 0:
+            write_envi(white, tray.white, description=_DESCRIPTION)
+            write_envi(dark, tray.dark, description=_DESCRIPTION)
+        paths |= {"white": white, "dark": dark}
+        row = {column: path.relative_to(folder).as_posix() for column, path in paths.items()}
+        rows.append(row if label is None else {**row, "label": label})
+        objects[name] = tray.objects
+    sheet, labels = folder / "captures.csv", None if mixed else folder / "labels.csv"
+    write_csv(sheet, pd.DataFrame(rows))
+    if labels:
+        write_csv(labels, pd.DataFrame({"capture": list(objects), "label": [row["label"] for row in rows]}))
+    return CaptureSet(captures, sheet, labels, white, dark, objects)
