@@ -1,0 +1,82 @@
+"""Which rows are scans of one sample. Every kind of evidence gives groups, and all of them are united."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, find_column
+from bandwise.validation.close_spectra import close_groups
+from bandwise.validation.sample_names import named_groups
+
+COARSE_BANDS = 8  # with more, two scans never agree by chance
+
+
+def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
+    """Group rows by sample ids, replicate suffixes, identical spectra and unusually close spectra."""
+    label = None if label_column is None else find_column(spectra.meta.columns, label_column, spectra.name)
+    classes = np.zeros(len(spectra), np.intp) if label is None else pd.factorize(spectra.column(label))[0]
+    found, doubts = named_groups(spectra, label, classes)
+    values = spectra.measured()
+    copies = _identical(values)
+    found.append(Grouping(copies, "their spectra are identical"))
+    firsts = np.unique(copies, return_index=True)[1]
+    close = close_groups(values[firsts], classes[firsts])[copies]
+    found.append(Grouping(close, "their spectra are much closer to each other than to the rest"))
+
+    ids, reasons = np.arange(len(spectra)), []
+    for evidence in found:
+        united = _unite(ids, evidence.ids)
+        if united.max() < ids.max():
+            reasons.append(evidence.reason)
+        ids = united
+    if reasons:
+        reason = f"{_tally(ids)}: rows were kept together where {', or where '.join(reasons)}."
+    else:
+        reason = (
+            f"Each of the {len(ids):,} spectra counts as its own sample: "
+            "no sample ids, names or distances between spectra point to replicates."
+        )
+    return Grouping(ids, " ".join([reason, *doubts]))
+
+
+def given_groups(spectra: Spectra, column: str) -> Grouping:
+    """The groups that a column names. Identical spectra still stay together."""
+    cells = spectra.column(column)
+    if len(empty := np.flatnonzero(cells == "")):
+        more = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
+        raise InputError(
+            f"{spectra.name}: the group column '{column}' is empty at {spectra.place(empty[0])}{more}. "
+            "Give every row its sample, or leave out --group to have replicates found."
+        )
+    given = pd.factorize(cells)[0]
+    ids = _unite(given, _identical(spectra.measured()))
+    reason = f"{_tally(ids)}, by the column '{column}'."
+    if ids.max() < given.max():
+        reason += f" It names {given.max() + 1:,}, but those that share an identical spectrum were joined."
+    return Grouping(ids, reason)
+
+
+def _tally(ids: Indices) -> str:
+    count = int(ids.max()) + 1
+    return f"The {len(ids):,} spectra count as {count:,} sample{'s' * (count > 1)}"
+
+
+def _unite(first: Indices, second: Indices) -> Indices:
+    """The smallest groups that split no group of either, numbered in order of appearance."""
+    size = first.max() + second.max() + 2
+    links = sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
+
+
+def _identical(values: Floats) -> Indices:
+    """One number per distinct spectrum, except where being equal says nothing about the sample."""
+    rows = np.arange(len(values))
+    if values.shape[1] <= COARSE_BANDS:
+        possible = np.prod([float(len(np.unique(band))) for band in values.T])
+        if possible <= len(values) ** 2:
+            return rows
+    whole_rows = (values + 0).view(f"V{values.shape[1] * values.itemsize}").ravel()  # + 0 unsigns zeros
+    _, firsts, ids = np.unique(whole_rows, return_index=True, return_inverse=True)
+    blank = ~(values.max(axis=1) > values.min(axis=1))  # dead, saturated or with a gap
+    return pd.factorize(np.where(blank, rows, firsts[ids]))[0]
