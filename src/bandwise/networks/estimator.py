@@ -1,23 +1,18 @@
 """What all spectral networks share as scikit-learn classifiers. torch is loaded by `fit`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, PositiveInt
-from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bandwise.data import Array, Floats, InputError, require_extra
+from bandwise.classifiers.base import Classifier
+from bandwise.data import Floats, Indices, InputError, require_extra
 from bandwise.networks.batches import set_aside
 from bandwise.networks.inputs import Scaling, fit_input_map
 from bandwise.networks.layout import Activation, Initialisation, Layout
 from bandwise.networks.options import Regime, TrainingOptions, given_or
 from bandwise.networks.spectrum_batches import EVALUATION_ROWS, SpectrumBatches
-from bandwise.networks.training import Epoch
 from bandwise.runtime.graph import Graph, Tensor
 
 Widths = Annotated[
@@ -31,7 +26,7 @@ LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SpectralNetwork(ClassifierMixin, TrainingOptions):
+class SpectralNetwork(Classifier, TrainingOptions):
     """A subclass gives the layout and its paper's regime."""
 
     depth: Annotated[
@@ -57,56 +52,33 @@ class SpectralNetwork(ClassifierMixin, TrainingOptions):
     ] = None
     publish_features: bool = True  # off inside an ensemble, whose file has no single feature layer
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        groups: ArrayLike | None = None,
-        on_epoch: Callable[[Epoch], None] | None = None,
-    ) -> Self:
-        """`groups` keeps samples whole in the early-stopping split. `on_epoch` may raise to end the run."""
+    def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
+        options = self.checked()
+        paper, seed, layout = options.protocol == "paper", options.seed(), options.layout(X.shape[1])
         require_extra("torch", "deep")
         from bandwise.networks.devices import repeatable
         from bandwise.networks.module import SpectralModule
-        from bandwise.networks.trainer import train
 
-        options = self.checked()
-        spectra, labels = validate_data(self, X, y, dtype=np.float32, ensure_min_samples=2)
-        check_classification_targets(labels)
-        names, classes = np.unique(labels, return_inverse=True)
-        if len(names) < 2:
-            raise InputError(f"The training data has one class ('{names[0]}'). A network needs two or more.")
-        paper, seed = options.protocol == "paper", options.seed()
-        layout = options.layout(spectra.shape[1])
-        regime = options.overriding(options.paper_regime() if paper else _default_regime(len(spectra)))
-        split = np.arange(len(spectra)), np.arange(0)
-        if regime.patience:
-            split = set_aside(classes, None if groups is None else np.asarray(groups), seed)
+        regime = options.overriding(options.paper_regime() if paper else _default_regime(len(X)))
+        split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
         scaling = given_or(options.scaling, "none" if paper else "whiten")
-        input_map = fit_input_map(spectra[split[0]], classes[split[0]], layout.length, scaling)
+        self.input_map_ = fit_input_map(X[split[0]], y[split[0]], layout.length, scaling)
         noise = given_or(options.noise, 0.0 if paper else 0.3)
-        source = SpectrumBatches(input_map.apply(spectra), classes, split, regime.balance, noise)
-        training = regime.training(len(split[0]), seed)
+        source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, noise)
         with repeatable(seed):
-            module = SpectralModule(layout, len(names))
-        self.history_ = train(
-            module, source, training, device=self.device, checkpoint=self.checkpoint, on_epoch=on_epoch
-        )
-        self.classes_, self.input_map_, self.module_, self.training_ = names, input_map, module, training
-        return self
+            module = SpectralModule(layout, len(self.classes_))
+        self.history_ = options.run(module, source, regime.training(len(split[0]), seed))
+        self.module_ = module
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self, "module_")
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "module_")
+
+    def _probabilities(self, X: Floats) -> Floats:
         import torch
 
-        inputs = self.input_map_.apply(validate_data(self, X, dtype=np.float32, reset=False))
         with torch.inference_mode():
-            scores = [self.module_(block) for block in torch.from_numpy(inputs).split(EVALUATION_ROWS)]
-            return torch.cat(scores).softmax(1).numpy()
-
-    def predict(self, X: ArrayLike) -> Array:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+            blocks = torch.from_numpy(self.input_map_.apply(X)).split(EVALUATION_ROWS)
+            return torch.cat([self.module_(block) for block in blocks]).softmax(1).numpy()
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         from bandwise.networks.export import add_classifier, add_features

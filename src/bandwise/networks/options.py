@@ -1,17 +1,21 @@
 """The training settings that every network takes, and how they override a protocol's."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 from sklearn.base import BaseEstimator
 
 from bandwise.data import InputError
-from bandwise.networks.batches import pass_steps
-from bandwise.networks.training import Device, Optimiser, Precision, Schedule, Training
+from bandwise.networks.batches import BatchSource, pass_steps
+from bandwise.networks.training import Device, Epoch, History, Optimiser, Precision, Schedule, Training
+
+if TYPE_CHECKING:
+    from torch import nn
 
 Value = TypeVar("Value")
 
@@ -80,6 +84,7 @@ class TrainingOptions(BaseEstimator):
     protocol: Literal["default", "paper"] = "default"
     device: Device = "auto"
     checkpoint: Path | None = None
+    on_epoch: Callable[[Epoch], None] | None = None  # may raise to abandon the run
     random_state: Any = 0
 
     def checked(self) -> Self:
@@ -105,6 +110,13 @@ class TrainingOptions(BaseEstimator):
             regime = replace(regime, epochs=None, steps=None)
         given = {field.name: getattr(self, field.name) for field in fields(regime)}
         return replace(regime, **{name: value for name, value in given.items() if value is not None})
+
+    def run(self, module: "nn.Module", source: BatchSource, training: Training) -> History:
+        from bandwise.networks.trainer import train
+
+        return train(
+            module, source, training, device=self.device, checkpoint=self.checkpoint, on_epoch=self.on_epoch
+        )
 
     def seed(self) -> int:
         if isinstance(self.random_state, int):

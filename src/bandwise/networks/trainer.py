@@ -14,7 +14,7 @@ from bandwise.data.feedback import Advance
 from bandwise.networks.batches import BatchSource, fingerprint
 from bandwise.networks.checkpoint import Checkpoint, RunState, Tensors
 from bandwise.networks.devices import choose_device, repeatable
-from bandwise.networks.learner import Learner
+from bandwise.networks.stepper import Stepper
 from bandwise.networks.training import DivergedError, Epoch, History, Training
 
 BLOW_UP = 10  # times the untrained network's loss
@@ -36,11 +36,11 @@ def train(
     runs does not repeat those that finished; the caller deletes it.
     """
     store = Checkpoint(Path(checkpoint), _identify(module, source, training)) if checkpoint else None
-    learner = Learner(module.train(), training, choose_device(device))
+    stepper = Stepper(module.train(), training, choose_device(device))
     state = (store and store.read()) or RunState()
     if not state.finished:
         try:
-            state = _finish(learner, source, state, store, on_epoch)
+            state = _finish(stepper, source, state, store, on_epoch)
         except DivergedError:
             if store:
                 store.path.unlink(missing_ok=True)
@@ -52,38 +52,40 @@ def train(
     module.load_state_dict(state.tensors["module"])
     module.zero_grad()
     module.cpu().eval()
-    number_format = str(learner.number_format).removeprefix("torch.")
-    return History(state.epochs, _best(state.epochs, training).number, learner.device.type, number_format)
+    number_format = str(stepper.number_format).removeprefix("torch.")
+    return History(
+        training, state.epochs, _best(state.epochs, training).number, stepper.device.type, number_format
+    )
 
 
 def _finish(
-    learner: Learner,
+    stepper: Stepper,
     source: BatchSource,
     state: RunState,
     store: Checkpoint | None,
     on_epoch: Callable[[Epoch], None] | None,
 ) -> RunState:
     """Run the epochs that `state` has yet to run."""
-    training, epochs, first_loss = learner.training, list(state.epochs), state.first_loss
+    training, epochs, first_loss = stepper.training, list(state.epochs), state.first_loss
     best: Tensors = state.tensors.get("best", {})
     if epochs:
-        learner.restore(state.tensors)
+        stepper.restore(state.tensors)
         note(f"Training resumes after epoch {len(epochs)} of {training.epochs}.")
     with progress("Training the network", training.steps - len(epochs) * training.epoch_steps) as advance:
         while not _stops(epochs, training):
-            epoch, opening_loss = _run_epoch(learner, source, epochs[-1] if epochs else None, advance)
+            epoch, opening_loss = _run_epoch(stepper, source, epochs[-1] if epochs else None, advance)
             first_loss = first_loss if epochs else opening_loss
             epochs.append(epoch)
             if not math.isfinite(epoch.loss + (epoch.validation_loss or 0)):
                 raise DivergedError.at(epoch, training)
             if training.patience and _best(epochs, training) is epoch:
-                best = learner.weights()
+                best = stepper.weights()
             if store and not _stops(epochs, training):
-                store.keep(RunState(epochs.copy(), first_loss, tensors={**learner.snapshot(), "best": best}))
+                store.keep(RunState(epochs.copy(), first_loss, tensors={**stepper.snapshot(), "best": best}))
             if on_epoch:
                 on_epoch(epoch)
-    weights = best or learner.module.state_dict()
-    _check_converged(epochs, weights, first_loss, learner)
+    weights = best or stepper.module.state_dict()
+    _check_converged(epochs, weights, first_loss, stepper)
     state = RunState(epochs, first_loss, finished=True, tensors={"module": weights})
     if store:
         store.keep(state)
@@ -91,20 +93,20 @@ def _finish(
 
 
 def _run_epoch(
-    learner: Learner, source: BatchSource, last: Epoch | None, advance: Advance
+    stepper: Stepper, source: BatchSource, last: Epoch | None, advance: Advance
 ) -> tuple[Epoch, float]:
     """The epoch after `last`, and its first batch's loss."""
-    training, start = learner.training, time.perf_counter()
+    training, start = stepper.training, time.perf_counter()
     number, done, seconds = (last.number + 1, last.steps, last.seconds) if last else (1, 0, 0.0)
     steps = range(done, min(done + training.epoch_steps, training.steps))
     # Each epoch has its own seed, so a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([training.seed, number])
-    results = torch.empty(len(steps), 2, device=learner.device)
-    with repeatable(int(rng.integers(2**31)), learner.device):
+    results = torch.empty(len(steps), 2, device=stepper.device)
+    with repeatable(int(rng.integers(2**31)), stepper.device):
         for step, batch in zip(steps, source.batches(training.batch_size, rng), strict=False):
-            results[step - done] = learner.step(batch, training.rate(step))
+            results[step - done] = stepper.step(batch, training.rate(step))
             advance()
-        validation = learner.validate(source.validation_batches())
+        validation = stepper.validate(source.validation_batches())
     loss, accuracy = results.mean(0).tolist()
     seconds += time.perf_counter() - start
     epoch = Epoch(number, steps.stop, seconds, training.rate(steps[-1]), loss, accuracy, *validation)
@@ -124,14 +126,14 @@ def _stops(epochs: list[Epoch], training: Training) -> bool:
     return len(epochs) == training.epochs or 0 < training.patience <= stale
 
 
-def _check_converged(epochs: list[Epoch], weights: Tensors, first_loss: float, learner: Learner) -> None:
+def _check_converged(epochs: list[Epoch], weights: Tensors, first_loss: float, stepper: Stepper) -> None:
     """A loss can also blow up without overflowing. That is forgiven only if the run went on to learn."""
-    guessing = math.log(learner.classes)
+    guessing = math.log(stepper.classes)
     worst = max(epochs, key=lambda epoch: epoch.loss)
     if worst.loss > BLOW_UP * max(first_loss, guessing) and epochs[-1].loss > 0.9 * guessing:
-        raise DivergedError.at(worst, learner.training)
+        raise DivergedError.at(worst, stepper.training)
     if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise DivergedError.at(epochs[-1], learner.training)
+        raise DivergedError.at(epochs[-1], stepper.training)
 
 
 def _identify(module: nn.Module, source: BatchSource, training: Training) -> str:

@@ -66,6 +66,7 @@ class Epoch:
 class History:
     """A finished run."""
 
+    training: Training
     epochs: list[Epoch]
     kept: int  # the number of the epoch whose weights the network has
     device: str

@@ -12,7 +12,7 @@ from bandwise.networks.devices import number_format
 from bandwise.networks.training import Training
 
 
-class Learner:
+class Stepper:
     def __init__(self, module: nn.Module, training: Training, device: torch.device) -> None:
         self.module, self.training, self.device = module.to(device), training, device
         self.number_format = number_format(device, training.precision)
