@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from bandwise.classifiers.auto import Auto
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.forest import Forest
 from bandwise.classifiers.ga_svm import GASVM
@@ -10,6 +11,7 @@ from bandwise.classifiers.pls_da import PLSDA
 from bandwise.classifiers.svm import SVM
 
 CLASSIFIERS: dict[str, Callable[..., Classifier]] = {
+    "auto": Auto,
     "lda": LDA,
     "pls-da": PLSDA,
     "svm": SVM,
@@ -17,4 +19,4 @@ CLASSIFIERS: dict[str, Callable[..., Classifier]] = {
     "forest": Forest,
 }
 
-__all__ = ["CLASSIFIERS", "GASVM", "LDA", "PLSDA", "SVM", "Classifier", "Forest"]
+__all__ = ["CLASSIFIERS", "GASVM", "LDA", "PLSDA", "SVM", "Auto", "Classifier", "Forest"]
