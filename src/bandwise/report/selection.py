@@ -1,0 +1,205 @@
+"""The band selection report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from bandwise.data import Floats, Grouping, Scores, listing
+from bandwise.report import figures
+from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, render_page, styled
+from bandwise.report.verdict import interval_text
+from bandwise.selection.results import BandSet
+
+MEASURE = "balanced_accuracy"
+MOST_LISTED_BANDS = 20
+MOST_LABELLED_BANDS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionFindings:
+    name: str
+    classes: list[str]
+    class_spectra: tuple[Floats, Floats]  # means and standard deviations
+    signal: str | None
+    grouping: Grouping
+    sets: list[BandSet]  # the first method's are shown in detail
+    curve: list[BandSet]
+    full_spectrum: Scores | None
+    filter_width: float
+    notes: list[str]
+    command: str
+
+    @property
+    def main_sets(self) -> list[BandSet]:
+        return [found for found in self.sets if found.method == self.sets[0].method]
+
+
+def selection_page(findings: SelectionFindings) -> str:
+    sections = [_verdict(findings), *(_bands(findings, found) for found in findings.main_sets)]
+    if findings.full_spectrum:
+        sections.append(_curve(findings, findings.full_spectrum))
+    if len(findings.main_sets) < len(findings.sets):
+        sections.append(_methods(findings))
+    advice = "To save a model of one set, run train with the same options and one count in --bands."
+    sections.append(Section("To repeat this", [Code(findings.command), advice]))
+    return render_page(f"Bands for {findings.name}", sections)
+
+
+def verdict_lines(sets: list[BandSet], full_spectrum: Scores | None) -> list[str]:
+    lines = [f"{_title(found)}: {_positions(found)}.{_score_text(found.scores)}" for found in sets]
+    return [
+        *lines,
+        f"Full spectrum.{_score_text(full_spectrum)}" if full_spectrum else "Validation was skipped.",
+    ]
+
+
+def _title(found: BandSet) -> str:
+    return f"{found.count} band{'s' * (found.count > 1)} by {found.method}"
+
+
+def _positions(found: BandSet) -> str:
+    places = listing((f"{value:g}" for value in found.bands.values), MOST_LISTED_BANDS)
+    return f"{places} {found.axis.unit}".strip()
+
+
+def _score_text(scores: Scores | None) -> str:
+    return (
+        f" Balanced accuracy {scores.balanced_accuracy:.1%} ({interval_text(scores, MEASURE)})."
+        if scores
+        else ""
+    )
+
+
+def _verdict(findings: SelectionFindings) -> Section:
+    blocks: list[Block] = [verdict_lines(findings.main_sets, findings.full_spectrum)]
+    if full := findings.full_spectrum:
+        scored = [(_title(found), found.scores) for found in findings.main_sets if found.scores]
+        tiles = [
+            (f"{scores.balanced_accuracy:.1%}", title, interval_text(scores, MEASURE))
+            for title, scores in [*scored, ("Full spectrum", full)]
+        ]
+        method = (
+            f"How it was tested: {findings.grouping.count:,} groups were split into "
+            f"{len(findings.sets[0].by_fold)} folds. Each fold was judged by bands and a model that were chosen "
+            "without it, and the model saw those bands alone. The bands listed were then chosen on all the data. "
+            f"{findings.grouping.reason} Ranges are 95% intervals; guessing would give "
+            f"{1 / len(findings.classes):.1%}. Another instrument's noise was not tested."
+        )
+        blocks = [Tiles(tiles), *blocks, method]
+    if findings.filter_width:
+        width = f"{findings.filter_width:g} {findings.sets[0].axis.unit}".strip()
+        blocks.append(f"Each band is the mean under a filter {width} wide.")
+    return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))
+
+
+def _bands(findings: SelectionFindings, found: BandSet) -> Section:
+    caption = "The chosen bands on each class's mean spectrum."
+    if found.by_fold:
+        caption += (
+            " Below, the share of folds that chose a band there, give or take 1% of the range."
+            " Where folds disagree, other bands would do about as well."
+        )
+    return Section(_title(found), [Picture.of(bands_figure(findings, found), caption)])
+
+
+def _curve(findings: SelectionFindings, full: Scores) -> Section:
+    caption = "Held-out balanced accuracy. The shading is the 95% interval of the first method."
+    figure = curve_figure(findings.curve, full)
+    rows = [found for found in findings.curve if found.method == findings.sets[0].method]
+    return Section("Accuracy against band count", [Picture.of(figure, caption), _table(rows)])
+
+
+def _methods(findings: SelectionFindings) -> Section:
+    blocks: list[Block] = [
+        "All methods had the same folds and the same classifier. The best of several scores flatters a little."
+    ]
+    for count in sorted({found.count for found in findings.sets}):
+        sets = [found for found in findings.sets if found.count == count]
+        blocks += [Picture.of(methods_figure(sets), f"Where each method puts {count}."), _table(sets)]
+    return Section("Methods side by side", blocks)
+
+
+def _table(sets: list[BandSet]) -> Table:
+    rows = []
+    for found in sets:
+        row: dict[str, object] = {
+            "method": found.method,
+            "bands": found.count,
+            "positions": _positions(found),
+        }
+        if scores := found.scores:
+            row |= {
+                "balanced accuracy": scores.balanced_accuracy,
+                "95% interval": interval_text(scores, MEASURE),
+                "macro F1": scores.macro_f1,
+            }
+        rows.append(row)
+    return Table(pd.DataFrame(rows), percent=("balanced accuracy", "macro F1"))
+
+
+@styled
+def bands_figure(findings: SelectionFindings, found: BandSet) -> Figure:
+    figure = Figure(figsize=(figures.WIDTH, 4.8))
+    panels = figure.subplots(1 + bool(found.by_fold), sharex=True, squeeze=False)[:, 0]
+    top, positions, half = panels[0], found.axis.values, findings.filter_width / 2
+    lines = figures.draw_class_spectra(top, found.axis, *findings.class_spectra)
+    figures.add_legend(figure, lines, findings.classes)
+    top.set_ylabel((findings.signal or "value").capitalize())
+    for axes in panels:
+        for position in found.bands.values:
+            axes.axvline(position, color="#1f2933", linewidth=0.8, linestyle=(0, (4, 2)))
+            axes.axvspan(position - half, position + half, color="#1f2933", alpha=0.08, linewidth=0)
+    if found.count <= MOST_LABELLED_BANDS:
+        # Labels of close bands are pushed apart.
+        steps = np.arange(found.count) * np.ptp(positions) / 45
+        chosen = np.sort(found.bands.values)
+        for position, place in zip(chosen, np.maximum.accumulate(chosen - steps) + steps, strict=True):
+            top.text(
+                place, 1.02, f"{position:g}", transform=top.get_xaxis_transform(), rotation=90, ha="center"
+            )
+    if found.by_fold:
+        order = np.argsort(positions)
+        panels[1].fill_between(
+            positions[order], found.frequency()[order], step="mid", color=figures.ACCENT, lw=0
+        )
+        panels[1].set(ylabel="Share of folds", ylim=(0, 1))
+        panels[1].yaxis.set_major_formatter(PercentFormatter(1))
+        top.get_gridspec().set_height_ratios((5, 2))
+    panels[-1].set_xlabel(found.axis.title)
+    return figure
+
+
+@styled
+def curve_figure(curve: list[BandSet], full: Scores) -> Figure:
+    figure, axes = figures.new_axes(3.8)
+    methods, lines = list(dict.fromkeys(found.method for found in curve)), []
+    for method, colour in zip(methods, figures.class_colours(len(methods)), strict=True):
+        scored = {found.count: found.scores for found in curve if found.method == method and found.scores}
+        counts, accuracy = list(scored), [scores.balanced_accuracy for scores in scored.values()]
+        lines += axes.plot(counts, accuracy, "o-", color=colour, markersize=4, linewidth=1.3)
+        if method == methods[0]:
+            low, high = np.transpose([scores.intervals[MEASURE] for scores in scored.values()])
+            axes.fill_between(counts, low, high, color=colour, alpha=0.15, linewidth=0)
+            axes.set_xscale("log")
+            axes.set_xticks(counts, list(map(str, counts)))
+            axes.minorticks_off()
+    lines.append(axes.axhline(full.balanced_accuracy, color="#1f2933", linestyle="--", linewidth=1))
+    figures.add_legend(figure, lines, [*methods, "full spectrum"])
+    axes.set(xlabel="Bands", ylabel="Balanced accuracy")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+@styled
+def methods_figure(sets: list[BandSet]) -> Figure:
+    figure, axes = figures.new_axes(0.9 + 0.28 * len(sets))
+    for row, (found, colour) in enumerate(zip(sets, figures.class_colours(len(sets)), strict=True)):
+        axes.plot(found.bands.values, np.full(found.count, row), "o", color=colour, markersize=6, alpha=0.8)
+    axes.update_datalim([(position, 0) for position in sets[0].axis.values])
+    axes.set_yticks(range(len(sets)), [found.method for found in sets])
+    axes.set(xlabel=sets[0].axis.title, ylim=(len(sets) - 0.5, -0.5))
+    axes.grid(axis="y", color="#e5e7eb")
+    return figure

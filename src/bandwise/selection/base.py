@@ -1,0 +1,137 @@
+"""What all selectors share: the camera's constraints, input checks and keeping the chosen columns."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from bandwise.classifiers.tuning import balanced_rows
+from bandwise.data import Array, Axis, Floats, Indices, InputError, note
+from bandwise.runtime.graph import Graph, Tensor
+from bandwise.selection.space import Space, bands_in_range, distinct_bands, quiet_bands
+from bandwise.validation.splits import codes
+
+Range = tuple[float, float] | None
+MOST_ROWS = 20_000
+
+
+class BandSelector(SelectorMixin, BaseEstimator):
+    """Keeps `bands` columns. `search_range`, `spacing` and `filter_width` are in the unit of `axis`.
+
+    Without an axis, bands are numbered from 1. Without a range, noisy ends are left out. `filter_width`
+    only keeps filters on the axis: `FilterAverage`, placed before the selector, does the averaging.
+    """
+
+    most_rows = MOST_ROWS
+
+    def __init__(
+        self,
+        bands: int = 4,
+        *,
+        axis: Axis | None = None,
+        search_range: Range = None,
+        spacing: float = 0.0,
+        filter_width: float = 0.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.bands = bands
+        self.axis = axis
+        self.search_range = search_range
+        self.spacing = spacing
+        self.filter_width = filter_width
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Sets `bands_`: the chosen columns, rising."""
+        self.bands_ = self.choose(X, y, groups, [self.bands])[self.bands]
+        return self
+
+    def choose(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, counts: Iterable[int]
+    ) -> dict[int, Indices]:
+        """The rising columns for each of several band counts, from one run."""
+        values, labels = validate_data(self, X, y, dtype=np.float32)
+        check_consistent_length(labels, groups)
+        classes, sizes = codes(labels), sorted(set(counts))
+        if not classes.any():
+            raise InputError(f"There is only one class, '{labels[0]}'. Choosing bands needs two or more.")
+        # Rows class by class, so that the searches work on slices.
+        rows = balanced_rows(classes, self.most_rows, self.random_state)
+        rows = rows[np.argsort(classes[rows], kind="stable")]
+        values, classes = values[rows], classes[rows]
+        self.searched_, space = self._usable(values, classes, sizes)
+        members = np.arange(len(rows)) if groups is None else codes(np.asarray(groups)[rows])
+        found = self._choose(values[:, self.searched_], classes, members, space, sizes)
+        return {count: np.sort(self.searched_[found[count]]) for count in sizes}
+
+    def room(self, X: Floats) -> int:
+        """The most bands that could be chosen from these spectra."""
+        axis = self.axis or Axis.numbered(X.shape[1])
+        bands = bands_in_range(axis, self.search_range, self.filter_width)
+        return Space(axis.values[bands[distinct_bands(X[:, bands])]], self.spacing).room()
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        return graph.op("Gather", x, self.bands_, axis=-1)
+
+    def _choose(
+        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
+    ) -> dict[int, Indices]:
+        """X holds the bands of `space` alone, each of which varies. Rows come class by class."""
+        raise NotImplementedError
+
+    def _usable(self, X: Floats, y: Indices, counts: list[int]) -> tuple[Indices, Space]:
+        axis = self.axis or Axis.numbered(X.shape[1])
+        if len(axis) != X.shape[1]:
+            raise InputError(f"The selector's axis has {len(axis)} bands, but the spectra have {X.shape[1]}.")
+        for count in counts:
+            if not 1 <= count <= len(axis):
+                raise InputError(
+                    f"{count} bands cannot be chosen from {axis}. Ask for a number from 1 to {len(axis)}."
+                )
+        most = counts[-1]
+        bands = bands_in_range(axis, self.search_range, self.filter_width)
+        if len(bands) < most:
+            raise InputError(
+                f"The range searched holds {axis[bands]}, too few to choose {most}. "
+                "Ask for fewer bands, a wider range or narrower filters."
+            )
+        bands = bands[distinct_bands(X[:, bands])]
+        if len(bands) < most:
+            raise InputError(
+                f"{most} bands cannot be chosen: all but {len(bands)} are constant or repeat another band. "
+                "Ask for fewer bands, or check the data."
+            )
+        space = Space(axis.values[bands], self.spacing)
+        if (room := space.room()) < most:
+            raise InputError(
+                f"{most} bands at least {self.spacing:g} apart do not fit in {axis[bands]}: {room} would. "
+                "Ask for fewer bands, a smaller spacing or narrower filters."
+            )
+        quiet = np.flatnonzero(quiet_bands(X[:, bands], y))
+        if self.search_range or len(quiet) == len(bands) or space[quiet].room() < most:
+            return bands, space
+        note("Noisy bands at an end of the spectrum were not searched. A range, if given, is searched whole.")
+        return bands[quiet], space[quiet]
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self, "bands_")
+        return np.isin(np.arange(self.n_features_in_), self.bands_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def standardised(X: Floats) -> Floats:
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    return (centred / centred.std(axis=0)).astype(np.float32)
+
+
+def class_starts(y: Indices) -> Indices:
+    """Where each class begins in rows that come class by class, and where the last one ends."""
+    return np.append(0, np.bincount(y).cumsum())

@@ -1,0 +1,147 @@
+"""The default selector: an exhaustive linear search whose best subsets are refined and validated."""
+
+from functools import partial
+from math import comb
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from bandwise.classifiers.tuning import balanced_rows
+from bandwise.data import Axis, Floats, Indices, note
+from bandwise.selection import few_band
+from bandwise.selection.base import BandSelector, Range, class_starts, standardised
+from bandwise.selection.class_shapes import shape_losses
+from bandwise.selection.enumeration import MOST_ENUMERATED
+from bandwise.selection.scatter import (
+    BEAM,
+    Scatter,
+    can_enumerate,
+    enumerate_subsets,
+    grow,
+    spread_over,
+    swap_to_best,
+    unlike_each_other,
+)
+from bandwise.selection.space import Space
+from bandwise.validation.splits import grouped_folds
+
+SHORTLIST = 300
+STARTS = 8
+UNREFINED_FINALISTS = 4
+RERANKING_ROWS = 2000
+MOST_REFINED_BANDS = 6
+MOST_RERANKED_BANDS = 30
+SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
+
+
+class Exact(BandSelector):
+    """Scores every subset of up to four bands; more bands come from a beam search with swaps.
+
+    With `rerank`, the best subsets are refined by a nonlinear score, and the finalists are compared by
+    grouped validation of `FewBand`. Without it, the best subset by the linear criterion is kept.
+    """
+
+    def __init__(
+        self,
+        bands: int = 4,
+        *,
+        rerank: Annotated[bool, Field(description="Compare the best subsets by validation")] = True,
+        axis: Axis | None = None,
+        search_range: Range = None,
+        spacing: float = 0.0,
+        filter_width: float = 0.0,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(
+            bands,
+            axis=axis,
+            search_range=search_range,
+            spacing=spacing,
+            filter_width=filter_width,
+            random_state=random_state,
+        )
+        self.rerank = rerank
+
+    def _choose(
+        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
+    ) -> dict[int, Indices]:
+        scatter, chosen = Scatter.of(X, y), {}
+        rows = balanced_rows(y, RERANKING_ROWS, self.random_state)
+        found = np.empty((0, 0), np.intp)
+        for count in counts:
+            if found.shape[1] < MOST_ENUMERATED:
+                found = enumerate_subsets(scatter, space, min(count, MOST_ENUMERATED))
+            while found.shape[1] < count:
+                found = grow(scatter, space, _varied(found, BEAM, space))
+            shortlist = _varied(found, SHORTLIST, space)
+            if not can_enumerate(len(space), count):
+                shortlist = _swapped(scatter, space, shortlist)
+                if comb(len(space), count) > 1:
+                    note(_not_exhaustive(count))
+            if self.rerank and count <= MOST_RERANKED_BANDS:
+                shortlist = self._reranked(X[rows], y[rows], groups[rows], scatter, space, shortlist)
+            chosen[count] = shortlist[0]
+        return chosen
+
+    def _reranked(
+        self, X: Floats, y: Indices, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
+    ) -> Indices:
+        losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y))
+        count = shortlist.shape[1]
+        if y.max() > 1 and 1 < count <= MOST_ENUMERATED:
+            stressed = scatter.stressing_confusions(shortlist[losses(shortlist).argmin()])
+            more = _varied(enumerate_subsets(stressed, space, count, coarse=True), SHORTLIST, space)
+            shortlist = np.unique(np.concatenate([shortlist, more]), axis=0)
+        shortlist = shortlist[np.argsort(losses(shortlist), kind="stable")]
+        finalists = list(shortlist[: UNREFINED_FINALISTS if count <= MOST_REFINED_BANDS else STARTS])
+        if count <= MOST_REFINED_BANDS:
+            finalists += [_refined(losses, scatter, space, start) for start in shortlist[:STARTS]]
+        subsets = np.unique(finalists, axis=0)
+        splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
+        held_out = [
+            few_band.validate(X[:, bands], y, splits, self.random_state).log_loss for bands in subsets
+        ]
+        # Either loss alone is noisy on few samples; their sum chose better than each.
+        return subsets[np.argsort(losses(subsets) + held_out, kind="stable")]
+
+
+def _varied(subsets: Indices, most: int, space: Space) -> Indices:
+    """The best subsets, less those that are another one shifted by under 1% of the spectrum."""
+    return unlike_each_other(subsets, most, radius=round(len(space) / 100))
+
+
+def _swapped(scatter: Scatter, space: Space, shortlist: Indices) -> Indices:
+    """The shortlist behind what swaps make of its best. A wide spacing can have left it empty."""
+    by_merit = np.argsort(-scatter.scores_with(np.arange(0)), kind="stable")
+    count = shortlist.shape[1]
+    starts = shortlist[: max(1, 4 * BEAM // count)] if len(shortlist) else [space.take(by_merit, count)]
+    swapped = sorted((swap_to_best(scatter, space, start) for start in starts), key=lambda pair: -pair[1])
+    return unlike_each_other(np.vstack([*(subset for subset, _ in swapped), shortlist]), SHORTLIST, 0)
+
+
+def _refined(losses: "partial[Floats]", scatter: Scatter, space: Space, subset: Indices) -> Indices:
+    """Replace one band at a time by a better one, until none helps."""
+    best, settled = losses(subset[None])[0], 0
+    anywhere = spread_over(len(space), SPREAD_TRIALS)
+    while settled < len(subset):
+        rest, free = subset[1:], space.free(subset[1:])
+        promising = np.argsort(np.where(free, -scatter.scores_with(rest), np.inf))[:LINEAR_TRIALS]
+        nearby = np.clip(subset[0] + np.arange(-3, 4), 0, len(space) - 1)
+        bands = np.unique(np.concatenate([anywhere, promising, nearby]))
+        trials = np.column_stack([np.tile(rest, (free[bands].sum(), 1)), bands[free[bands]]])
+        found = losses(trials)
+        if found.min() < best - 1e-5:
+            subset, best, settled = trials[found.argmin()], found.min(), 1
+        else:
+            subset, settled = np.roll(subset, -1), settled + 1
+    return np.sort(subset)
+
+
+def _not_exhaustive(count: int) -> str:
+    if count > MOST_ENUMERATED:
+        return "Above four bands the search is not exhaustive: it is a beam search with swaps."
+    return (
+        "The spectrum is too long to score every subset, so the search is not exhaustive: "
+        "it scores every subset of evenly spread bands, then swaps among all bands."
+    )

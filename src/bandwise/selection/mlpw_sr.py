@@ -1,0 +1,143 @@
+"""MLPW-SR: backward elimination by network weights, with spectral refinement.
+
+Kabir, Lee, Singh, Mishra, Panda and Lee, "Multilayer Perception-Based Hybrid Spectral Band Selection
+Algorithm for Aflatoxin B1 Detection Using Hyperspectral Imaging".
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from bandwise.data import Axis, Floats, Indices, InputError, progress, require_extra
+from bandwise.selection.base import BandSelector, Range, standardised
+from bandwise.selection.fitness import TIE, Fitness
+from bandwise.selection.rankings import information_gain
+from bandwise.selection.space import Space
+from bandwise.validation.splits import grouped_folds
+
+MOST_IN_LINE = 4  # f_x: sets up to this size come from the search of all subsets
+FOLDS = 5
+KEPT_SHARE = 0.8
+CLOSE_CONFIDENCE = 0.05
+LEAST_FITNESS, LEAST_GAIN = 0.5, 0.05
+
+
+class Round(NamedTuple):
+    """A point of the elimination."""
+
+    bands: int
+    accuracy: float  # class-balanced, on the folds that guide the search, so it flatters
+    columns: Indices
+
+
+class MLPWSR(BandSelector):
+    """Up to four bands are the fittest subset of the last `search_at`; more are those left at that count.
+
+    `history_` has a `Round` for the start and for each round, down to `stop_at` bands.
+    """
+
+    most_rows = 1200
+
+    def __init__(
+        self,
+        bands: int = 4,
+        *,
+        rank_update: Annotated[
+            bool, Field(description="Swap close neighbours by position confidence")
+        ] = True,
+        refinement: Annotated[bool, Field(description="Take back dropped bands that help an SVM")] = True,
+        networks: Annotated[int, Field(ge=1, le=100, description="Networks in each round")] = 10,
+        epochs: Annotated[int, Field(ge=1, description="Epochs of 512 spectra for each network")] = 20,
+        search_at: Annotated[
+            int, Field(ge=MOST_IN_LINE, le=30, description="Bands left when all subsets are scored")
+        ] = 20,
+        stop_at: Annotated[int, Field(ge=1, description="Bands left when the rounds end")] = 10,
+        device: str = "auto",
+        axis: Axis | None = None,
+        search_range: Range = None,
+        spacing: float = 0.0,
+        filter_width: float = 0.0,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(
+            bands,
+            axis=axis,
+            search_range=search_range,
+            spacing=spacing,
+            filter_width=filter_width,
+            random_state=random_state,
+        )
+        self.rank_update = rank_update
+        self.refinement = refinement
+        self.networks = networks
+        self.epochs = epochs
+        self.search_at = search_at
+        self.stop_at = stop_at
+        self.device = device
+
+    def _choose(
+        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
+    ) -> dict[int, Indices]:
+        require_extra("torch", "deep")
+        from bandwise.selection.weighing import band_weights
+
+        X, rng = standardised(X), np.random.default_rng(self.random_state)
+        splits = grouped_folds(y, groups, FOLDS, self.random_state)
+        if not splits:
+            raise InputError(
+                "MLPW-SR validates as it goes, and no class has a second sample to hold out. "
+                "Add samples, or use the method exact."
+            )
+        fitness, gain = Fitness(X, y, splits), information_gain(X, y)
+        search_at = min(self.search_at, len(space))
+        stops = {search_at, self.stop_at, *(count for count in counts if count > MOST_IN_LINE)}
+        # All bands, best first: those still in, then the dropped ones, the latest first.
+        order, left, chosen = np.argsort(-gain, kind="stable"), len(space), {}
+        self.history_: list[Round] = []
+        with progress("MLPW-SR: dropping bands", max(left - min(stops), 0)) as advance:
+            while True:
+                bands = order[:left]
+                self.history_.append(Round(left, fitness.of(bands), np.sort(self.searched_[bands])))
+                for count in counts:
+                    if left == (count if count > MOST_IN_LINE else search_at):
+                        best = fitness.best_subset(bands, count, space) if count < left else None
+                        chosen[count] = space.take(order, count) if best is None else best
+                if left <= min(stops):
+                    return chosen
+                split = splits[len(self.history_) % len(splits)]
+                weights = band_weights(X[:, bands], y, split, self.networks, self.epochs, rng, self.device)
+                ranked = bands[rank_bands(weights, update=self.rank_update)]
+                floor = max(stop for stop in stops if stop < left)
+                order[:left], kept = self._thin(ranked, floor, fitness, gain)
+                advance(left - kept)
+                left = kept
+
+    def _thin(self, ranked: Indices, floor: int, fitness: Fitness, gain: Floats) -> tuple[Indices, int]:
+        """The ranking with the bands taken back moved up, and how many of its first bands stay."""
+        top, bottom = np.split(ranked, [max(int(KEPT_SHARE * len(ranked)), floor)])
+        back = np.zeros(len(bottom), dtype=bool)
+        if self.refinement and len(bottom) > 1:
+            back = taken_back(fitness.with_each(top, bottom), gain[bottom])
+        return np.concatenate([top, bottom[back], bottom[~back]]), len(top) + int(back.sum())
+
+
+def rank_bands(weights: Floats, *, update: bool) -> Indices:
+    """The columns of (networks, bands) selection weights, best first."""
+    shares = np.abs(weights) / np.abs(weights).max(axis=1, keepdims=True)
+    confidence = shares.sum(axis=0)
+    order = np.argsort(-confidence, kind="stable")
+    if update:
+        ranks = np.argsort(np.argsort(-shares, axis=1, kind="stable"), axis=1)
+        for place in range(len(order) - 1):
+            upper, lower = order[place : place + 2]
+            close = confidence[upper] - confidence[lower] <= CLOSE_CONFIDENCE * confidence[upper]
+            if close and np.sum(ranks[:, lower] == place + 1) > np.sum(ranks[:, upper] == place):
+                order[place : place + 2] = lower, upper
+    return order
+
+
+def taken_back(fitness: Floats, gain: Floats) -> Floats:
+    """A mask of the dropped bands that return. The least fit never does, so every round drops one."""
+    fit = fitness - fitness.min() > LEAST_FITNESS * np.ptp(fitness) + TIE
+    return fit & (gain > LEAST_GAIN * gain.max())

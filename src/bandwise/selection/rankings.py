@@ -1,0 +1,135 @@
+"""The seven classical selectors. Each orders the bands, and the first that keep the spacing are taken."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
+from sklearn.feature_selection import chi2
+from sklearn.preprocessing import minmax_scale
+
+from bandwise.data import Floats, Indices
+from bandwise.selection.base import BandSelector, class_starts, standardised
+from bandwise.selection.space import Space, class_means
+
+GAIN_BINS = 10
+NEIGHBOURS = 10
+LEAST_CORRELATION = 1e-3
+
+
+class Ranking(BandSelector):
+    """`scores_` holds the merit of each band in `searched_`."""
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        raise NotImplementedError
+
+    def _choose(
+        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
+    ) -> dict[int, Indices]:
+        self.scores_ = self._scores(standardised(X), y)
+        order = np.argsort(-self.scores_, kind="stable")
+        return {count: space.take(order, count) for count in counts}
+
+
+class ANOVA(Ranking):
+    """Fisher's one-way F statistic."""
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        return f_statistic(X, y)
+
+
+class ChiSquare(Ranking):
+    """Pearson's chi-square of the class totals, after scaling each band to 0-1 so that none is negative."""
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        return chi2(minmax_scale(X.astype(np.float64)).clip(0), y)[0]
+
+
+class InformationGain(Ranking):
+    """How much knowing a band's decile lowers the entropy of the class (Quinlan, 1986)."""
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        return information_gain(X, y)
+
+
+class ForestRank(Ranking):
+    """Mean decrease of impurity in a random forest (Breiman, 2001)."""
+
+    most_rows = 5000
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        return RandomForestClassifier(random_state=self.random_state).fit(X, y).feature_importances_
+
+
+class AdaBoostRank(Ranking):
+    """The weight of the boosted stumps that use a band (Freund and Schapire, 1997)."""
+
+    most_rows = 5000
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        # Stumps may use fewer bands than are wanted; the F statistic orders the rest.
+        tie_break = 1e-9 * np.argsort(np.argsort(f_statistic(X, y))) / X.shape[1]
+        return AdaBoostClassifier(random_state=self.random_state).fit(X, y).feature_importances_ + tie_break
+
+
+class ReliefF(Ranking):
+    """How much more a band differs to near spectra of other classes than of the same (Kononenko, 1994)."""
+
+    most_rows = 2000
+
+    def _scores(self, X: Floats, y: Indices) -> Floats:
+        X, starts = minmax_scale(X), class_starts(y)
+        distances, shares = cdist(X, X, "cityblock"), np.bincount(y) / len(y)
+        np.fill_diagonal(distances, np.inf)
+        scores = np.zeros(X.shape[1])
+        for label, share in enumerate(shares):
+            among = distances[:, starts[label] : starts[label + 1]]
+            nearest = np.argsort(among, axis=1, kind="stable")[:, :NEIGHBOURS]
+            found = np.isfinite(np.take_along_axis(among, nearest, axis=1))
+            weights = np.where(y == label, -1, share / (1 - shares[y])) / found.sum(axis=1).clip(1)
+            for neighbours, real in zip(nearest.T, found.T, strict=True):
+                scores += (weights * real) @ np.abs(X - X[starts[label] + neighbours])
+        return scores / len(y)
+
+
+class MRMR(BandSelector):
+    """Adds the band with the highest F statistic over its mean correlation with those already chosen.
+
+    This is the FCQ form of minimum redundancy, maximum relevance (Ding and Peng, 2005).
+    """
+
+    def _choose(
+        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
+    ) -> dict[int, Indices]:
+        X = standardised(X)
+        relevance = f_statistic(X, y)
+        chosen = {}
+        for count in counts:
+            bands: list[int] = []
+            redundancy = np.zeros(len(space))
+            while len(bands) < count:
+                merit = relevance / redundancy if bands else relevance
+                order = np.argsort(-merit, kind="stable")
+                bands.append(space.first_fitting(order, bands, count))
+                redundancy += np.abs(X[:, bands[-1]] @ X / len(X)).clip(LEAST_CORRELATION)
+            chosen[count] = np.array(bands)
+        return chosen
+
+
+def f_statistic(X: Floats, y: Indices) -> Floats:
+    """Unlike scikit-learn's, it stays finite for a band that is constant within every class."""
+    means, sizes = class_means(X, y), np.bincount(y)
+    between = sizes @ (means - sizes @ means / len(y)) ** 2
+    within = np.sum((X - means[y]) ** 2, axis=0) + 1e-12 * between
+    return between / (len(sizes) - 1) / (within / max(len(y) - len(sizes), 1))
+
+
+def information_gain(X: Floats, y: Indices) -> Floats:
+    """In nats, with each band cut into bins of equal count."""
+    bands, classes = X.shape[1], y.max() + 1
+    bins = sum(edge < X for edge in np.quantile(X, np.arange(1, GAIN_BINS) / GAIN_BINS, axis=0))
+    cells = (np.arange(bands) * GAIN_BINS + bins) * classes + y[:, None]
+    joint = np.bincount(cells.ravel(), minlength=bands * GAIN_BINS * classes) / len(y)
+    joint = joint.reshape(bands, GAIN_BINS, classes)
+    apart = joint.sum(axis=1, keepdims=True) * joint.sum(axis=2, keepdims=True)
+    return np.sum(
+        joint * np.log(np.divide(joint, apart, out=np.ones_like(joint), where=joint > 0)), axis=(1, 2)
+    )

@@ -1,0 +1,48 @@
+"""From options to the steps that choose a model's bands."""
+
+from typing import Any
+
+from bandwise.data import Axis, InputError, unknown_name
+from bandwise.preprocess.recipes import _range as parse_range
+from bandwise.selection import SELECTORS, BandSelector, FilterAverage
+from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.settings import build, checked_settings
+
+SELECTOR_PREFIX = "select."  # of the --set keys that are the selector's
+
+
+def band_steps(options: TrainOptions, axis: Axis) -> list[tuple[str, Any]]:
+    """Filter averaging, if asked for, then the selector. They come before any recipe."""
+    steps: list[tuple[str, Any]] = []
+    if options.filter_width:
+        steps.append(("filters", FilterAverage(options.filter_width, axis)))
+    return [*steps, ("selector", build_selector(options, axis))]
+
+
+def build_selector(options: TrainOptions, axis: Axis) -> BandSelector:
+    if options.method not in SELECTORS:
+        raise unknown_name("method", options.method, SELECTORS)
+    builder = SELECTORS[options.method]
+    settings = {
+        key.removeprefix(SELECTOR_PREFIX): value
+        for key, value in options.settings.items()
+        if key.startswith(SELECTOR_PREFIX)
+    }
+    return build(
+        builder,
+        checked_settings(builder, settings, f"The method {options.method}"),
+        bands=options.bands,
+        axis=axis,
+        search_range=_search_range(options.search_range, axis),
+        spacing=options.spacing,
+        filter_width=options.filter_width,
+        device=options.device,
+        random_state=options.seed,
+    )
+
+
+def _search_range(text: str | None, axis: Axis) -> tuple[float, float] | None:
+    try:
+        return None if text is None else parse_range(text.strip().lower(), axis)
+    except InputError as fault:
+        raise InputError(f"--search-range {text}: {fault}. Write it as FROM-TO, as in 1000-1650.") from None

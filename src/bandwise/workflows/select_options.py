@@ -1,0 +1,42 @@
+"""The options of `select`: those of `train` that bear on bands, with several band counts."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator
+
+from bandwise.data import InputError
+from bandwise.workflows.options import Commas, TrainOptions, flag
+
+ALL = "all"
+ONLY_FOR_TRAINING = ("positive", "sensitivity", "wavelengths", "line_rate", "effort")
+
+
+def _counts(text: str) -> str:
+    if not all(re.fullmatch(r"\s*0*[1-9][0-9]{0,8}\s*", part) for part in text.split(",")):
+        raise ValueError("give whole numbers of 1 or more, as in 4 or 4,10")
+    return text
+
+
+class SelectOptions(TrainOptions):
+    bands: Annotated[  # type: ignore[assignment]
+        str, Commas, AfterValidator(_counts), "How many bands to choose; several counts as in 4,10."
+    ] = "4"
+    method: Annotated[str, "How bands are chosen; the methods are listed below, and 'all' compares them."] = (
+        "exact"
+    )
+    model: Annotated[str, "The classifier that scores the bands, as in train."] = "auto"
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        for name in given.keys() & ONLY_FOR_TRAINING:
+            raise InputError(f"{flag(name)} is an option of train, not of select. Leave it out.")
+        return super().parse(given)
+
+    @property
+    def counts(self) -> list[int]:
+        return sorted({int(part) for part in self.bands.split(",")})
+
+    def for_training(self, method: str) -> TrainOptions:
+        """The options with which `train` would fit the smallest set."""
+        return TrainOptions(**{**dict(self), "bands": self.counts[0], "method": method})
