@@ -47,7 +47,7 @@ class Trial:
 def judge(scores: Floats, y: Indices) -> Trial:
     """Temperature scaling (Guo et al., 2017) of (spectra, classes) scores, by class-balanced log loss.
 
-    One imagined mistake among the spectra keeps a few well-parted ones from giving certainty (Platt, 1999).
+    One imagined narrow mistake keeps a few well-parted spectra from giving certainty (Platt, 1999).
     """
     weights, rows = balanced_weights(y), np.arange(len(y))
     accuracy = float(weights @ (scores.argmax(axis=1) == y))
@@ -55,11 +55,10 @@ def judge(scores: Floats, y: Indices) -> Trial:
     behind = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T, dtype=np.float64)
     spread = -float(behind.mean(axis=0) @ weights) or 1.0
     behind /= spread
-    runner_up = np.partition(behind, -2, axis=0)[-2]
-    doubt = 1 / (len(y) + 2)
+    leads = -np.partition(behind, -2, axis=0)[-2]
+    narrow_lead = max(np.partition(leads, len(y) // 10)[len(y) // 10], 0.01)
     truth = float(weights @ behind[y, rows])
-    wanted = (1 - doubt) * truth + doubt * float(weights @ runner_up)
-    # The slope of the loss is concave, so Newton's steps from below rise to its zero.
+    wanted = truth - narrow_lead / (len(y) + 2)
     sharpness = LEAST_SHARPNESS
     for _ in range(NEWTON_STEPS):
         odds = np.exp(sharpness * behind)
@@ -68,9 +67,10 @@ def judge(scores: Floats, y: Indices) -> Trial:
         mean = odds.sum(axis=0) / total
         curvature = weights @ ((odds * behind).sum(axis=0) / total - mean**2)
         step = (wanted - weights @ mean) / max(curvature, 1e-300)
-        if step < 0.01 * sharpness:
+        better = min(max(sharpness + step, sharpness / 2, LEAST_SHARPNESS), 4 * sharpness + 2)
+        if abs(better - sharpness) < 0.01 * sharpness:
             break
-        sharpness += step
+        sharpness = better
     loss = float(weights @ np.log(total)) - sharpness * truth
     return Trial(accuracy, loss, float(sharpness / spread))
 

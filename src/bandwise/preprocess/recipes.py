@@ -70,7 +70,9 @@ def _step(word: str, axis: Axis) -> tuple[str, Transform, Axis]:
     try:
         if not step.usage.split("[")[0].count(":") <= len(arguments) <= step.usage.count(":"):
             raise InputError("it has the wrong number of arguments")
-        transform = step.build(*(_range(arguments[0], axis) if name == "crop" else map(_count, arguments)))
+        transform = step.build(
+            *(parse_range(arguments[0], axis) if name == "crop" else map(_count, arguments))
+        )
         if "axis" in transform.get_params():
             transform.set_params(axis=axis)
         if len(axis) < transform.least_bands:
@@ -88,7 +90,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _range(text: str, axis: Axis) -> list[float]:
+def parse_range(text: str, axis: Axis) -> list[float]:
     """The ends of `1100-1600`, `1100-`, `-1600` or `1100-1600nm` in the axis's unit, lowest first."""
     found = RANGE.fullmatch(text)
     if not found or not (found[1] or found[2]):

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
-from bandwise.data import Floats, Indices
+from bandwise.data import Array, Floats, Indices
 from bandwise.preprocess import SNV, SavitzkyGolay
 
 LEAST_BANDS = 10  # with fewer, unrelated spectra are often close
@@ -20,24 +20,27 @@ NEIGHBOURS = 30
 JUMP = 2.0
 SURE_JUMP = 8.0  # enough on its own, where the table shows no pattern of replicates
 SOME_REPLICATED = 0.2  # shares of the rows that lie in tight groups
-MOSTLY_REPLICATED = 0.5
+MOSTLY_REPLICATED = 0.4
 EVEN = 0.6  # share of those rows that one size of group must hold
 LEAF_ROWS = 1500
 TREES = 3
 DIMENSIONS = 48
 
 
-def close_groups(values: Floats, classes: Indices) -> Indices:
-    """A group for each of some distinct spectra. No group mixes classes."""
+def close_groups(values: Floats, classes: Indices, named: Array) -> Indices:
+    """A group for each of some distinct spectra. No group mixes classes.
+
+    Rows that are `named` as replicates already join others only on clear evidence.
+    """
     ids = np.arange(len(values))
     rows = np.flatnonzero(np.isfinite(values).all(axis=1) & (values.max(axis=1) > values.min(axis=1)))
     if values.shape[1] >= LEAST_BANDS and len(rows) >= LEAST_ROWS:
         features = SavitzkyGolay(1).fit_transform(SNV().fit_transform(values[rows]))
-        ids[rows] = len(ids) + _group(*_neighbours(features), classes[rows])
+        ids[rows] = len(ids) + _group(*_neighbours(features), classes[rows], named[rows])
     return pd.factorize(ids)[0]
 
 
-def _group(neighbours: Indices, distances: Floats, classes: Indices) -> Indices:
+def _group(neighbours: Indices, distances: Floats, classes: Indices, named: Array) -> Indices:
     ids = _tight_groups(neighbours, distances, classes, JUMP)
     sizes = np.bincount(ids)[ids]
     replicated = sizes > 1
@@ -50,8 +53,13 @@ def _group(neighbours: Indices, distances: Floats, classes: Indices) -> Indices:
     joinable = (classes[neighbours] == classes[:, None]) & (ids[neighbours] != ids[:, None])
     if (sizes[replicated] == usual).mean() < EVEN:
         usual = int(np.quantile(sizes[replicated], 0.9))
-        joinable &= distances <= np.quantile(distances[replicated, 0], 0.9)
-    rows, ranks = np.nonzero(joinable & (sizes < usual)[:, None] & (np.arange(neighbours.shape[1]) < usual))
+        outsiders = np.where(ids[neighbours] != ids[:, None], distances, distances[:, -1:]).min(axis=1)
+        joinable &= distances <= max(
+            np.quantile(outsiders[replicated], 0.2), np.quantile(distances[replicated, 0], 0.9)
+        )
+    rows, ranks = np.nonzero(
+        joinable & ((sizes < usual) & ~named)[:, None] & (np.arange(neighbours.shape[1]) < usual)
+    )
     merged, counts = DisjointSet(range(ids.max() + 1)), np.bincount(ids)
     for edge in np.argsort(distances[rows, ranks], kind="stable"):
         own, other = merged[ids[rows[edge]]], merged[ids[neighbours[rows[edge], ranks[edge]]]]

@@ -17,11 +17,14 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
     label = None if label_column is None else find_column(spectra.meta.columns, label_column, spectra.name)
     classes = np.zeros(len(spectra), np.intp) if label is None else pd.factorize(spectra.column(label))[0]
     found, doubts = named_groups(spectra, label, classes)
+    named = np.zeros(len(spectra), dtype=bool)
+    for evidence in found:
+        named |= np.bincount(evidence.ids)[evidence.ids] > 1
     values = spectra.measured()
     copies = _identical(values)
     found.append(Grouping(copies, "their spectra are identical"))
     firsts = np.unique(copies, return_index=True)[1]
-    close = close_groups(values[firsts], classes[firsts])[copies]
+    close = close_groups(values[firsts], classes[firsts], named[firsts])[copies]
     found.append(Grouping(close, "their spectra are much closer to each other than to the rest"))
 
     ids, reasons = np.arange(len(spectra)), []

@@ -1,0 +1,199 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bandwise.data import Axis, InputError, Spectra
+from bandwise.validation import close_spectra
+from bandwise.validation.replicates import find_replicates, given_groups
+
+pytestmark = pytest.mark.filterwarnings("error")
+SAMPLE, SCAN = np.divmod(np.arange(24), 3)
+LABEL = np.where(SAMPLE < 4, "apple", "pear")
+
+
+def table(values=None, **columns):
+    """Without values, the spectra are unrelated, so that only the columns can group them."""
+    if values is None:
+        values = np.random.default_rng(0).normal(size=(len(columns["label"]), 60))
+    meta = pd.DataFrame({name: np.asarray(cells).astype(str) for name, cells in columns.items()})
+    return Spectra(values, Axis.numbered(values.shape[1]), meta)
+
+
+def scans(counts, seed=0):
+    """Simulated spectra with that many close scans of each sample, shuffled, and each one's sample."""
+    rng = np.random.default_rng(seed)
+    sample = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    values = rng.normal(size=(len(counts), 100)).cumsum(axis=1)[sample]
+    return values * rng.uniform(0.8, 1.2, (len(sample), 1)) + rng.normal(0, 0.1, values.shape), sample
+
+
+def same(grouping, truth):
+    return np.array_equal(grouping.ids, pd.factorize(np.asarray(truth))[0])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "sample",
+        "Sample ID",
+        "Sample Number:",
+        "sample_no",
+        "capture",
+        "Sample ID/Wavenumber (nm)",
+        "fruit_id",
+    ],
+)
+def test_id_columns(header):
+    grouping = find_replicates(table(label=LABEL, object=SCAN, **{header: SAMPLE}), "label")
+    assert same(grouping, SAMPLE)
+    assert (
+        f"24 spectra count as 8 samples: rows were kept together where they share a value of '{header}'"
+        in grouping.reason
+    )
+
+
+@pytest.mark.parametrize("header", ["sample type", "sample weight", "instrument_id", "operator", "label2"])
+def test_other_columns_are_not_ids(header):
+    assert find_replicates(table(label=LABEL, **{header: SAMPLE}), "label").count == 24
+
+
+def test_a_sample_column_that_is_the_label_is_no_id():
+    assert find_replicates(table(label=LABEL, sample=LABEL), "Label").count == 24
+    assert find_replicates(table(label=LABEL, sample=SAMPLE), "sample").count == 24
+
+
+def test_rows_without_an_id_stay_apart():
+    assert find_replicates(table(label=LABEL, sample=np.where(SAMPLE < 2, "", SAMPLE)), "label").count == 12
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "Wine_0{s}_Cab_Rep{n}",
+        "COT26A00{s}-{n}.sam",
+        "1.{s}% GLU (G) {letter}",
+        "oil{s}{letter}",
+        "lot {s} ({n})",
+        "folder/berry{s}.{n}",
+        "b{s}_scan{n}_raw.csv",
+        "P{s}R{n}",
+        "{word}_{n}",
+        "2024-03-05 tray{s} rep {letter}",
+    ],
+)
+def test_replicate_suffixes(pattern):
+    words = ["fuji", "gala", "cox", "jazz", "bosc", "anjou", "comice", "rocha"]
+    names = [
+        pattern.format(s=s, n=n + 1, letter="abc"[n], word=words[s])
+        for s, n in zip(SAMPLE, SCAN, strict=True)
+    ]
+    grouping = find_replicates(table(label=LABEL, name=names), "label")
+    assert same(grouping, SAMPLE)
+    assert f"'{names[0]}' and '{names[1]}'" in grouping.reason
+
+
+@pytest.mark.parametrize("per_class", [6, 50])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "s{row}",
+        "{label}_{n}",
+        "sample_{row}",
+        "{label}-{row}.spc",
+        "{label}2024_{n}",
+        "1.{row}",
+        "2024-0{c}-{n}",
+        "{label}_rep{n}",
+    ],
+)
+def test_numbered_samples_are_not_replicates(pattern, per_class):
+    classes, number = np.divmod(np.arange(2 * per_class), per_class)
+    label = np.array(["apple", "pear"])[classes]
+    names = [
+        pattern.format(row=row, label=label[row], n=number[row] + 1, c=classes[row] + 1)
+        for row in range(len(label))
+    ]
+    assert find_replicates(table(label=label, name=names), "label").count == len(label)
+
+
+def test_a_suffix_that_would_leave_one_sample_per_class_is_mentioned():
+    names = [f"{label}_rep{row % 12}" for row, label in enumerate(LABEL)]
+    assert "look like replicates" in find_replicates(table(label=LABEL, name=names), "label").reason
+
+
+def test_a_rare_class_of_one_named_sample_is_one_sample():
+    names = [f"lot{sample}-{scan + 1}" for sample, scan in zip(SAMPLE, SCAN, strict=True)]
+    assert same(find_replicates(table(label=np.where(SAMPLE, LABEL, "quince"), name=names), "label"), SAMPLE)
+
+
+def test_evidence_is_united_and_blank_scans_are_not_copies():
+    values = np.random.default_rng(0).normal(size=(24, 60))
+    values[23], values[[3, 6]], values[[9, 12], 4] = values[0], 0, np.nan
+    spectra = table(values, label=LABEL, sample=SAMPLE)
+    for grouping, words in (
+        (find_replicates(spectra, "label"), "identical"),
+        (given_groups(spectra, "sample"), "It names 8"),
+    ):
+        assert same(grouping, SAMPLE % 7)
+        assert words in grouping.reason
+
+
+def test_coarse_counts_agree_by_chance():
+    values = np.random.default_rng(0).integers(20, size=(600, 2))
+    assert given_groups(table(values, tray=np.arange(600) // 60), "tray").count == 10
+
+
+def test_a_given_column_must_be_whole():
+    with pytest.raises(InputError, match="'tray' is empty at spectrum 4 and 2 more"):
+        given_groups(table(label=LABEL, tray=np.where(SAMPLE == 1, " ", SAMPLE)), "tray")
+    with pytest.raises(InputError, match="Did you mean 'tray'"):
+        given_groups(table(label=LABEL, tray=SAMPLE), "trey")
+
+
+@given(st.lists(st.integers(1, 9), min_size=20, max_size=40), st.integers(0, 5))
+def test_close_scans_are_never_split_however_many(counts, seed):
+    values, sample = scans(counts, seed)
+    grouping = find_replicates(table(values, label=sample % 2), "label")
+    assert pd.Series(grouping.ids).groupby(sample).nunique().max() == 1
+    assert grouping.count >= 0.6 * len(counts)
+
+
+def test_close_scans_are_found_in_a_large_table(monkeypatch):
+    monkeypatch.setattr(close_spectra, "LEAF_ROWS", 200)
+    values, sample = scans([3] * 600)
+    grouping = find_replicates(table(values), None)
+    assert same(grouping, sample)
+    assert "much closer" in grouping.reason
+
+
+@pytest.mark.parametrize(
+    ("samples", "contrast", "bands"), [(4, 1, 40), (10, 1, 40), (100, 0.05, 40), (100, 0.05, 3)]
+)
+def test_distinct_classes_of_single_scans_are_left_alone(samples, contrast, bands, make_table):
+    frame = make_table(samples=samples, contrast=contrast, bands=bands)
+    assert find_replicates(table(frame.iloc[:, 2:].to_numpy(), label=frame["label"]), "label").count == len(
+        frame
+    )
+
+
+def real(folder, name):
+    frame = pd.read_csv(folder / "tables" / f"{name}.csv")
+    return frame.iloc[:, 3:].to_numpy(), frame["label"].to_numpy(), pd.factorize(frame["sample"])[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nameless_shuffled_wine_keeps_its_bottles(seed, real_data):
+    values, _, bottle = real(real_data, "wine")
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(values))
+    grouping = find_replicates(table(values[order], label=rng.integers(2, size=37)[bottle[order]]), "label")
+    assert pd.Series(grouping.ids).groupby(bottle[order]).nunique().max() == 1
+    assert 30 <= grouping.count <= 37
+
+
+@pytest.mark.parametrize("name", ["cantaloupe", "chickpea", "coffee", "grapes", "mango"])
+def test_real_tables_gain_no_false_groups(name, real_data):
+    values, label, sample = real(real_data, name)
+    assert same(find_replicates(table(values, label=label), "label"), sample)
