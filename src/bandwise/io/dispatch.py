@@ -1,46 +1,91 @@
-"""Choosing the reader for a path."""
+"""The one way in: any path to spectra or a cube."""
 
-import re
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, InputError, Spectra
+from bandwise.data import Axis, Cube, InputError, Spectra, unknown_name
+from bandwise.io.formats import TABLE_ENDINGS, read_file
+from bandwise.io.labels import apply_pattern, join_labels
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import opening
+from bandwise.io.tables.sheets import is_capture_sheet
 
 
-def read_sheet(path):
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
+def read(path: Path | str | pd.DataFrame, *, expect: Axis | None = None, **options: Any) -> Spectra | Cube:
+    """Read a table, an instrument's file, a folder of them or a cube, with values as they are stored.
+
+    `options` are the fields of `ReadOptions`. `expect` is a model's axis, which helps to find the
+    header in a table of few bands. What cannot be read right raises `InputError`.
+    """
+    known = [field.name for field in fields(ReadOptions)]
+    for name in options.keys() - known:
+        raise unknown_name("reading option", name, known)
+    settings = ReadOptions(**options)
+    if isinstance(path, pd.DataFrame):
+        from bandwise.io.tables.frame import read_frame
+
+        return _labelled(read_frame(path, settings, expect).to_spectra(), settings)
+    path = Path(path)
+    with opening(path):
+        if _is_cube(path):
+            return _cube(path, settings)
+        if path.is_dir():
+            from bandwise.io.folder import read_folder
+
+            if holds_cubes(path):
+                raise InputError(
+                    f"{path} holds several cubes. Give one of them, or make a table with `extract`."
+                )
+            stored = read_folder(path, settings, expect)
+        else:
+            stored = read_file(path, settings, expect)
+    return _labelled(stored.to_spectra(path), settings)
 
 
-def is_capture_sheet(path):
-    return Path(path).suffix == ".csv" and "file" in pd.read_csv(path, nrows=0).columns[:1] and pd.read_csv(path, nrows=0).shape[1] < 12
+def holds_cubes(path: Path | str) -> bool:
+    """True for a cube file, a folder of one capture or of several, and a capture sheet."""
+    path = Path(path)
+    with opening(path):
+        if _is_cube(path):
+            return True
+        if not path.is_dir():
+            return path.suffix.lower() in TABLE_ENDINGS and is_capture_sheet(path)
+        from bandwise.io.cubes.captures import captures_in
+
+        return bool(captures_in(path))
 
 
-def holds_cubes(path):
-    if Path(path).suffix == ".csv":
-        return is_capture_sheet(path)
+def _is_cube(path: Path) -> bool:
+    path.stat()
+    if path.suffix.lower() in TABLE_ENDINGS:
+        return False
     from bandwise.io.cubes import is_cube_file
 
-    return is_capture_sheet(path) or is_cube_file(Path(path))
+    return is_cube_file(path)
 
 
-def join_labels(meta, sheet_path, keys):
-    sheet = read_sheet(sheet_path).set_index(list(keys))
-    return meta.join(sheet, on=list(keys))
+def _cube(path: Path, options: ReadOptions) -> Cube:
+    from bandwise.io.cubes import read_cube
+
+    cube = read_cube(path)
+    if options.unit and not cube.axis.unit:
+        cube = replace(cube, axis=Axis.from_stored(cube.axis.values, options.unit)[0])
+    return replace(cube, signal=cube.signal or options.signal)
 
 
-def read(path, *, expect=None, **options):
-    path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the name and the folder.")
-    if path.suffix != ".csv":
-        from bandwise.io.cubes import read_cube
-
-        return read_cube(path)
-    found = {c: re.fullmatch(r"([\d.]+)(nm|cm-1|)", c) for c in pd.read_csv(path, nrows=0).columns}
-    bands = [c for c in found if found[c]]
-    table = pd.read_csv(path, dtype={c: str for c in found if not found[c]})
-    axis, order = Axis.from_stored([float(found[c][1]) for c in bands], found[bands[0]][2])
-    places = np.array([f"line {row + 2}" for row in range(len(table))])
-    return Spectra(table[bands].to_numpy(float)[:, order], axis, table.drop(columns=bands), path=path, places=places)
+def _labelled(spectra: Spectra, options: ReadOptions) -> Spectra:
+    if options.pattern is None and options.labels is None:
+        return spectra
+    meta = spectra.meta
+    if spectra.path and (len(spectra) == 1 or not len(meta.columns)) and "file" not in meta:
+        meta = meta.assign(file=spectra.path.name)
+    names = [name for name in ("file", "name") if name in meta]
+    names += [name for name in meta.columns if name not in names]
+    if options.pattern is not None:
+        meta = apply_pattern(meta, options.pattern, names, spectra.name)
+    if options.labels is not None:
+        meta = join_labels(meta, options.labels, list(dict.fromkeys([*names, *meta.columns])), only_one=True)
+    return replace(spectra, meta=meta)

@@ -19,7 +19,7 @@ class ReadOptions:
     unit: Annotated[Literal["nm", "um", "cm-1"] | None, "The unit of the band positions."] = None
     signal: Annotated[Signal | None, "What the values are, or which of a file's signals to read."] = None
     labels: Annotated[Path | None, "A sheet of labels, joined on the name of each file or spectrum."] = None
-    name_pattern: Annotated[
+    pattern: Annotated[
         str | None, "Make columns from the parts of each name, as in 'Wine_{sample}_{label}_*'."
     ] = None
 

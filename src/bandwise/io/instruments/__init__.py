@@ -1,0 +1,1 @@
+"""One module for each instrument format. Each has `read(path, options) -> Stored`."""

@@ -1,0 +1,94 @@
+"""GRAMS (Galactic) SPC, after the header definitions of its Universal Data Format Specification."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bandwise.data import Floats, InputError, Signal
+from bandwise.io.instruments.binary import Binary
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import Stored, StoredUnit, seems_percent
+from bandwise.io.tables.titles import signal_of, unit_of
+
+NEW, NEW_BIG_ENDIAN, OLD = 0x4B, 0x4C, 0x4D
+SHORT_VALUES, MANY, AXIS_TITLES, OWN_AXES, LISTED_AXIS = 0x01, 0x04, 0x20, 0x40, 0x80
+FLOATS = -128  # in place of the scaling exponent
+SUBHEADER = 32
+_UNITS: dict[int, StoredUnit] = {0: "", 1: "cm-1", 2: "um", 3: "nm", 13: "cm-1", 16: "", 17: "", 22: ""}
+_SIGNALS: dict[int, Signal] = {
+    2: "absorbance",
+    4: "counts",
+    10: "absorbance",
+    128: "transmittance",
+    129: "reflectance",
+}
+_INTERFEROGRAM = 1
+
+
+def read(path: Path, options: ReadOptions) -> Stored:
+    file = Binary(path, "SPC")
+    flags, version = file.fields("BB", 0)
+    file.byte_order = ">" if version == NEW_BIG_ENDIAN else "<"
+    if version == OLD:
+        exponent, points, first, last, x_kind, y_kind = file.fields("hfffBB", 2)
+        if not 0 < points < len(file) or points % 1:
+            raise file.damaged(f"it claims {points:g} points")
+        points, offset, titles_at = int(points), 224, 194
+        count, rest = divmod(len(file) - offset, SUBHEADER + points * (2 if flags & SHORT_VALUES else 4))
+        if not count or (flags & MANY and rest):
+            raise file.damaged("its last spectrum is cut short")
+    else:
+        exponent, points, first, last, count, x_kind, y_kind = file.fields("bIddIBB", 3)
+        offset, titles_at = 512, 218
+    if x_kind not in _UNITS or y_kind == _INTERFEROGRAM:
+        raise InputError(
+            f"{path} holds no optical spectra: its axis is a time, a mass or the like (SPC axis type {x_kind}). "
+            "Give spectra over wavelength or wavenumber."
+        )
+    count = count if flags & MANY else 1
+    file.require(offset, count * SUBHEADER)
+    positions = None
+    if flags & LISTED_AXIS and not flags & OWN_AXES:
+        positions, offset = file.array("f4", offset, points), offset + 4 * points
+    elif not flags & OWN_AXES:
+        positions = file.even_axis(first, last, points)
+    rows = []
+    for _ in range(count):
+        own_exponent, own_points = file.fields("xb14xI", offset)
+        offset += SUBHEADER
+        if flags & OWN_AXES:
+            own, offset = file.array("f4", offset, own_points), offset + 4 * own_points
+            if positions is not None and not np.array_equal(own, positions):
+                raise InputError(
+                    f"{path} gives each spectrum its own axis. Save each as its own file, in a folder."
+                )
+            positions, points = own, own_points
+        scale = own_exponent if flags & MANY and exponent != FLOATS else exponent
+        row, offset = _values(file, offset, points, scale, flags, version)
+        rows.append(row)
+    if positions is None or not rows or not points:
+        raise file.damaged("it holds no spectrum")
+    values = np.array(rows)
+    unit, signal = _UNITS[x_kind], _SIGNALS.get(y_kind)
+    if flags & AXIS_TITLES:
+        x_title = file.text(titles_at, 30)
+        y_title = file.text(titles_at + len(x_title) + 1, max(0, 29 - len(x_title)))
+        unit, signal = unit or unit_of(x_title, positions), signal_of(y_title) or signal
+    return Stored(values, positions, unit, signal=signal, percent=seems_percent(values, signal))
+
+
+def _values(
+    file: Binary, offset: int, points: int, exponent: int, flags: int, version: int
+) -> tuple[Floats, int]:
+    """One spectrum, and where the next begins. Whole numbers are fractions of two to the `exponent`."""
+    if exponent == FLOATS:
+        return file.array("f4", offset, points), offset + 4 * points
+    if abs(exponent) > 127:
+        raise file.damaged(f"its scaling exponent is {exponent}")
+    if flags & SHORT_VALUES:
+        return file.array("i2", offset, points) * 2.0 ** (exponent - 16), offset + 2 * points
+    if version == OLD:  # the high word comes first
+        whole = file.array("i2", offset, 2 * points)[::2] * 65536 + file.array("u2", offset, 2 * points)[1::2]
+    else:
+        whole = file.array("i4", offset, points)
+    return whole * 2.0 ** (exponent - 32), offset + 4 * points

@@ -1,0 +1,155 @@
+"""Columns from outside the spectra's file: a label sheet, or the parts of each name."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from bandwise.data import InputError, listing, note
+from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
+
+_ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
+_FIELD = re.compile(r"(\{[^{}]+\}|\*)")
+_MOST_FIELDS = 8
+
+
+def join_labels(
+    meta: pd.DataFrame, sheet_path: Path, keys: Sequence[str], only_one: bool = False
+) -> pd.DataFrame:
+    """`meta` with a sheet's columns, joined on those `keys` that the sheet has, or else on its first column.
+
+    With `only_one`, the keys are alternatives, tried in order. Names match whatever their letter case, and with or without folders and ending.
+    """
+    sheet = read_sheet(sheet_path)
+    titles = {"file" if FILE_COLUMN.fullmatch(title) else title.casefold(): title for title in sheet.columns}
+    present = [key for key in keys if key in meta.columns]
+    shared = {key: titles[key.casefold()] for key in present if key.casefold() in titles}
+    if only_one or len(shared) < 2:
+        # A column that both have, such as `label`, is the key only where the sheet's first column fits nothing.
+        leading = dict.fromkeys([titles.get("file", sheet.columns[0]), sheet.columns[0]])
+        attempts = [{key: title} for key, title in shared.items() if title in leading]
+        attempts += [{key: title} for title in leading for key in present[: 2 if only_one else 1]]
+        attempts += [{key: title} for key, title in shared.items() if key.casefold() != "label"]
+    else:
+        attempts = [shared]
+    for pairs in attempts:
+        own, listed = (
+            list(zip(*(t[c] for c in cs), strict=True)) for t, cs in ((meta, pairs), (sheet, pairs.values()))
+        )
+        rest = sheet.drop(columns=list(pairs.values()))
+        rows = _matches(own, listed, list(map(tuple, rest.to_numpy())), sheet_path)
+        if any(row is not None for row in rows):
+            break
+    else:
+        examples = (
+            listing((name for key in present[:1] for name in meta[key].unique()), 3) or "which have none"
+        )
+        raise InputError(
+            f"{sheet_path} names none of the spectra ({examples}). List their names in a column 'file'."
+        )
+    if missing := dict.fromkeys(
+        " ".join(map(str, key)) for key, row in zip(own, rows, strict=True) if row is None
+    ):
+        note(f"{sheet_path} has no label for {listing(missing)}.")
+    used = {listed[row] for row in rows if row is not None}
+    if unused := dict.fromkeys(" ".join(key) for key in listed if key not in used and any(key)):
+        note(f"{sheet_path} labels {listing(unused)}, but no such spectrum was read.")
+    added = {
+        title: ["" if row is None else cells[row] for row in rows]
+        for title, cells in rest.to_dict("list").items()
+    }
+    return _with_columns(meta, added)
+
+
+def _spellings(key: tuple[object, ...]) -> list[tuple[str, ...]]:
+    """The ways to write a file's name, from the fullest to the barest. Further keys stay as they are."""
+    name, *more = (unicodedata.normalize("NFC", str(part)).strip().casefold() for part in key)
+    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+    tails = ["/".join(parts[start:]) for start in range(len(parts))]
+    return [(spelling, *more) for tail in tails for spelling in dict.fromkeys((tail, _ENDING.sub("", tail)))]
+
+
+def _matches(
+    own: list[tuple[object, ...]], listed: list[tuple[str, ...]], labels: list[tuple[str, ...]], sheet: Path
+) -> list[int | None]:
+    """For each of `own`, its row of the sheet. One side may be shorter than the other, but never different."""
+    exact: dict[tuple[str, ...], list[int]] = {}
+    longer: dict[tuple[str, ...], list[int]] = {}
+    for row, key in enumerate(listed):
+        for index, spelling in enumerate(_spellings(key)):
+            # 'lot 1.5' is not a file 'lot 1' with an ending.
+            if (
+                not index
+                or not key[0].rpartition(".")[2].isdigit()
+                or spelling[0].endswith(key[0].rpartition(".")[2])
+            ):
+                (longer if index else exact).setdefault(spelling, []).append(row)
+    found: dict[tuple[object, ...], int | None] = {}
+    folders: dict[int, tuple[object, ...]] = {}
+    for key in dict.fromkeys(own):
+        spellings = _spellings(key)
+        rows = next(
+            (exact[s] for s in spellings if s in exact), longer.get(spellings[0], []) if spellings else []
+        )
+        if len({labels[row] for row in rows}) > 1:
+            raise InputError(
+                f"{sheet} lists {key[0]} more than once, with different labels. Keep one row for it."
+            )
+        found[key] = rows[0] if rows else None
+        if rows and Path(str(folders.setdefault(rows[0], key)[0])).parent != Path(str(key[0])).parent:
+            raise InputError(
+                f"{sheet}: '{listed[rows[0]][0]}' could be {folders[rows[0]][0]} or {key[0]}. "
+                "Write each name with its folder."
+            )
+    return [found[key] for key in own]
+
+
+def apply_pattern(meta: pd.DataFrame, pattern: str, keys: Sequence[str], where: object) -> pd.DataFrame:
+    """`meta` with a column for each {field} of the pattern, from the first of `keys` whose names fit it."""
+    pieces = _FIELD.split(pattern)
+    fields = [piece[1:-1] for piece in pieces[1::2] if piece != "*"]
+    if not fields or len(set(fields)) < len(fields) or len(pieces) > 2 * _MOST_FIELDS + 1:
+        raise InputError(
+            f"--pattern '{pattern}' needs one to {_MOST_FIELDS} differently named parts in braces, "
+            "as in '{label}_{sample}_*'."
+        )
+    expression = re.compile(
+        "".join(map(_expression, range(len(pieces)), pieces, [pieces] * len(pieces))), re.I | re.S
+    )
+    present = [key for key in keys if key in meta.columns]
+    for key in present:
+        names = list(meta[key])
+        if key == "file" and "/" not in pattern:
+            names = [name.rpartition("/")[2] for name in names]
+        bare = [_ENDING.sub("", name.lower()) if key == "file" else name for name in names]
+        matches = [
+            expression.fullmatch(name[: len(stem)]) or expression.fullmatch(name)
+            for name, stem in zip(names, bare, strict=True)
+        ]
+        if any(matches):
+            if unfit := dict.fromkeys(name for name, match in zip(names, matches, strict=True) if not match):
+                note(f"{where}: --pattern '{pattern}' does not fit {listing(unfit)}.")
+            added = {field: [m[index] if m else "" for m in matches] for index, field in enumerate(fields, 1)}
+            return _with_columns(meta, added)
+    examples = listing((name for key in present[:1] for name in meta[key].unique()), 3) or "there are none"
+    raise InputError(
+        f"{where}: --pattern '{pattern}' fits none of the names ({examples}). Use * for any text."
+    )
+
+
+def _expression(index: int, piece: str, pieces: list[str]) -> str:
+    """A part runs up to the first occurrence of the text that follows it, so matching never backtracks far."""
+    if index % 2 == 0:
+        return re.escape(piece)
+    body = ".*?" if piece == "*" else "(.+?)"
+    following = pieces[index + 1]
+    return body if index == len(pieces) - 2 else f"(?>{body}(?={re.escape(following)}))"
+
+
+def _with_columns(meta: pd.DataFrame, added: dict[str, list[str]] | dict[object, list[str]]) -> pd.DataFrame:
+    """New columns keep their names; old ones of the same name make way."""
+    taken = {str(name).casefold() for name in added}
+    kept = meta.rename(columns=lambda name: f"input_{name}" if name.casefold() in taken else name)
+    return pd.concat([kept, pd.DataFrame(added, index=meta.index, dtype="str")], axis=1)

@@ -1,0 +1,115 @@
+"""What every reader returns: spectra as their file holds them. Cheap, since a folder makes thousands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit
+from bandwise.io.options import ReadOptions
+
+StoredUnit = Literal["nm", "um", "cm-1", ""]
+
+
+class NoSpectraError(InputError):
+    """The file is not damaged, but holds something else: notes, labels, an unknown format."""
+
+
+class OtherSignalError(InputError):
+    """The file holds another signal than the one asked for."""
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Around any reading: the system's errors become messages, and damaged numbers raise no warnings."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or path} does not exist. Check the name and the folder.") from None
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or path} cannot be read: {error.strerror or error}. "
+            "Check that it is a file, and close it if it is open elsewhere."
+        ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    values: Floats  # (n, bands), in the order of `positions`
+    positions: Floats
+    unit: StoredUnit = ""
+    meta: dict[str, list[str]] = field(default_factory=dict)
+    signal: Signal | None = None
+    percent: bool = False
+    joins: tuple[float, ...] = ()
+    places: list[str] | None = None
+
+    def settled(self, where: object, options: ReadOptions) -> Stored:
+        """Checked, with the user's unit and signal, on a rising axis in nm or cm⁻¹."""
+        if not self.values.size:
+            raise InputError(f"{where} holds no spectra. Export it again with its data.")
+        check_limit("bands", len(self.positions), where)
+        check_limit("rows", len(self.values), where)
+        flat = len(self.positions) > 1 and self.positions.min() == self.positions.max()
+        if flat or not np.all(np.abs(self.positions) < 1e12):
+            raise InputError(f"{where} is damaged: its band positions are no axis. Export it again.")
+        if options.unit and self.unit and options.unit != self.unit:
+            raise InputError(f"{where} gives its bands in {self.unit}, not {options.unit}. Leave out --unit.")
+        if options.signal and self.signal and options.signal != self.signal:
+            raise OtherSignalError(f"{where} holds {self.signal}, not {options.signal}. Leave out --signal.")
+        axis, order = Axis.from_stored(self.positions, options.unit or self.unit)
+        return replace(
+            self,
+            values=self.values[:, order],
+            positions=axis.values,
+            unit=axis.unit,
+            signal=options.signal or self.signal,
+        )
+
+    @property
+    def axis(self) -> Axis:
+        return Axis.from_stored(self.positions, self.unit)[0]
+
+    def to_spectra(self, path: Path | None = None) -> Spectra:
+        """For a settled instance."""
+        return Spectra(
+            np.require(self.values, np.float64, ["C", "W"]),
+            self.axis,
+            pd.DataFrame(self.meta, dtype="str"),
+            self.signal,
+            self.percent,
+            self.joins,
+            path,
+            None if self.places is None else np.array(self.places, dtype=object),
+        )
+
+
+def seems_percent(values: Floats, signal: Signal | None) -> bool:
+    """For formats that name a ratio but not its scale: no fraction is often above 2."""
+    if signal not in ("reflectance", "transmittance"):
+        return False
+    return bool(np.mean(values > 2) > 0.25 and np.mean(values > 200) < 0.05)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Column names with a blank one called `name`, and repeats numbered from 2."""
+    given = list(names)
+    taken, unused = set(given), set(given) - {""}
+    numbers: dict[str, int] = {}
+    result = []
+    for name in given:
+        base = new = name or "name"
+        while name not in unused and new in taken:
+            numbers[base] = numbers.get(base, 1) + 1
+            new = f"{base}_{numbers[base]}"
+        unused.discard(name)
+        taken.add(new)
+        result.append(new)
+    return result

@@ -1,0 +1,259 @@
+"""Tables with band positions down one column and a spectrum in each of the others."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import Stored, StoredUnit, seems_percent, unique_names
+from bandwise.io.tables import evidence
+from bandwise.io.tables.cells import as_text, decimal_mark, measurement, number
+from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.header import MOST_TITLE_ROWS
+from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of, unit_of
+
+_AUXILIARY = re.compile(r"(?i)ref|dark|white|signal|raw|count|intens|rad|error|std|sigma|^sample$|pixel")
+_LETTERS: dict[str, Signal] = {"A": "absorbance", "R": "reflectance", "T": "transmittance"}
+_REPEATS_OF_A_LABEL = 6
+
+
+@dataclass(frozen=True, eq=False)
+class AxisColumn:
+    column: int
+    rows: range
+    positions: Floats
+    unit: StoredUnit
+    title: str
+    weight: float
+
+
+def find_axis_column(grid: Grid, expect: Axis | None, trusted: bool = False) -> AxisColumn | None:
+    """The likeliest column of positions: one of the first three that hold anything, or the last."""
+    middle = grid.cells(len(grid) // 2)
+    filled = [column for column, cell in enumerate(middle) if cell.strip()]
+    best = None
+    for column in dict.fromkeys(filled[:3] + filled[-1:]) if len(filled) > 1 else ():
+        found = _axis_in(grid, column, expect, trusted and column == filled[0], column == filled[0])
+        if found and (best is None or found.weight > best.weight):
+            best = found
+        if best and best.weight > evidence.PHYSICAL:
+            break
+    return best
+
+
+def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first: bool) -> AxisColumn | None:
+    rows = _body(grid, column)
+    if len(rows) < (1 if expect else 2):
+        return None
+    headings = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - 4), rows[0])][::-1]
+    titles = [as_text(cells[column]) for cells in headings]
+    title = " ".join(filter(names_axis, titles))
+    counted = bool(titles) and names_counter(titles[0])
+    if not (first or title or counted):
+        return None
+    positions, unit = _positions(grid, rows, column)
+    known = positions[np.isfinite(positions)]
+    if not len(known) or np.abs(known).max() > 1e9:
+        return None
+    named = bool(title or unit) or evidence.holds(known, expect)
+    if not evidence.is_ordered(known) and not (named and len(set(known)) == len(known)):
+        if title:
+            _refuse_repeats(grid, rows, positions, title)
+        return None
+    weight = evidence.weight(known, bool(unit), expect)
+    counter = evidence.is_counter(known) and not evidence.is_physical(known)
+    if counter:
+        weight += evidence.CLEAR_LEAD * counted
+        pair = len(known) >= 16 and grid.width(rows[0]) == 2
+        credible = named or counted or pair
+    else:
+        headed = bool(titles) and bool(titles[0]) and sum(bool(cell.strip()) for cell in headings[0]) > 1
+        weight += evidence.TITLE_BONUS if title else -evidence.CLEAR_LEAD * headed
+        credible = named or (weight > evidence.COUNTED and len(known) > 2)
+        if not named and not evidence.is_even(known) and len(known) < 16:
+            beside = np.array([measurement(grid.cell(row, column + 1)) for row in rows], float)
+            credible = credible and not evidence.same_scale(positions, beside)
+    if not title:
+        # A column of text is a column of labels, beside spectra in rows.
+        credible = credible and not all(_has_text(grid.cells(row), column) for row in spread(rows, 3))
+    if not (credible or trusted):
+        return None
+    return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight)
+
+
+def _has_text(cells: list[str], axis_column: int) -> bool:
+    others = cells[:axis_column] + cells[axis_column + 1 :]
+    return any(measurement(cell) is None for cell in others[:20] + others[20:][-20:])
+
+
+def _body(grid: Grid, column: int) -> range:
+    """From the first to the last row that has a position in this column and a number in another."""
+    model = position(grid.cell(len(grid) // 2, column)) or position(grid.cell(len(grid) - 1, column))
+
+    def is_band(row: int) -> bool:
+        place = position(grid.cell(row, column))
+        if place is None or model is None or place.words != model.words:
+            return False
+        cells = grid.cells(row)
+        others = spread(cells[:column] + cells[column + 1 :], 9)
+        return len(cells) > 1 and 2 * sum(measurement(cell) is not None for cell in others) >= len(others)
+
+    top = range(min(len(grid), MOST_TITLE_ROWS) if model else 0)
+    # In a preamble, a lone line can look like a band.
+    start = next((row for row in top if is_band(row) and (row + 1 == len(grid) or is_band(row + 1))), None)
+    if start is None:
+        return range(0)
+    return range(start, next(row for row in reversed(range(len(grid))) if is_band(row)) + 1)
+
+
+def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
+    """NaN where a cell is no position."""
+    separator = grid.separator
+    try:
+        if grid.decimal != "," and decimal_mark(grid.cells(rows[len(rows) // 2])[:9]) != ",":
+            lines = grid.lines[rows.start : rows.stop]
+            return np.loadtxt(lines, delimiter=separator, comments=None, usecols=column, ndmin=1), ""
+    except ValueError:
+        pass
+    cells = [grid.cell(row, column) for row in rows]
+    decimal = decimal_mark(spread(cells, 50)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:50])
+    places = [position(cell, decimal) for cell in cells]
+    unit: StoredUnit = places[0].unit if places[0] else ""
+    return np.array([place.value if place else np.nan for place in places]), unit
+
+
+def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
+    seen = set()
+    for row, value in zip(rows, positions, strict=True):
+        if value in seen:
+            raise InputError(
+                f"{grid.where}, {grid.place(row)}: {value:g} comes again under '{title}', as where spectra are "
+                "stacked one below another. Give each spectrum its own row, column or file."
+            )
+        seen.add(value)
+
+
+def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
+    rows = axis.rows
+    check_limit("bands", len(rows), grid.where)
+    if not np.isfinite(axis.positions).all():
+        raise _no_position(grid, rows[int(np.argmin(np.isfinite(axis.positions)))], axis)
+    width = max(map(grid.width, spread(rows)))
+    heading = grid.cells(rows[0] - 1, width) if rows[0] else [""] * width
+    columns = [column for column in range(width) if column != axis.column]
+    columns = _without_counters(grid, axis, columns, heading)
+    values = grid.numbers(rows, columns, width, heading).T
+    kept = [
+        index
+        for index in range(len(columns))
+        if _is_spectrum(grid, axis, values[index], columns[index], heading)
+    ]
+    titles = [as_text(heading[columns[index]]) for index in kept]
+    kept, signal_title = _one_signal(kept, titles, options.signal)
+    if not kept:
+        raise InputError(f"{grid.where} has band positions but no values. Export it again with its data.")
+    columns, values = [columns[index] for index in kept], values[kept]
+    _check_commas(grid, rows)
+    signal = signal_of(signal_title)
+    if len(titles) == 1 and axis.title.casefold() in ("nm", "cm-1"):
+        signal = signal or _LETTERS.get(titles[0])
+    meta = _meta(grid, axis, columns, values, skip_last=signal is not None)
+    order = evidence.band_order(axis.positions)
+    percent = says_percent(signal_title) or seems_percent(values, signal)
+    places = [f"column {column + 1}" for column in columns]
+    return Stored(values[:, order], axis.positions[order], axis.unit, meta, signal, percent, (), places)
+
+
+def _no_position(grid: Grid, row: int, axis: AxisColumn) -> InputError:
+    return InputError(
+        f"{grid.where}, {grid.place(row)}, column {axis.column + 1}: {grid.cell(row, axis.column)[:40]!r} is no "
+        "band position. Correct it, or save each table as its own file."
+    )
+
+
+def _without_counters(grid: Grid, axis: AxisColumn, columns: list[int], heading: list[str]) -> list[int]:
+    """Less what stands left of the axis, unless the axis comes last."""
+    if all(column < axis.column or not grid.cell(axis.rows[0], column) for column in columns[-2:]):
+        return [column for column in columns if not names_counter(heading[column])] or columns
+    return [column for column in columns if column > axis.column]
+
+
+def _is_spectrum(grid: Grid, axis: AxisColumn, values: Floats, column: int, heading: list[str]) -> bool:
+    """False for an empty column, and for the axis again, as in exports of x, y pairs."""
+    if np.isnan(values).all():
+        return bool(heading[column].strip()) and heading[column].strip() != axis.title
+    if values[0] == axis.positions[0] and np.array_equal(values, axis.positions):
+        return False
+    if not names_axis(heading[column]) or len(heading[column].strip()) < 2:
+        return True
+    if heading[column].strip() == heading[axis.column].strip():
+        raise InputError(
+            f"{grid.where}: columns {axis.column + 1} and {column + 1} give different band positions. "
+            "Save the spectra of each axis as their own file, and read the folder."
+        )
+    return not evidence.is_ordered(values)
+
+
+def _one_signal(kept: list[int], titles: list[str], wanted: Signal | None) -> tuple[list[int], str]:
+    """Of one scan's result, reference and raw columns, the result; and the title that names the signal."""
+    signals = [signal_of(title) for title in titles]
+    if len(set(signals)) == 1:
+        return kept, titles[0]
+    if not titles or not all(
+        signal or _AUXILIARY.search(t) for signal, t in zip(signals, titles, strict=True)
+    ):
+        return kept, ""
+    chosen = wanted if wanted and wanted in signals else min(filter(None, signals), key="counts".__eq__)
+    return [index for index, signal in zip(kept, signals, strict=True) if signal == chosen], titles[
+        signals.index(chosen)
+    ]
+
+
+def _check_commas(grid: Grid, rows: range) -> None:
+    """Commas as both separator and decimal mark make each number look like two whole ones."""
+    lines = [grid.lines[row] for row in spread(rows, 50)]
+    if grid.separator != "," or not all(re.fullmatch(r"[-\d, ]+", line) for line in lines):
+        return
+    zeros = all(re.search(r",\s*-?0,", line) for line in lines) and grid.width(rows[0]) <= 4
+    if zeros or any(re.search(r",0\d", line) for line in lines):
+        raise InputError(
+            f"{grid.where}, {grid.place(rows[0])}: commas seem to be both the separator and the decimal mark. "
+            "Export it with semicolons between the columns, or with decimal points."
+        )
+
+
+def _meta(
+    grid: Grid, axis: AxisColumn, columns: list[int], values: Floats, skip_last: bool
+) -> dict[str, list[str]]:
+    """Rows just above or below the bands that have a cell for most spectra."""
+    rows, found = axis.rows, []
+    reach = 1 if len(columns) == 1 else MOST_TITLE_ROWS
+    for side, edge in ((range(rows[0] - 1, -1, -1), 0), (range(rows[-1] + 1, len(grid)), -1)):
+        for row in side[:reach]:
+            cells = grid.cells(row, columns[-1] + 1)
+            texts = [as_text(cells[column]) for column in columns]
+            if not any(texts) and skip_last and axis.column < columns[0]:
+                texts = [as_text(cells[column - 1]) * (column > 1 or len(columns) > 1) for column in columns]
+            beside = row in (rows[0] - 1, rows[-1] + 1)
+            numbers = np.array([number(text) for text in texts], float)
+            if beside and np.any(numbers % 1 > 0) and np.allclose(numbers, values[:, edge], rtol=0.2):
+                raise _no_position(grid, row, axis)
+            apart = not beside and abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
+            if apart or 2 * sum(map(bool, texts)) <= len(texts) - beside or (edge and len(columns) == 1):
+                break
+            if not (skip_last and row == rows[0] - 1):
+                found.append((row, _row_name(as_text(cells[axis.column]), texts), texts))
+    found.sort()
+    if repeated := [row for row, name, _ in found if re.fullmatch(r"(?i)totals?|sum|mean|average", name)]:
+        note(f"{grid.where}: {listing(map(grid.place, repeated))} sums up the bands, and is not read as one.")
+    return dict(
+        zip(unique_names(name for _, name, _ in found), (texts for _, _, texts in found), strict=True)
+    )
+
+
+def _row_name(corner: str, texts: list[str]) -> str:
+    if corner and not names_axis(corner) and not names_counter(corner) and position(corner) is None:
+        return corner.rstrip(": ")
+    return "label" if len(texts) >= _REPEATS_OF_A_LABEL * len(set(texts)) > _REPEATS_OF_A_LABEL else ""

@@ -1,0 +1,51 @@
+"""A pandas DataFrame as spectra."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Axis
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import Stored, unique_names
+from bandwise.io.tables import evidence
+from bandwise.io.tables.grid import Grid
+from bandwise.io.tables.header import find_header
+from bandwise.io.tables.table import read_grid, with_stated_signal
+
+WHERE = "The DataFrame"
+
+
+def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -> Stored:
+    """By the rules for a file. Numeric bands under a plain header skip the detour through text."""
+    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.reset_index(
+            names=frame.index.name or "" if frame.index.nlevels == 1 else None, allow_duplicates=True
+        )
+    with np.errstate(all="ignore"):
+        header = None if options.layout == "columns" else find_header(_grid(frame.head(9)), expect)
+        bands = frame.iloc[:, header.columns if header else []]
+        plain = (
+            header is not None
+            and header.row == 0
+            and header.weight >= evidence.PHYSICAL + evidence.EVEN_BONUS
+        )
+        if header is None or not plain or not all(map(pd.api.types.is_numeric_dtype, bands.dtypes)):
+            return read_grid(_grid(frame), options, expect).settled(WHERE, options)
+        described = read_grid(_grid(frame.head(9)), replace(options, layout="rows"), expect)
+        others = frame.iloc[:, sorted(set(range(frame.shape[1])) - set(header.columns))]
+        texts = (_texts(cells) for _, cells in others.items())
+        meta = dict(zip(unique_names(str(name).strip() for name in others.columns), texts, strict=True))
+        order = evidence.band_order(header.positions)
+        values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
+        stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)
+        return with_stated_signal(stored, WHERE).settled(WHERE, options)
+
+
+def _texts(cells: pd.Series) -> list[str]:
+    return ["" if missing else str(cell) for cell, missing in zip(cells.tolist(), cells.isna(), strict=True)]
+
+
+def _grid(frame: pd.DataFrame) -> Grid:
+    columns = [[str(name), *_texts(cells)] for name, cells in frame.items()]
+    return Grid.of_cells(zip(*columns, strict=True), WHERE, first=0)

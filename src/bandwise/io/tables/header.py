@@ -1,0 +1,170 @@
+"""Finding the row that gives band positions, in a table with one spectrum per row."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bandwise.data import Axis, Floats, check_limit
+from bandwise.io.stored import StoredUnit
+from bandwise.io.tables import evidence
+from bandwise.io.tables.cells import decimal_mark, is_gap, measurement, number
+from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.titles import Position, position
+
+MOST_TITLE_ROWS = 300
+_COLUMN_NAME = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
+_SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    row: int
+    cells: list[str]
+    columns: list[int]
+    positions: Floats
+    unit: StoredUnit
+    words: str
+    weight: float
+    rivals: tuple["Header", ...] = ()  # other sets of bands in the row, about as large as this one
+
+
+def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Header | None:
+    """The first row whose positions stand above numbers, before the measurements begin."""
+    body = [grid.cells(row) for row in spread(range(len(grid) // 2, len(grid)), 3)]
+    check_limit("bands", max(map(len, body)) // 50, grid.where)
+    filled = sorted(sum(bool(cell.strip()) for cell in cells) for cells in body)[len(body) // 2]
+    numeric_rows = 0
+    for row in range(min(len(grid), MOST_TITLE_ROWS)):
+        cells = grid.cells(row)
+        if 2 * sum(bool(cell.strip()) for cell in cells) < filled and row + 1 < len(grid) and filled < 50:
+            continue
+        header = header_at(grid, row, expect, trusted)
+        if header and (row + 1 == len(grid) or _stands_above_numbers(grid, header)):
+            return header
+        shown = spread(cells, 9)
+        numeric = 3 * sum(number(cell) is not None for cell in shown) >= 2 * len(shown)
+        numeric_rows = numeric_rows + 1 if numeric else 0
+        if numeric_rows == 2:
+            break
+    return None
+
+
+def _stands_above_numbers(grid: Grid, header: Header) -> bool:
+    rows = spread(range(header.row + 1, len(grid)), 9)
+    columns = spread(header.columns, 9)
+    cells = [grid.cell(row, column) for row in rows for column in columns]
+    numbers = sum(number(cell) is not None for cell in cells)
+    if header.weight >= evidence.WITH_UNIT and header.row == 0:
+        return True
+    widest = max(map(grid.width, rows))
+    full = 3 * len(header.cells) >= 2 * widest or len(header.columns) >= 8
+    return full and numbers > 0.3 * sum(not is_gap(cell) for cell in cells) and 5 * numbers >= len(cells)
+
+
+def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) -> Header | None:
+    """The best set of band columns in one row. Columns form a set when their names differ only in a number."""
+    cells = grid.cells(row)
+    below = grid.cells(row + 1, len(cells)) if row + 1 < len(grid) else [""] * len(cells)
+    digits = [match[0] for cell in cells[:: 1 + len(cells) // 50] if (match := re.search(r"\d[\d.,]*", cell))]
+    decimal = decimal_mark(digits) or grid.decimal or decimal_mark(below[:50])
+    if (
+        decimal == ","
+        and not any("," in cell for cell in digits)
+        and not any(len(cell) == 3 for cell in digits)
+    ):
+        decimal = None  # positions typed with points, above values that a spreadsheet wrote with commas
+    found = {column: place for column, cell in enumerate(cells) if (place := position(cell, decimal))}
+    sets: dict[tuple[StoredUnit, str], list[int]] = defaultdict(list)
+    for column, place in found.items():
+        sets[place.unit, place.words].append(column)
+    trusted = trusted or any(map(_COLUMN_NAME.fullmatch, cells[:20] + cells[-20:]))
+    headers = []
+    for (unit, words), members in sets.items():
+        columns = _without_strays(members, found, expect) if not unit and not words else members
+        positions = np.array([found[column].value for column in columns])
+        if np.abs(positions).max() > 1e9:
+            continue
+        header = Header(
+            row, cells, columns, positions, unit, words, evidence.weight(positions, bool(unit), expect)
+        )
+        if _is_credible(header, below, expect, trusted):
+            headers.append(header)
+    if not headers:
+        return None
+    # One column with a unit in its name, such as 'filter 650nm', does not outrank a whole axis.
+    most = max(len(header.columns) for header in headers)
+    best = max(
+        headers,
+        key=lambda h: (
+            h.weight - 3 * (4 * len(h.columns) <= most and len(h.columns) < 3),
+            len(h.columns),
+            not h.words,
+        ),
+    )
+    best = _with_odd_spellings(best, found)
+    others = [
+        h for h in headers if h.columns[0] not in best.columns and 2 * len(h.columns) >= len(best.columns)
+    ]
+    return replace(best, rivals=tuple(header for header in others if len(header.columns) > 3))
+
+
+def _without_strays(columns: list[int], found: dict[int, Position], expect: Axis | None) -> list[int]:
+    """Less a number, such as a year, that heads a column beside a long and even axis."""
+    for kept in (columns[1:], columns[:-1], columns[1:-1]) if len(columns) > 11 else ():
+        inner = np.array([found[column].value for column in kept])
+        strays = np.array([found[column].value for column in set(columns) - set(kept)])
+        reach = 20 * np.abs(np.diff(inner)).max()
+        far = np.all((strays < inner.min() - reach) | (strays > inner.max() + reach))
+        if far and evidence.is_even(inner) and (expect is None or evidence.holds(inner, expect)):
+            return kept
+    return columns
+
+
+def _with_odd_spellings(header: Header, found: dict[int, Position]) -> Header:
+    """With columns such as 1002 among 1000nm and 1004nm."""
+    if len(header.columns) < 2:
+        return header
+    reach = 1.5 * np.abs(np.diff(np.sort(header.positions))).min()
+    low, high = header.positions.min() - reach, header.positions.max() + reach
+    known, unit = set(header.positions), header.unit
+    columns = set(header.columns)
+    for column, place in found.items():
+        beside = header.columns[0] - 1 <= column <= header.columns[-1] + 1
+        alike = place.words in ("", header.words) and (not place.unit or place.unit == (unit or place.unit))
+        if beside and alike and low <= place.value <= high and place.value not in known:
+            columns.add(column)
+            unit = unit or place.unit
+    ordered = sorted(columns)
+    return replace(header, columns=ordered, positions=np.array([found[c].value for c in ordered]), unit=unit)
+
+
+def _is_credible(header: Header, below: list[str], expect: Axis | None, trusted: bool) -> bool:
+    positions = header.positions
+    if header.unit or evidence.holds(positions, expect):
+        return True
+    if len(positions) < 2:
+        return trusted and evidence.is_physical(positions) and len(header.cells) <= 4 and not header.words
+    physical, ordered = evidence.is_physical(positions), evidence.is_ordered(positions)
+    if header.words:
+        return physical or (ordered and not _SAMPLE_WORDS.fullmatch(header.words))
+    # Bare numbers could be the first spectrum of a table without a header.
+    values = np.array([measurement(below[column]) for column in header.columns], dtype=float)
+    if evidence.is_even(np.sort(positions), 0.02) and (physical or ordered):
+        return physical or trusted or not evidence.resembles(positions, values)
+    if not ordered and len(positions) > 64:
+        return physical and not evidence.same_scale(positions, values)
+    if trusted:
+        return ordered or len(set(positions)) == len(positions) or physical
+    if physical and ordered and len(positions) >= 16:
+        return not evidence.resembles(positions, values)
+    whole = not np.any(positions % 1) and positions.min() >= 0 and len(set(positions)) == len(positions)
+    if physical or (whole and ordered and positions.max() > len(positions) - 2):
+        return not evidence.same_scale(positions, values) or (whole and bool(np.all(values % 1 > 0)))
+    return (
+        ordered
+        and len(positions) >= 16
+        and evidence.is_even(positions, 0.25)
+        and not evidence.resembles(positions, values)
+    )

@@ -1,0 +1,220 @@
+"""Tables with one spectrum per row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bandwise.data import Floats, InputError, check_limit, listing, note
+from bandwise.data.axis import NM_TIMES_WAVENUMBER
+from bandwise.io.stored import Stored, unique_names
+from bandwise.io.tables import evidence
+from bandwise.io.tables.cells import as_text, is_gap, measurement, number
+from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.header import Header, header_at
+from bandwise.io.tables.titles import names_axis, says_percent, signal_of, unit_of
+
+_SUMMARY = re.compile(
+    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd):?"
+)
+
+
+def read_rows(grid: Grid, header: Header) -> Stored:
+    header, extra, first = _whole_header(grid, header)
+    rows = [row for row in range(first, len(grid)) if not _is_remark(grid, row, header)]
+    if not rows:
+        raise InputError(f"{grid.where} has a header but no spectra below it. Export it again with its data.")
+    header = _with_unnamed_bands(grid, _with_row_names(grid, header, rows), rows)
+    check_limit("bands", len(header.columns), grid.where)
+    _check_columns(grid, header, rows)
+    width = max(len(header.cells), sorted(map(grid.width, spread(rows)))[len(spread(rows)) // 2])
+    if width > len(header.cells):
+        for row in spread(rows):
+            grid.check_width(row, grid.cells(row), len(header.cells))
+    values = grid.numbers(rows, header.columns, width, header.cells)
+    raw = [rival.columns for rival in header.rivals if np.array_equal(rival.positions, header.positions)]
+    others = sorted(set(range(width)).difference(header.columns, *raw))
+    titles = [_title(column, [header.cells, *extra]) for column in others]
+    columns = [
+        pair for pair in zip(titles, grid.texts(rows, others, width), strict=True) if pair[0] or any(pair[1])
+    ]
+    count = len(rows) - _summary_rows(grid, rows, values, [cells for _, cells in columns])
+    names = unique_names("" if names_axis(title) and "/" in title else title for title, _ in columns)
+    meta = {name: cells[:count] for name, (_, cells) in zip(names, columns, strict=True)}
+
+    above = [_title(header.columns[0], [cells]) for cells in extra]
+    corner = _title(header.columns[0] - 1, [header.cells]) if header.columns[0] else ""
+    said = [header.words, *above, corner if names_axis(corner) else ""]
+    unit = header.unit or next(filter(None, (unit_of(title, header.positions) for title in said)), "")
+    signal = next(filter(signal_of, said), "")
+    order = evidence.band_order(header.positions)
+    places = [grid.place(row) for row in rows[:count]]
+    return Stored(
+        values[:count, order],
+        header.positions[order],
+        unit,
+        meta,
+        signal_of(signal),
+        says_percent(signal),
+        (),
+        places,
+    )
+
+
+def numbered_header(grid: Grid) -> tuple[Grid, Header]:
+    """For a table without positions that the user says has spectra in rows: its numeric columns, numbered."""
+    last = grid.cells(len(grid) - 1)
+    columns = [column for column, cell in enumerate(last) if number(cell) is not None]
+    top = grid.cells(0, len(last))
+    if not columns or any(measurement(top[column]) is None for column in columns):
+        raise InputError(
+            f"{grid.where}: no column is headed by a band position. Name the bands as in 1450, 1450.5nm or X1450."
+        )
+    note(f"{grid.where} gives no band positions, so its {len(columns)} numeric columns are numbered from 1.")
+    grid = replace(grid, lines=["", *grid.lines], line_numbers=[0, *grid.line_numbers])
+    return grid, Header(0, [""] * len(last), columns, np.arange(1.0, len(columns) + 1), "", "", 0)
+
+
+def _title(column: int, header_rows: list[list[str]]) -> str:
+    return next(filter(None, (as_text(cells[column]) for cells in header_rows if column < len(cells))), "")
+
+
+def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], int]:
+    """The best row of positions, the header's other rows, and the first row of spectra."""
+    extra = []
+    if header.row and grid.line_numbers[header.row] == grid.line_numbers[header.row - 1] + 1:
+        above = grid.cells(header.row - 1, len(header.cells))
+        if sum(number(above[column]) is not None for column in header.columns) > len(header.columns) / 2:
+            note(
+                f"{grid.where}: the numbers on {grid.place(header.row - 1)}, above the header, are left out."
+            )
+        elif sum(bool(cell.strip()) for cell in above) > 1 or above[header.columns[0]].strip():
+            extra.append(above)
+    row = header.row + 1
+    while row < min(len(grid) - 1, header.row + 5):
+        cells = grid.cells(row, len(header.cells))
+        bands = [cells[column] for column in spread(header.columns, 30)]
+        unnamed = header.columns[0] > 0 and not any(map(str.strip, header.cells[1 : header.columns[0]]))
+        if second := _second_axis(grid, header, row):
+            best, other = (
+                (second, header) if second.weight > header.weight + evidence.EVEN_BONUS else (header, second)
+            )
+            note(f"{grid.where} has two rows of band positions. Those on {grid.place(best.row)} are used.")
+            header = best
+            extra.append([cell * (column not in other.columns) for column, cell in enumerate(other.cells)])
+        elif all(number(cell) is None for cell in bands) and not all(map(is_gap, bands)):
+            note(f"{grid.where}: {grid.place(row)} has no numbers, and is taken as part of the header.")
+            extra.insert(0, cells)
+        elif unnamed and not header.cells[0].strip() and row == header.row + 1 and not "".join(bands).strip():
+            extra.insert(0, cells)
+        else:
+            break
+        row += 1
+    return header, extra, row
+
+
+def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
+    """The same bands in another unit, or wavelengths under band numbers."""
+    cells = grid.cells(row, len(header.cells))
+    if len(header.columns) >= 5:
+        first, last = (number(cells[column]) or 0 for column in (header.columns[0], header.columns[-1]))
+        products = np.array([first, last]) * header.positions[[0, -1]]
+        if np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
+            return replace(header, row=row, cells=cells, weight=0)
+    if evidence.is_physical(header.positions):
+        return None
+    second = header_at(grid, row, None)
+    if second is None or second.columns != header.columns or not evidence.is_physical(second.positions):
+        return None
+    below = np.array(
+        [measurement(grid.cell(row + 1, column)) for column in spread(header.columns, 30)], float
+    )
+    spectrum = evidence.same_scale(np.array(spread(list(second.positions), 30)), below)
+    return second if second.unit or (evidence.is_ordered(second.positions) and not spectrum) else None
+
+
+def _is_remark(grid: Grid, row: int, header: Header) -> bool:
+    """A line of prose in or below the table."""
+    line = grid.lines[row]
+    if grid.separator in line or len(header.cells) == 1 or measurement(line) is not None:
+        return False
+    note(f"{grid.where}: {grid.place(row)} ({line.strip()[:30]!r}) holds no spectrum, and is left out.")
+    return True
+
+
+def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
+    """R writes no header cell above its row names."""
+    split = [grid.cells(row) for row in spread(rows)]
+    if not all(len(cells) == len(header.cells) + 1 and cells[-1].strip() for cells in split):
+        return header
+    if header.columns[0] == 0:
+        named = all(number(cells[0]) is None or cells[0].strip().isdigit() for cells in split)
+    else:
+        last_label = header.columns[0]
+        named = all(number(cells[last_label]) is None or cells[0].strip().isdigit() for cells in split)
+    if not named or len({cells[0] for cells in split}) < len(split):
+        return header
+    return replace(header, cells=["", *header.cells], columns=[column + 1 for column in header.columns])
+
+
+def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
+    """With a column that lacks a header but continues the spectra, inside or just after an even axis."""
+    columns, cells = header.columns, header.cells
+    blank = [c for c in range(columns[0], min(columns[-1] + 2, len(cells))) if not cells[c].strip()]
+    if not blank or not evidence.is_even(header.positions, 0.05):
+        return header
+    split = [grid.cells(row, len(cells)) for row in spread(rows, 20)]
+    sample = np.array([[number(cell) for cell in row[columns[0] : columns[-1] + 2]] for row in split], float)
+    jumps = np.nan_to_num(np.abs(np.diff(sample)), nan=np.inf)
+    usual = np.median(jumps, axis=0)
+    named = np.diff(columns) == 1
+    bound = 3 * usual[np.array(columns[:-1])[named] - columns[0]].max(initial=0)
+    added = [column for column in blank if usual[column - 1 - columns[0]] <= bound < np.inf]
+    if not added:
+        return header
+    after_last = 2 * header.positions[-1] - header.positions[-2]
+    every = sorted(columns + added)
+    positions = np.interp(every, [*columns, columns[-1] + 1], [*header.positions, after_last])
+    for column in added:
+        note(
+            f"{grid.where}: column {column + 1} has no header. Its values continue the spectra, "
+            f"so it is taken as the band at {positions[every.index(column)]:g}."
+        )
+    return replace(header, columns=every, positions=positions)
+
+
+def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
+    distinct, counts = np.unique(header.positions, return_counts=True)
+    if counts.max() > 1 and not evidence.is_ordered(header.positions):
+        twice = np.array(header.columns)[header.positions == distinct[counts.argmax()]]
+        raise InputError(
+            f"{grid.where}, {grid.place(header.row)}: the band {header.cells[twice[0]].strip()} heads columns "
+            f"{listing(twice + 1)}. Keep one of them, or write the positions with more digits."
+        )
+    if header.rivals:
+        first, *rest = (bands.cells[bands.columns[0]].strip() for bands in (header, *header.rivals))
+        note(f"{grid.where} has several sets of bands. That from {first} is read, and not {listing(rest)}.")
+    elif header.columns[-1] - header.columns[0] >= len(header.columns) > 7:
+        between = sorted(set(range(header.columns[0], header.columns[-1])) - set(header.columns))
+        if names := [header.cells[c].strip() for c in between if number(grid.cell(rows[0], c)) is not None]:
+            note(
+                f"{grid.where}: among the bands, {listing(map(repr, names))} names no band, and is not read as one."
+            )
+
+
+def _summary_rows(grid: Grid, rows: Sequence[int], values: Floats, texts: list[list[str]]) -> int:
+    """How many last rows are named as a total, mean or deviation of the rest, and are that."""
+    count = 0
+    while count < min(3, len(rows) - 2) and any(_SUMMARY.fullmatch(cells[-1 - count]) for cells in texts):
+        count += 1
+    if not count:
+        return 0
+    body = values[:-count]
+    summaries = [body.sum(axis=0), body.mean(axis=0), body.std(axis=0), body.std(axis=0, ddof=1)]
+    for row in values[-count:]:
+        known = np.isfinite(row + summaries[0])
+        if not any(np.allclose(row[known], summary[known], rtol=0.02, atol=0.005) for summary in summaries):
+            return 0
+    note(f"{grid.where}: {listing(map(grid.place, rows[-count:]))} sums up the other rows, and is left out.")
+    return count

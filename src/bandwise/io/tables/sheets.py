@@ -1,0 +1,102 @@
+"""Tables of text: capture sheets and label sheets."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from bandwise.data import InputError, listing
+from bandwise.io.stored import opening, unique_names
+from bandwise.io.tables import evidence
+from bandwise.io.tables.cells import as_text
+from bandwise.io.tables.columns import find_axis_column
+from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.header import MOST_TITLE_ROWS, find_header
+from bandwise.io.tables.table import is_workbook
+from bandwise.io.tables.text import text_grid
+
+FILE_COLUMN = re.compile(r"(?i)file[ _-]?(?:name)?s?")
+_HEAD_BYTES = 2**16
+_LARGEST_WORKBOOK_OF_CAPTURES = 2**20
+
+
+def read_sheet(path: Path | str) -> pd.DataFrame:
+    """A capture sheet or label sheet, with every cell as text and an empty one as ''."""
+    path = Path(path)
+    with opening(path):
+        grids = _grids(path)
+    listed = {name: grid for name, grid in grids.items() if _file_row(grid) is not None} or grids
+    if len(listed) > 1:
+        raise InputError(
+            f"{path} has several sheets: {listing(listed)}. Save the one that is meant as its own file."
+        )
+    grid = next(iter(listed.values()), None)
+    if not grid:
+        raise InputError(f"{path} is empty. It needs a row of column names, then one row per file.")
+    top = _header_row(grid)
+    header = grid.cells(top)
+    rows = [
+        row for row in range(top + 1, len(grid)) if grid.cells(row) != header and grid.lines[row] != "```"
+    ]
+    for row in rows:
+        grid.check_width(row, grid.cells(row), len(header))
+    texts = grid.texts(rows, range(len(header)), len(header))
+    columns = [pair for pair in zip(map(as_text, header), texts, strict=True) if pair[0] or any(pair[1])]
+    names = unique_names(name for name, _ in columns)
+    return pd.DataFrame({name: cells for name, (_, cells) in zip(names, columns, strict=True)}, dtype="str")
+
+
+def is_capture_sheet(path: Path | str) -> bool:
+    """Whether a table has a `file` column and no bands. Of a text file, only the start is read."""
+    path = Path(path)
+    try:
+        with opening(path):
+            if is_workbook(path) and path.stat().st_size > _LARGEST_WORKBOOK_OF_CAPTURES:
+                return False
+            grids = _grids(path, _HEAD_BYTES).values()
+            return any(_file_row(grid) is not None for grid in grids) and not any(map(_has_bands, grids))
+    except InputError:
+        return False  # reading it as spectra says what is wrong
+
+
+def _has_bands(grid: Grid) -> bool:
+    header = find_header(grid, None)
+    if header and (header.weight >= evidence.PHYSICAL or len(header.columns) >= 4 or not header.words):
+        return True
+    axis = find_axis_column(grid, None)
+    return axis is not None and axis.weight > evidence.COUNTED
+
+
+def _grids(path: Path, head_bytes: int = -1) -> dict[str, Grid]:
+    if not is_workbook(path):
+        return {"": text_grid(path, head_bytes, of_numbers=False)}
+    from bandwise.io.tables.excel import workbook_grids
+
+    return workbook_grids(path)
+
+
+def _file_row(grid: Grid) -> int | None:
+    """The header row, where it has a `file` column. A line such as 'File, export.csv' above the table is none."""
+    usual = _usual_width(grid)
+    for row in range(min(len(grid), MOST_TITLE_ROWS)):
+        if "file" in grid.lines[row].casefold():
+            names = [name for name in map(as_text, grid.cells(row)) if name]
+            if 2 * len(names) > usual and any(map(FILE_COLUMN.fullmatch, names)):
+                return row
+    return None
+
+
+def _header_row(grid: Grid) -> int:
+    if (row := _file_row(grid)) is not None:
+        return row
+    usual = _usual_width(grid)
+    return next(row for row in range(len(grid)) if _filled(grid, row) >= usual)
+
+
+def _filled(grid: Grid, row: int) -> int:
+    return sum(bool(cell.strip()) for cell in grid.cells(row))
+
+
+def _usual_width(grid: Grid) -> int:
+    widths = sorted(_filled(grid, row) for row in spread(range(len(grid) // 2, len(grid))))
+    return widths[len(widths) // 2] if widths else 0

@@ -1,0 +1,128 @@
+"""Delimited text: CSV, TSV and columns set apart by spaces."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from bandwise.data import InputError, check_limit
+from bandwise.io.stored import NoSpectraError
+from bandwise.io.tables.cells import number
+from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
+
+SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
+CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "cp950"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_SAMPLE_LINES = 12
+_SAMPLE_CHARACTERS = 400
+
+
+def decode(content: bytes, where: object) -> str:
+    wide = content[:64].count(0) > min(len(content), 64) // 4
+    if not wide:
+        try:
+            return content.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(content, cp_isolation=_WIDE_ENCODINGS if wide else CODE_PAGES, threshold=1.0).best()
+    if best is None:
+        raise _not_text(where)
+    return str(best)
+
+
+def text_grid(path: Path, head_bytes: int = -1, of_numbers: bool = True) -> Grid:
+    """The file's rows, or those that lie whole within its first `head_bytes`."""
+    where = str(path)
+    with path.open("rb") as file:
+        content = file.read(head_bytes)
+    if len(content) == head_bytes:
+        last_line = max(content.rfind(b"\n"), content.rfind(b"\r"), 0)
+        content = content[: last_line - (last_line % 2 if 0 in content[:64] else 0)]
+    text = decode(content, where)
+    del content
+    if len(re.findall(r"[\x00-\x08\x0e-\x19\ufffd]", text[:2000])) > max(2, len(text[:2000]) // 20):
+        raise _not_text(where)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text.split("\n")
+    del text
+    check_limit("rows", len(lines) - 1000, where)
+    if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0][:100]):
+        separator, lines[0] = declared[1], ""
+    else:
+        separator = _separator(lines, of_numbers)
+    if separator == " ":
+        separator, lines = "\t", ["\t".join(_words(line)) for line in lines]
+    if not any('"' in line for line in lines):
+        return Grid.of_lines(lines, range(1, len(lines) + 1), separator, where)
+    numbers, records = zip(*_unquoted(lines, separator, where), strict=True)
+    return Grid.of_lines(list(records), numbers, separator, where)
+
+
+def _words(line: str) -> list[str]:
+    return re.findall(r'"[^"]*"|\S+(?: [(\[]\S+[)\]])?', line) if '"' in line or "(" in line else line.split()
+
+
+def _separator(lines: list[str], of_numbers: bool) -> str:
+    """The character that sets the most numbers apart, and then the one that gives rows of one width."""
+    step = max(1, len(lines) // _SAMPLE_LINES)
+    sample = [line for line in lines[::step] if line.strip("\t;, ")] or [line for line in lines if line][:9]
+    sample = [re.sub(r'"[^"]*"', _masked, line[:20_000]) if '"' in line else line for line in sample]
+
+    def fit(separator: str) -> tuple[float, float]:
+        split = [_words(line) if separator == " " else line.split(separator) for line in short]
+        count = sum(number(cell) is not None for cells in split for cell in cells if len(cells) > 1)
+        if separator == " " and 2 * count < sum(map(len, split)):
+            return (-1, -1)
+        widths = Counter(line.count(separator) for line in sample if separator in line)
+        steadiness = len(split) if separator == " " else max(widths.values())
+        return (count, steadiness) if of_numbers else (steadiness, 0)
+
+    short = [line if len(line) < 2 * _SAMPLE_CHARACTERS else _ends(line) for line in sample]
+    present = [separator for separator in SEPARATORS if any(separator in line for line in sample)]
+    if not of_numbers:
+        present = [separator for separator in present if separator != " "]
+    if len(present) > 1 or present == [" "]:
+        best = max(present, key=fit)
+        return best if fit(best)[0] >= 0 else ","
+    return present[0] if present else ","
+
+
+def _ends(line: str) -> str:
+    middle = len(line) // 2
+    return line[:_SAMPLE_CHARACTERS] + line[middle : middle + _SAMPLE_CHARACTERS]
+
+
+def _masked(quoted: re.Match[str]) -> str:
+    return "x" if number(quoted[0][1:-1]) is None else "0"
+
+
+def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[int, str]]:
+    """Each record with its first line's number. Only the part up to the last quote needs the CSV parser."""
+    numbered = enumerate(lines, 1)
+    for line_number, line in numbered:
+        head, quote, tail = line.rpartition('"')
+        if not quote:
+            yield line_number, line
+            continue
+        closed = head.count('"') % 2 == 1
+        source = [head + quote] if closed else chain([line + "\n"], (more + "\n" for _, more in numbered))
+        try:
+            cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True, strict=not closed))
+        except csv.Error:
+            raise InputError(
+                f"{where}, line {line_number}: a quotation mark is never closed. Close it or remove it."
+            ) from None
+        record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)
+        yield line_number, record + tail * closed
+
+
+def _not_text(where: object) -> InputError:
+    return NoSpectraError(
+        f"{where} is neither text nor a format that bandwise reads. "
+        "Export it from its own software as CSV, JCAMP-DX or SPC."
+    )

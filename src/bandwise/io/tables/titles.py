@@ -1,0 +1,105 @@
+"""What the words of a header say: a band's position, the axis unit, the signal."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from bandwise.data import Floats, Signal
+from bandwise.io.stored import StoredUnit
+from bandwise.io.tables.cells import number
+
+_UNITS: dict[StoredUnit, re.Pattern[str]] = {
+    "cm-1": re.compile(
+        r"(?<![a-z])(?:cm?[ _.^]*[({]?[-−–][ ]?1[)}]?|cm[ _.]*1|1 ?/ ?cm|per cm)(?![\d.]\d|\d)"
+    ),
+    "nm": re.compile(r"(?<![a-z])(?:nm|nanomet(?:er|re)s?)(?![a-z])"),
+    "um": re.compile(r"(?<![a-z])(?:[uμ]m|microns?|micromet(?:er|re)s?)(?![a-z])"),
+}
+_BAND = re.compile(r"(?P<prefix>\D*?)(?P<number>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)(?P<suffix>\D*)")
+_NUMBERED_BAND = re.compile(r"^(?:band|b|channel|ch)[ _]?\d+ ?[(\[:_ ]+(?=\d)")
+_WAVELENGTH = re.compile(
+    r"wave ?_?leng|wellenl|longueur|longitud de onda|lunghezza|comprimento|golflengte|波长|波長|^(?:wvl|wl|wave|lambda|λ)\b"
+)
+_WAVENUMBER = re.compile(r"wave ?_?num|wellenzahl|nombre d.onde|n[uú]mero d.? ?onda|raman ?shift|波数|^wn\b")
+_COUNTER = re.compile(r"(?:band|channel|pixel|variable|point)s?\b")
+_SIGNALS: dict[Signal, re.Pattern[str]] = {
+    "absorbance": re.compile(r"abs(?:orb\w*|orption)?|log ?(?:10)? ?\(? ?1 ?/ ?[rt]\)?|extinktion|吸光度"),
+    "reflectance": re.compile(r"r[eé]fl(?:e[ckx]\w*)?|r(?= ?\(?%)|(?<=%)r"),
+    "transmittance": re.compile(r"trans(?:mi\w*)?|t(?= ?\(?%)|(?<=%)t"),
+    "counts": re.compile(r"(?:raw )?counts?|sample signal"),
+}
+_LONGEST_TITLE = 80
+
+
+class Position(NamedTuple):
+    value: float
+    unit: StoredUnit
+    words: str  # whatever else the cell says, as in band740
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell[: _LONGEST_TITLE + 1]).strip().casefold()
+
+
+def position(cell: str, decimal: str | None = None) -> Position | None:
+    """The band that a header such as 1450, 1450.5nm, 899.3cm-1, X1450 or band740 names."""
+    if (value := number(cell, decimal)) is not None:
+        return Position(value, "", "")
+    text = _folded(cell)
+    if not text or len(text) > _LONGEST_TITLE:
+        return None
+    unit: StoredUnit = ""
+    for name, pattern in _UNITS.items():
+        text, found = pattern.subn(" ", text)
+        if found:
+            unit, text = name, _NUMBERED_BAND.sub("", text)
+            break
+    # Programs that allow no point in a name write x1450_5.
+    match = _BAND.fullmatch(re.sub(r"^(x?\d{3,})_(\d+)\b", r"\1.\2", text))
+    if not match or (value := number(match["number"], decimal)) is None:
+        return None
+    return Position(value, unit, " ".join(re.findall(r"[^\W_]+|%", f"{match['prefix']} {match['suffix']}")))
+
+
+@lru_cache(maxsize=256)
+def names_axis(title: str) -> bool:
+    text = _folded(title)
+    if text in ("x", "x-axis", "x axis") or _WAVELENGTH.search(text) or _WAVENUMBER.search(text):
+        return True
+    return any(len(pattern.sub("", text).strip("()[] ")) <= 1 < len(text) for pattern in _UNITS.values())
+
+
+def names_counter(title: str) -> bool:
+    return _COUNTER.match(_folded(title)) is not None
+
+
+def unit_of(title: str, positions: Floats) -> StoredUnit:
+    """The unit that a title gives or implies; none where it contradicts itself."""
+    text = _folded(title)
+    length, count = _WAVELENGTH.search(text), _WAVENUMBER.search(text)
+    for unit, pattern in _UNITS.items():
+        if pattern.search(text):
+            return "" if (length if unit == "cm-1" else count) else unit
+    if count:
+        return "" if length or positions.max() < 100 else "cm-1"
+    # Infrared wavenumbers are often called wavelengths, so the word alone is believed only in these ranges.
+    if length and positions.min() >= 150 and positions.max() <= 3000:
+        return "nm"
+    return "um" if length and positions.min() >= 0.15 and positions.max() <= 3 and positions[0] % 1 else ""
+
+
+@lru_cache(maxsize=256)
+def signal_of(title: str) -> Signal | None:
+    """The signal that a whole title such as 'Absorbance (AU)' or '%T' names."""
+    text = re.sub(r"^% ", "%", _folded(title))
+    for signal, pattern in _SIGNALS.items():
+        if re.fullmatch(
+            rf"(?:%|percent )?(?:{pattern.pattern})[. _]*(?:[(\[].*[)\]]|%|/? ?a\.?u\.?|units)?", text
+        ):
+            return signal
+    return None
+
+
+def says_percent(title: str) -> bool:
+    return signal_of(title) in ("reflectance", "transmittance") and bool(re.search("%|(?i:percent)", title))
