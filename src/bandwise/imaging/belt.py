@@ -25,7 +25,7 @@ class Belt:
         return brightness < self.level if self.bright else brightness >= self.level
 
 
-def find_belt(brightness: Floats) -> Belt | None:
+def find_belt(brightness: Floats, bright: bool | None = None) -> Belt | None:
     """The threshold for an image whose border is mostly belt, or None where nothing stands out.
 
     Unlike Otsu's threshold, this keeps dark objects that lie among bright ones, and few among much belt.
@@ -41,7 +41,8 @@ def find_belt(brightness: Floats) -> Belt | None:
     spread = MAD_TO_SD * float(np.median(np.abs(border - belt)))
     contrast = np.nan_to_num(brightness - belt, copy=False)
     noise = max(CLEAR * spread, 1e-4 * abs(belt))
-    bright = bool(contrast[np.abs(contrast) > noise].sum() < 0)
+    if bright is None:
+        bright = bool(contrast[np.abs(contrast) > noise].sum() < 0)
     if bright:
         contrast *= -1
     clear = contrast[contrast > noise]

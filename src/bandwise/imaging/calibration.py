@@ -81,7 +81,9 @@ class Calibration:
     def _spoiling(self, flags: Array, needed: Array) -> Array:
         """The flags that count: a dead element takes those of the neighbours that replace it."""
         if len(self.repairs):
-            flags[:, self.repairs.columns, self.repairs.bands] = np.logical_or(*self.repairs.neighbours(flags))
+            flags[:, self.repairs.columns, self.repairs.bands] = np.logical_or(
+                *self.repairs.neighbours(flags)
+            )
         if not needed.all():
             flags[:, :, ~needed] = False
         return flags
@@ -136,7 +138,9 @@ def _as_stored(cube: Cube, probe: Floats) -> Calibration:
 
 def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | None) -> Calibration:
     bright = Reference.of(white, cube, "white")
-    black = Reference(plain.dark, plain.dark, plain.dark) if dark is None else Reference.of(dark, cube, "dark")
+    black = (
+        Reference(plain.dark, plain.dark, plain.dark) if dark is None else Reference.of(dark, cube, "dark")
+    )
     span = bright.mean - black.mean
     # An element stuck high says nothing about the exposure.
     responding = span > 0.1 * np.nanmedian(span)

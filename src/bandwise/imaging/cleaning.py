@@ -48,7 +48,9 @@ def _silhouette_bound(squared: Floats) -> Floats:
     """No clustering scores higher: a is at least the nearest distance, and b at most the farthest."""
     nearest = (squared + np.diag(np.full(squared.shape[1], np.inf, np.float32))).min(axis=1)
     farthest = squared.max(axis=1)
-    return 1 - np.sqrt(np.divide(nearest, farthest, out=np.ones_like(nearest), where=farthest > 0)).mean(axis=1)
+    return 1 - np.sqrt(np.divide(nearest, farthest, out=np.ones_like(nearest), where=farthest > 0)).mean(
+        axis=1
+    )
 
 
 def _largest_clear_cluster(squared: Floats) -> Array:

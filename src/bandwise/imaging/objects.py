@@ -12,6 +12,7 @@ from bandwise.data import Array, Floats
 from bandwise.imaging.belt import MAD_TO_SD, Belt, in_view
 from bandwise.imaging.scene import Survey
 from bandwise.imaging.splitting import split_touching
+from bandwise.imaging.streaming import line_blocks
 
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object
@@ -22,40 +23,42 @@ GLARE_RATIO = 1.3  # to the object's median brightness, at the least
 
 @dataclass(frozen=True, eq=False)
 class Objects:
-    """Two images in which 0 is background and objects are numbered from 1."""
+    """`regions` numbers the objects from 1, on a background of 0. The other images are booleans."""
 
     regions: Array
-    cores: Array  # the same without rims, glare and masked pixels
     count: int
+    inner: Array  # neither masked nor on a rim
+    glare: Array
     belt: Belt | None = None
 
     @classmethod
-    def from_regions(cls, regions: Array, good: Array) -> Objects:
-        """Regions that the user drew, and so are taken whole."""
-        return cls(regions, np.where(good, regions, 0), int(regions.max()))
+    def drawn(cls, labels: Array, good: Array) -> Objects:
+        """The connected areas of each value in a mask. The user drew them, so they are taken whole."""
+        from skimage.measure import label
+
+        regions, count = label(labels, background=0, return_num=True)
+        return cls(regions.astype(np.int32), count, good & (labels > 0), np.zeros_like(good))
+
+    def cores(self) -> Array:
+        """`regions` without rims, glare and masked pixels."""
+        return np.where(self.inner & ~self.glare, self.regions, 0)
+
+    def values_in(self, labels: Array) -> Array:
+        """Each object's value in the mask that it was drawn in."""
+        values = np.zeros(self.count + 1, labels.dtype)
+        values[self.regions] = labels
+        return values[1:]
 
     def table(self) -> pd.DataFrame:
-        """Each object's number, centre (from 0, at the top left) and area in pixels."""
-        line, sample = np.nonzero(self.regions)
-        members = self.regions[line, sample]
-        area, lines, samples = (
-            np.bincount(members, weights, self.count + 1)[1:] for weights in (None, line, sample)
-        )
-        return pd.DataFrame(
-            {
-                "object": np.arange(1, self.count + 1),
-                "line": np.round(lines / area, 1),
-                "column": np.round(samples / area, 1),
-                "area": area,
-            }
-        )
+        return _measure(self.regions, self.count)
 
 
 def find_objects(survey: Survey, belt: Belt | None, min_area: int | None = None) -> Objects:
     """Objects in reading order, with touching ones split. Without `min_area`, crumbs are left out."""
-    regions, cores = np.zeros(survey.status.shape, np.int32), np.zeros(survey.status.shape, np.int32)
+    regions, good = np.zeros(survey.status.shape, np.int32), survey.good
+    inner, glare = np.zeros_like(good), np.zeros_like(good)
     if belt is None:
-        return Objects(regions, cores, 0)
+        return Objects(regions, 0, inner, glare)
     brightness = in_view(survey.brightness)
     foreground = belt.holds_object(brightness)
     patches, _ = ndimage.label(foreground)
@@ -72,10 +75,11 @@ def find_objects(survey: Survey, belt: Belt | None, min_area: int | None = None)
         for place, part, depth in split_touching(patch):
             count += 1
             regions[box][place][part] = count
-            good = part & (survey.status[box][place] == 0)
-            cores[box][place][_core(good, depth, brightness[box][place])] = count
+            inside = _without_rim(part & good[box][place], depth)
+            inner[box][place] |= inside
+            glare[box][place][inside] = _is_glare(brightness[box][place][inside])
     numbers = _reading_order(regions, count, min_area)
-    return Objects(numbers[regions], numbers[cores], int(numbers.max()), belt)
+    return Objects(numbers[regions], int(numbers.max()), inner, glare, belt)
 
 
 def _filled(patch: Array, brightness: Floats, hole: Belt) -> Array:
@@ -90,17 +94,18 @@ def _filled(patch: Array, brightness: Floats, hole: Belt) -> Array:
     return fill[gaps]
 
 
-def _core(good: Array, depth: Floats, brightness: Floats) -> Array:
-    """Without the rim, where light from the belt mixes in, and without specular highlights."""
-    core = good & (depth > max(1.5, RIM_SHARE * depth.max()))
-    if not core.any():
-        core = good & (depth >= depth[good].max(initial=0))
-    if not core.any():
-        return core
-    values = brightness[core]
-    usual = np.median(values)
-    spread = MAD_TO_SD * np.median(np.abs(values - usual))
-    return core & (brightness <= usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * abs(usual)))
+def _without_rim(good: Array, depth: Floats) -> Array:
+    """On the rim, light from the belt mixes in. A thin object keeps its deepest pixels."""
+    inside = good & (depth > max(1.5, RIM_SHARE * depth.max()))
+    return inside if inside.any() else good & (depth >= depth[good].max(initial=0))
+
+
+def _is_glare(brightness: Floats) -> Array:
+    if not len(brightness):
+        return np.zeros(0, bool)
+    usual = np.median(brightness)
+    spread = MAD_TO_SD * np.median(np.abs(brightness - usual))
+    return brightness > usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * abs(usual))
 
 
 def _reading_order(regions: Array, count: int, min_area: int | None) -> Array:
@@ -108,7 +113,7 @@ def _reading_order(regions: Array, count: int, min_area: int | None) -> Array:
     numbers = np.zeros(count + 1, np.int32)
     if not count:
         return numbers
-    table = Objects(regions, regions, count).table()
+    table = _measure(regions, count)
     areas = np.sort(table["area"].to_numpy())
     typical = areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)]
     # One large thing, such as a reference tile, must not turn all the small ones into crumbs.
@@ -123,3 +128,17 @@ def _reading_order(regions: Array, count: int, min_area: int | None) -> Array:
     ordered = table["object"].to_numpy()[np.lexsort((table["column"], rows))]
     numbers[ordered] = np.arange(1, len(ordered) + 1)
     return numbers
+
+
+def _measure(regions: Array, count: int) -> pd.DataFrame:
+    """Each object's number, centre (from 0, at the top left) and area in pixels."""
+    totals = np.zeros((3, count + 1))
+    for lines in line_blocks(0, len(regions), 1024):
+        line, column = np.nonzero(regions[lines])
+        members = regions[lines][line, column]
+        totals += [np.bincount(members, weights, count + 1) for weights in (None, line + lines.start, column)]
+    area = totals[0, 1:]
+    line, column = np.round(totals[1:, 1:] / area, 1)
+    return pd.DataFrame(
+        {"object": np.arange(1, count + 1), "line": line, "column": column, "area": area.astype(int)}
+    )

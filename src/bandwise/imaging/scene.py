@@ -5,15 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, listing, note, progress
+from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, listing, progress
 from bandwise.imaging.calibration import GOOD, MISSING, SATURATED, Calibration, calibrate
 from bandwise.imaging.streaming import Result, in_order, line_blocks
 
 CACHED_VALUES = 2**19  # calibrated at once, so that they stay in the processor's cache
 PIECES_PER_BLOCK = 8
+
+
+class Faults(NamedTuple):
+    saturated: int  # pixels
+    dead: int  # detector elements
+    unlit: int  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,17 +107,23 @@ class Scene:
                 advance()
 
     def survey(self) -> Survey:
-        survey = Survey(np.empty(self.shape, np.float32), np.empty(self.shape, np.uint8))
+        (brightness,), status = self.images(self.brightness_weights[None])
+        return Survey(brightness, status)
+
+    def images(self, weights: Floats) -> tuple[list[Floats], Array]:
+        """One image for each row of weights on the cube's bands, NaN where there is no data; and the status."""
+        images, status = [np.empty(self.shape, np.float32) for _ in weights], np.empty(self.shape, np.uint8)
 
         def measure(block: slice) -> None:
             for lines in self.pieces(block):
-                values, survey.status[lines] = self.calibrated(lines)
-                survey.brightness[lines] = values @ self.brightness_weights
+                values, status[lines] = self.calibrated(lines)
+                sums = weights @ values.transpose(0, 2, 1)
+                for index, image in enumerate(images):
+                    image[lines] = np.where(status[lines] == MISSING, np.nan, sums[:, index])
 
-        for _ in self.stream(measure, "Looking for objects"):
+        for _ in self.stream(measure, "Reading the image"):
             pass
-        survey.brightness[survey.status == MISSING] = np.nan
-        return survey
+        return images, status
 
     def pixels(self, places: Indices) -> Floats:
         """The spectra at places (line * samples + sample). Only the lines that hold one are read."""
@@ -140,15 +153,8 @@ class Scene:
         with np.errstate(invalid="ignore"):
             return self.bands.apply(totals[1:] / sizes[1:])
 
-    def note_faults(self, saturated: int) -> None:
-        """Tell the user how many pixels were masked and elements repaired."""
-        counts = {
-            "saturated pixels masked": saturated,
-            "dead detector elements interpolated": len(self.calibration.repairs),
-            "columns without white signal masked": int(self.calibration.unlit.sum()),
-        }
-        if faults := [f"{what}: {count:,}" for what, count in counts.items() if count]:
-            note(f"{self.cube.name}: {'; '.join(faults)}.")
+    def faults(self, saturated: int) -> Faults:
+        return Faults(saturated, len(self.calibration.repairs), int(self.calibration.unlit.sum()))
 
     def _sums(self, lines: slice, regions: Array) -> tuple[Indices, Floats, Floats]:
         values, status = self.calibrated(lines)

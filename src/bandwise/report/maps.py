@@ -1,0 +1,118 @@
+"""Pictures of cubes: numbered objects, class maps and their legends."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from bandwise.data import Array
+from bandwise.report.palette import class_colours
+
+if TYPE_CHECKING:
+    from bandwise.imaging.objects import Objects
+    from bandwise.runtime.cube_map import ClassMap
+
+UNKNOWN_COLOUR = (150, 150, 150)
+OUTLINE_COLOUR = (255, 230, 0)
+SHOWN_SIDE = 900  # a smaller image is enlarged by whole steps, up to this
+MOST_SHOWN_PIXELS = 2**23
+MOST_NUMBERED = 2000
+TEXT_SIZE, ROW_HEIGHT, MARGIN, LEGEND_ROWS = 15, 24, 14, 36
+
+
+def png(image: Image.Image | Array) -> bytes:
+    buffer = BytesIO()
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(
+        buffer, "PNG", compress_level=1
+    )
+    return buffer.getvalue()
+
+
+def map_colours(found: ClassMap) -> Array:
+    """Red, green and blue for each value of a map."""
+    colours = np.zeros((int(found.values[-1]) + 1, 3), np.uint8)
+    colours[found.values] = [*map(ImageColor.getrgb, class_colours(len(found.classes))), UNKNOWN_COLOUR]
+    return colours
+
+
+def indexed_map(found: ClassMap) -> Image.Image:
+    """The map at pixel scale: its values are the palette's indices, so it reads back as a mask."""
+    image = Image.fromarray(found.labels)
+    image.putpalette(map_colours(found).tobytes())
+    return image
+
+
+def overlay_picture(colour: Array, objects: Objects, table: pd.DataFrame) -> Image.Image:
+    """Outlines and numbers on a colour picture. What did not go into an object's spectrum is dimmed."""
+    regions, picture = _shown(objects.regions), _shown(colour).copy()
+    picture[_shown(objects.cores()) == 0] //= 2
+    picture[_outlines(regions)] = OUTLINE_COLOUR
+    return _numbered(Image.fromarray(picture), table, len(picture) / len(colour))
+
+
+def legend_picture(found: ClassMap, objects: Objects, table: pd.DataFrame) -> Image.Image:
+    """The map with numbered objects, beside each class's value, colour, name and share of the pixels."""
+    colours = map_colours(found)
+    picture = np.take(colours, _shown(found.labels), axis=0)
+    picture[_outlines(_shown(objects.regions))] = 255
+    shown = _numbered(Image.fromarray(picture), table, len(picture) / len(found.labels))
+    counts = Image.fromarray(found.labels).histogram()
+    font = _font(TEXT_SIZE)
+    texts = {
+        value: f"{value}: {_short(name)} ({counts[value] / found.labels.size:.1%})"
+        for value, name in found.names.items()
+    }
+    width = int(max(map(font.getlength, texts.values()))) + ROW_HEIGHT + MARGIN
+    columns, rows = -(-len(texts) // LEGEND_ROWS), min(len(texts), LEGEND_ROWS)
+    size = shown.width + MARGIN + columns * width, max(shown.height, rows * ROW_HEIGHT + 2 * MARGIN)
+    page = Image.new("RGB", size, "white")
+    page.paste(shown)
+    draw = ImageDraw.Draw(page)
+    for index, (value, text) in enumerate(texts.items()):
+        x = shown.width + MARGIN + index // LEGEND_ROWS * width
+        y = MARGIN + index % LEGEND_ROWS * ROW_HEIGHT
+        draw.rectangle((x, y, x + TEXT_SIZE, y + TEXT_SIZE), tuple(colours[value].tolist()), "black")
+        draw.text((x + ROW_HEIGHT, y + TEXT_SIZE / 2), text, "black", font, anchor="lm")
+    return page
+
+
+def _shown(image: Array) -> Array:
+    lines, samples = image.shape[:2]
+    if (zoom := SHOWN_SIDE // max(lines, samples)) > 1:
+        return image.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    step = int(np.ceil(np.sqrt(lines * samples / MOST_SHOWN_PIXELS)))
+    return image[::step, ::step]
+
+
+def _outlines(regions: Array) -> Array:
+    around = np.pad(regions, 1)
+    differs = (regions != around[:-2, 1:-1]) | (regions != around[2:, 1:-1])
+    return (regions > 0) & (differs | (regions != around[1:-1, :-2]) | (regions != around[1:-1, 2:]))
+
+
+def _numbered(image: Image.Image, table: pd.DataFrame, scale: float) -> Image.Image:
+    if 0 < len(table) <= MOST_NUMBERED:
+        font = _font(int(np.clip(0.45 * scale * np.sqrt(table["area"].median()), 11, 28)))
+        draw = ImageDraw.Draw(image)
+        for number, line, column in zip(table["object"], table["line"], table["column"], strict=True):
+            centre = round((column + 0.5) * scale), round((line + 0.5) * scale)
+            draw.text(centre, str(number), "white", font, anchor="mm", stroke_width=2, stroke_fill="black")
+    return image
+
+
+def _short(name: str) -> str:
+    text = " ".join(name.split())
+    return text if len(text) <= 40 else f"{text[:20]}…{text[-19:]}"
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """The font of the report's figures, found without the slow import of matplotlib."""
+    matplotlib = find_spec("matplotlib")
+    assert matplotlib and matplotlib.origin
+    return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)

@@ -1,0 +1,19 @@
+"""Checking a cube against a model."""
+
+from bandwise.data import Cube, InputError, note
+from bandwise.imaging.scene import Scene
+from bandwise.runtime.model import Model
+
+
+def scene_for(model: Model, cube: Cube, white: Cube | None = None, dark: Cube | None = None) -> Scene:
+    """The cube as the model must see it: calibrated as in training, and on the model's bands."""
+    if model.info.signal == "counts" and white is not None:
+        note("The model was trained on raw counts, so the references are not applied.")
+        white = dark = None
+    scene = Scene.of(cube, white, dark)
+    if scene.calibration.signal == "counts" and model.info.signal == "reflectance":
+        raise InputError(
+            f"{cube.name} holds raw counts, but the model was trained on calibrated reflectance. "
+            "Give the capture's references with --white and --dark."
+        )
+    return scene.on(model.axis, model.band_map(cube.axis, scene.calibration.signal, cube.name))

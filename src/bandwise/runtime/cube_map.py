@@ -1,0 +1,117 @@
+"""A cube's class map, and the verdicts on its objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bandwise.data import Array, Floats
+from bandwise.data.limits import LIMITS
+from bandwise.imaging.calibration import GOOD, MISSING
+from bandwise.imaging.scene import Scene, Survey
+from bandwise.runtime.cube_pixels import pixel_scorer
+from bandwise.runtime.cube_verdicts import Verdicts, judge_objects
+from bandwise.runtime.model import UNKNOWN, Model
+
+if TYPE_CHECKING:
+    from bandwise.imaging.objects import Objects
+
+
+@dataclass(frozen=True, eq=False)
+class PixelClasses:
+    """Images of what a model says of each pixel. They mean nothing where the survey is not good."""
+
+    best: Array  # index into the model's classes
+    confidence: Floats
+    unknown: Array
+    survey: Survey
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """0 is background or a masked pixel. Classes named by numbers keep them; others count from 1."""
+
+    labels: Array  # (lines, samples), uint8
+    confidence: Floats  # 0 on background
+    classes: list[str]
+
+    @property
+    def values(self) -> Array:
+        """The value of each class in `labels`, then that of unknown."""
+        return map_values(self.classes)
+
+    @property
+    def names(self) -> dict[int, str]:
+        return dict(zip([0, *self.values.tolist()], ["background", *self.classes, UNKNOWN], strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class MappedScene:
+    map: ClassMap
+    objects: Objects
+    verdicts: Verdicts
+    saturated: int
+
+
+def map_values(classes: list[str]) -> Array:
+    """A map has the numbers of the mask that was painted for training, so that the two can be compared."""
+    numbers = {str(number): number for number in range(1, LIMITS["classes"] + 1)}
+    kept = [numbers[name] for name in classes if name in numbers]
+    values = kept if len(kept) == len(classes) else list(range(1, len(classes) + 1))
+    return np.array([*values, max(values) + 1], np.uint8)
+
+
+def classify_pixels(model: Model, scene: Scene) -> PixelClasses:
+    """One pass over the file."""
+    best, status, unknown = (np.empty(scene.shape, kind) for kind in (np.uint8, np.uint8, bool))
+    confidence, brightness = np.empty(scene.shape, np.float32), np.empty(scene.shape, np.float32)
+    score = pixel_scorer(model, scene)
+
+    def classify(lines: slice) -> None:
+        scores = score(lines)
+        best[lines] = choice = model.decide(scores.probabilities)
+        confidence[lines] = np.take_along_axis(scores.probabilities, choice[..., None], axis=-1)[..., 0]
+        unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
+        brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
+        status[lines] = scores.status
+
+    for _ in scene.stream(classify, "Classifying pixels"):
+        pass
+    return PixelClasses(best, confidence, unknown, Survey(brightness, status))
+
+
+def map_scene(
+    model: Model, scene: Scene, locate: Callable[[Survey], Objects], hide_belt: bool = False
+) -> MappedScene:
+    """A model of object means judges each object whole. Any other judges pixels, which then vote."""
+    values = map_values(model.classes)
+    if model.info.level == "object":
+        survey = scene.survey()
+        objects = locate(survey)
+        verdicts = judge_objects(model, scene.means(objects.cores(), objects.count))
+        labels = np.insert(values[np.where(verdicts.unknown, -1, verdicts.best)], 0, 0)[objects.regions]
+        confidence = np.insert(np.nan_to_num(verdicts.confidence), 0, 0)[objects.regions]
+        return MappedScene(ClassMap(labels, confidence, model.classes), objects, verdicts, survey.saturated)
+    pixels = classify_pixels(model, scene)
+    objects = locate(pixels.survey)
+    means = scene.means(objects.cores(), objects.count)
+    verdicts = judge_objects(model, means, _votes(pixels, objects, len(model.classes)))
+    hidden = pixels.survey.status != GOOD
+    belt = (objects.regions == 0) & ~hidden
+    # A belt that the model does not know would otherwise fill the map with `unknown`.
+    if hide_belt or (objects.count and 2 * np.count_nonzero(pixels.unknown & belt) > np.count_nonzero(belt)):
+        hidden |= belt
+    labels = values[pixels.best]
+    labels[pixels.unknown] = values[-1]
+    labels[hidden] = pixels.confidence[hidden] = 0
+    found = ClassMap(labels, np.nan_to_num(pixels.confidence, copy=False), model.classes)
+    return MappedScene(found, objects, verdicts, pixels.survey.saturated)
+
+
+def _votes(pixels: PixelClasses, objects: Objects, classes: int) -> Array:
+    """Every inner pixel votes for its best class, so that a strange blemish is not left out of the shares."""
+    ballots = objects.regions[objects.inner].astype(np.intp) * classes + pixels.best[objects.inner]
+    return np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]

@@ -1,0 +1,1 @@
+"""Training, evaluation, prediction and extraction where the data is a set of captures."""

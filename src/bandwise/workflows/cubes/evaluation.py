@@ -1,0 +1,85 @@
+"""A model's verdicts beside the truth of labelled captures. Unlabelled pixels count nowhere."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Array, InputError, progress
+from bandwise.imaging.calibration import GOOD, SATURATED
+from bandwise.imaging.scene import Scene
+from bandwise.imaging.spatial_blocks import block_numbers, buffer_for
+from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.cube_map import map_scene
+from bandwise.runtime.cube_pixels import pixel_scorer
+from bandwise.runtime.model import Model
+from bandwise.workflows.cubes.batch import note_empty, note_faults
+from bandwise.workflows.cubes.locating import Locator
+from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
+from bandwise.workflows.evaluate import Outcomes
+from bandwise.workflows.inputs import data_name
+from bandwise.workflows.options import LabelOptions
+
+# Labels, positions, probabilities, best classes and whether each is unknown.
+Judged = tuple[Array, ...]
+
+
+def cube_outcomes(model: Model, data: Any, options: LabelOptions) -> Outcomes:
+    """By pixel where masks give the classes and the model judges pixels; otherwise by object."""
+    truth = find_truth(data, options, model.info.label)
+    by_pixel = truth.column is None and model.info.level != "object"
+    parts: list[Judged] = []
+    faults, captures, empty = [], [], []
+    with progress("Evaluating captures", len(truth.captures)) as advance:
+        for index, capture in enumerate(truth.captures):
+            scene = scene_for(model, *capture.source.open())
+            judged, saturated = (
+                _pixels(model, scene, capture) if by_pixel else _objects(model, scene, capture, options)
+            )
+            parts += judged
+            faults.append(scene.faults(saturated))
+            captures.append(np.full(sum(len(part[0]) for part in judged), index, np.int32))
+            empty += [capture.source.name] * (not by_pixel and not len(captures[-1]))
+            advance()
+    note_faults(faults)
+    note_empty(empty)
+    if not sum(map(len, captures)):
+        raise InputError(f"{data_name(data)}: no object was found to score. Give --background or --mask.")
+    labels, positions, probabilities, best, unknown = map(np.concatenate, zip(*parts, strict=True))
+    if truth.is_one_image:
+        groups = block_numbers(positions, buffer_for(model.info.window))
+    else:
+        groups = truth.grouping(np.concatenate(captures)).ids
+    return Outcomes(pd.Categorical(labels), probabilities, best, unknown, groups)
+
+
+def _pixels(model: Model, scene: Scene, capture: LabelledCapture) -> tuple[list[Judged], int]:
+    assert capture.mask is not None
+    painted, score = capture.mask.labels, pixel_scorer(model, scene)
+
+    def judge(lines: slice) -> tuple[Judged, int] | None:
+        at = np.nonzero(painted[lines])
+        if not len(at[0]):
+            return None
+        scores = score(lines)
+        probabilities, status = scores.probabilities[at], scores.status[at]
+        whole = (status == GOOD) & np.isfinite(probabilities).all(axis=1)
+        best = np.where(whole, model.decide(probabilities), -1).astype(np.int16)
+        positions = np.column_stack([at[0] + lines.start, at[1]]).astype(np.int32)
+        unknown = ~(whole & (scores.novelty[at] <= 1))
+        judged = capture.labels_at(painted[lines][at]), positions, probabilities, best, unknown
+        return judged, int(np.count_nonzero(status == SATURATED))
+
+    blocks = [block for _, block in scene.stream(judge, "Classifying pixels") if block]
+    return [judged for judged, _ in blocks], sum(saturated for _, saturated in blocks)
+
+
+def _objects(
+    model: Model, scene: Scene, capture: LabelledCapture, options: LabelOptions
+) -> tuple[list[Judged], int]:
+    painted = capture.mask and capture.mask.labels
+    mapped = map_scene(model, scene, Locator(options, painted, model.info.background))
+    objects, verdicts = mapped.objects, mapped.verdicts
+    labels = capture.labels_at(np.ones(objects.count) if painted is None else objects.values_in(painted))
+    positions = objects.table()[["line", "column"]].to_numpy()
+    return [(labels, positions, verdicts.scores, verdicts.best, verdicts.unknown)], mapped.saturated

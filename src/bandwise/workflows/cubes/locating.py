@@ -1,0 +1,49 @@
+"""Where a capture's objects are: under a mask, or wherever they stand out from the belt."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from bandwise.data import Array
+from bandwise.imaging.belt import Belt, find_belt
+from bandwise.imaging.objects import Objects, find_objects
+from bandwise.imaging.scene import Survey
+from bandwise.io.cubes import Mask
+from bandwise.runtime.model import rename_clashes
+from bandwise.workflows.cubes.sources import Source
+from bandwise.workflows.options import CubeOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    options: CubeOptions
+    drawn: Array | None = None  # 0 outside the regions that the user gave
+    trained_level: float | None = None  # the model's own --background
+
+    @property
+    def level(self) -> float | None:
+        if self.options.background is not None:
+            return self.options.background
+        return None if self.options.belt == "bright" else self.trained_level
+
+    def __call__(self, survey: Survey) -> Objects:
+        if self.drawn is not None:
+            return Objects.drawn(self.drawn, survey.good)
+        bright = None if self.options.belt is None else self.options.belt == "bright"
+        belt = find_belt(survey.brightness, bright) if self.level is None else Belt(self.level, bool(bright))
+        return find_objects(survey, belt, self.options.min_area)
+
+
+def object_table(source: Source, objects: Objects, mask: Mask | None) -> pd.DataFrame:
+    """Each object's capture, number, position and area, and its class in the mask."""
+    table = objects.table()
+    table.insert(0, "capture", source.name)
+    if mask is not None:
+        table["mask_class"] = [mask.names[value] for value in objects.values_in(mask.labels)]
+    return table
+
+
+def with_sheet_columns(table: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """The sheet's cells for this capture, on each of its rows."""
+    cells = pd.DataFrame(source.meta, index=table.index)
+    return table.join(rename_clashes(cells, list(table.columns)))

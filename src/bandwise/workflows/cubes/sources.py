@@ -1,0 +1,115 @@
+"""The captures of a job, and how each is opened."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bandwise import io
+from bandwise.data import Cube, InputError, note
+from bandwise.io.cubes import read_captures, read_cube
+from bandwise.workflows.inputs import data_path, is_cubes
+from bandwise.workflows.options import CubeOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One capture. It holds paths until it is opened, so that it can be sent to a worker."""
+
+    name: str  # different for each capture of a job
+    data: Path | Cube
+    mask: Path | None = None
+    white: Path | None = None
+    dark: Path | None = None
+    meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
+
+    @property
+    def file(self) -> Path | None:
+        return data_path(self.data)
+
+    @property
+    def file_name(self) -> str:
+        """The name as part of an output's name."""
+        return self.name.replace("/", "-")
+
+    def cube(self) -> Cube:
+        return self.data if isinstance(self.data, Cube) else read_cube(self.data)
+
+    def open(self) -> tuple[Cube, Cube | None, Cube | None]:
+        """The cube, and its white and dark references where it has them."""
+        cube = self.cube()
+        white, dark = (read_cube(path) if path else None for path in (self.white, self.dark))
+        if white is not None and dark is None:
+            note("There is no dark reference, so dark is taken as zero. Give one with --dark.")
+        return cube, white, dark
+
+    def files(self, *opened: Cube | None) -> list[Path]:
+        """What an output must not replace. Only an opened cube knows the name of its binary."""
+        named = [path for path in (self.file, self.mask, self.white, self.dark) if path]
+        return named + [path for cube in opened if cube is not None for path in cube.files]
+
+
+def find_sources(data: Any, options: CubeOptions) -> list[Source]:
+    """The captures of a cube, a folder or a sheet. Options replace what was found or listed."""
+    if isinstance(data, Cube):
+        found = [Source(data.path.stem if data.path else "cube", data, None, data.white, data.dark)]
+    elif isinstance(data, str | Path) and (is_cubes(data) or not Path(data).is_file()):
+        captures = read_captures(data)
+        names = _distinct_names(
+            [capture.file for capture in captures], [capture.name for capture in captures]
+        )
+        found = [
+            Source(name, capture.file, capture.mask, capture.white, capture.dark, capture.meta)
+            for name, capture in zip(names, captures, strict=True)
+        ]
+    else:
+        name = data if isinstance(data, str | Path) else "The data"
+        raise InputError(
+            f"{name} holds no cubes. Give a cube, a folder of cubes or a sheet with a file column."
+        )
+    given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
+    references = {path.resolve() for path in (options.white, options.dark) if path}
+    scenes = [source for source in found if not (source.file and source.file.resolve() in references)]
+    sources = [replace(source, **given) for source in scenes or found]
+    if not options.dark and any(source.dark and not source.white for source in sources):
+        note("A dark reference without a white one cannot give reflectance, so it is not applied.")
+        sources = [source if source.white else replace(source, dark=None) for source in sources]
+    return sources
+
+
+def job_files(data: Any, sources: list[Source], options: CubeOptions) -> list[Path]:
+    """The inputs of a job, as far as they are known before a capture is opened."""
+    given = [data_path(data), *dict(options).values(), *options.reading.values()]
+    files = [path for path in given if isinstance(path, Path)]
+    return list(dict.fromkeys(files + [path for source in sources for path in source.files()]))
+
+
+def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
+    """One row per capture: the sheet's columns, and those that --labels joins on the capture's name."""
+    table = pd.DataFrame([source.meta for source in sources], index=range(len(sources)), dtype=object)
+    if sheet := options.reading.get("labels"):
+        names = [source.name for source in sources]
+        keys = pd.DataFrame({"capture": names, "file": names})
+        joined = io.join_labels(keys, Path(sheet), list(keys)).drop(columns=list(keys))
+        table = table.drop(columns=joined.columns, errors="ignore").join(joined)
+    return table
+
+
+def _distinct_names(files: list[Path], names: list[str]) -> list[str]:
+    """Captures that share a name get their folders in front, and then a number."""
+    if len({name.casefold() for name in names}) < len(names):
+        folders = [file.absolute().parent.parts for file in files]
+        shared = len(os.path.commonprefix(folders))
+        names = ["/".join([*folder[shared:], name]) for folder, name in zip(folders, names, strict=True)]
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        key = name.replace("/", "-").casefold()
+        seen[key] += 1
+        distinct.append(name if seen[key] == 1 else f"{name} ({seen[key]})")
+    return distinct

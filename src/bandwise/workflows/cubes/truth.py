@@ -1,0 +1,129 @@
+"""What is known of each capture's classes: a painted mask, or a label in the sheet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note
+from bandwise.io.cubes import Mask, read_masks
+from bandwise.workflows.cubes.sources import Source, capture_table, find_sources
+from bandwise.workflows.inputs import data_name, data_path
+from bandwise.workflows.labels import label_column, unify_spellings
+from bandwise.workflows.options import LabelOptions
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledCapture:
+    """With a `label`, a mask only says where the sample is. Without one, its values are the classes."""
+
+    source: Source
+    mask: Mask | None
+    label: str | None
+    group: str
+
+    def classes(self) -> list[str]:
+        if self.mask is None or self.label is not None:
+            return [self.label or ""]
+        return [self.mask.names[value] for value in np.unique(self.mask.labels[self.mask.labels > 0])]
+
+    def labels_at(self, values: Array) -> Array:
+        """The labels of pixels or objects, from their values in the mask."""
+        if self.mask is None or self.label is not None:
+            return np.full(len(values), self.label, dtype=object)
+        names = self.mask.names
+        return np.array([names.get(value) for value in range(max(names) + 1)], dtype=object)[values]
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    captures: list[LabelledCapture]
+    column: str | None  # of labels, where masks do not give the classes
+    group_column: str | None
+
+    @property
+    def is_one_image(self) -> bool:
+        return len({_identity(capture.source) for capture in self.captures}) == 1
+
+    def grouping(self, captures: Array) -> Grouping:
+        """From the capture (an index) that each spectrum came from."""
+        groups = np.unique([capture.group for capture in self.captures], return_inverse=True)[1]
+        ids = np.unique(groups[captures], return_inverse=True)[1]
+        if self.group_column:
+            return Grouping(
+                ids, f"Captures that share a value of '{self.group_column}' are held out together."
+            )
+        return Grouping(ids, "Whole captures are held out.")
+
+
+def find_truth(data: Any, options: LabelOptions, trained_label: str | None = None) -> Truth:
+    """The captures that have a mask or a label. `trained_label` is the column that a model learned."""
+    sources = find_sources(data, options)
+    table = capture_table(sources, options)
+    sheet = Spectra(np.empty((len(table), 0)), Axis(np.empty(0)), table, path=data_path(data))
+    wanted = options.label or (trained_label if trained_label in table.columns else None)
+    by_mask = wanted is None and any(source.mask for source in sources)
+    if not by_mask and table.columns.empty:
+        raise InputError(
+            f"{data_name(data)} has no labels. Give a --mask of classes (paint it on the picture from "
+            "`bandwise info --preview`), or a sheet with a file column and a mask or label column."
+        )
+    column = None if by_mask else label_column(sheet, wanted)
+    labels = np.full(len(sources), None) if column is None else sheet.column(column)
+    if column is not None and not options.exact_labels:
+        labels = unify_spellings(labels)
+    groups, group_column = _groups(sheet, sources, options.group)
+    known = np.array([bool(source.mask) for source in sources]) if by_mask else labels != ""
+    if not known.any():
+        raise InputError(f"{sheet.name}: the column '{column}' is empty. Fill it, or choose another --label.")
+    if not known.all():
+        names = listing(source.name for source, has in zip(sources, known, strict=True) if not has)
+        note(f"Left out captures that have no {'mask' if by_mask else 'label'}: {names}.")
+    captures = [
+        LabelledCapture(sources[row], None, labels[row], groups[row]) for row in np.flatnonzero(known)
+    ]
+    return Truth(_with_masks(captures, options.exact_labels), column, group_column)
+
+
+def _identity(source: Source) -> str:
+    return str(source.file.resolve()) if source.file else source.name
+
+
+def _groups(sheet: Spectra, sources: list[Source], name: str | None) -> tuple[list[str], str | None]:
+    """A cube that is listed twice, as with two masks, is still one capture."""
+    own = [_identity(source) for source in sources]
+    columns = [str(column).strip().casefold() for column in sheet.meta.columns]
+    if name is None:
+        name = next((usual for usual in ("group", "sample") if usual in columns), None)
+    elif name.casefold() in {"capture", "file", "none"} - set(columns):
+        if name.casefold() == "none":
+            note("Pixels of one capture are too alike to be split, so --group none still holds out captures.")
+        name = None
+    if name is None:
+        return own, None
+    column = find_column(sheet.meta.columns, name, sheet.name)
+    cells = sheet.column(column)
+    if "" in cells:
+        raise InputError(
+            f"{sheet.name}: '{column}' is empty for {sources[list(cells).index('')].name}. Fill it."
+        )
+    first: dict[str, str] = {}
+    return [first.setdefault(cube, cell) for cube, cell in zip(own, cells, strict=True)], column
+
+
+def _with_masks(captures: list[LabelledCapture], exact: bool) -> list[LabelledCapture]:
+    painted = {capture: capture.source.mask for capture in captures if capture.source.mask}
+    if not painted:
+        return captures
+    masks = read_masks(list(painted.values()), [capture.source.cube().values.shape for capture in painted])
+    names = masks[0].names
+    if not names:
+        raise InputError(
+            f"{listing(painted.values(), 3)}: no pixel is labelled. Paint the classes; 0 is unlabelled."
+        )
+    if not exact:
+        names = dict(zip(names, unify_spellings(np.array(list(names.values()), dtype=object)), strict=True))
+    found = {capture: Mask(mask.labels, names) for capture, mask in zip(painted, masks, strict=True)}
+    return [replace(capture, mask=found.get(capture)) for capture in captures]
