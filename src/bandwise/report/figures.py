@@ -5,29 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bandwise.data import Array, Axis, Spectra
 from bandwise.data.results import ScorePlot
 from bandwise.report.page import styled
+from bandwise.report.palette import class_colours
 
 WIDTH = 8.6
 ACCENT = "#0b6aa2"
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-FEW_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
+MOST_SHADED = 6  # classes; more would hide each other
 MARKERS = "os^Dv"
 MOST_LEGEND_ENTRIES = 40
 MOST_PREVIEWED = 300
-
-
-def class_colours(count: int) -> list[Any]:
-    if count <= len(FEW_COLOURS):
-        return list(FEW_COLOURS[:count])
-    if count <= 20:
-        return [colormaps["tab20"](index) for index in [*range(0, 20, 2), *range(1, 20, 2)][:count]]
-    return [colormaps["turbo"](share) for share in np.linspace(0.03, 0.97, count)]
 
 
 def short(label: object, most: int = 28) -> str:
@@ -55,7 +46,7 @@ def draw_class_spectra(axes: Axes, axis: Axis, means: Array, spreads: Array | No
         lines += axes.plot(
             axis.values, means[index], color=colour, linewidth=1.2, marker=marker, markersize=4
         )
-        if spreads is not None and len(means) <= len(FEW_COLOURS):
+        if spreads is not None and len(means) <= MOST_SHADED:
             low, high = means[index] - spreads[index], means[index] + spreads[index]
             axes.fill_between(axis.values, low, high, color=colour, alpha=0.13, linewidth=0)
     return lines

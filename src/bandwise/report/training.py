@@ -64,7 +64,7 @@ def _verdict(findings: TrainingFindings) -> Section:
 def _spectra(findings: TrainingFindings) -> Section:
     info = findings.info
     figure = figures.class_spectra_figure(findings.axis, info.classes, *findings.class_spectra, info.signal)
-    shading = ", shaded to one standard deviation" if len(info.classes) <= len(figures.FEW_COLOURS) else ""
+    shading = ", shaded to one standard deviation" if len(info.classes) <= figures.MOST_SHADED else ""
     caption = f"Each class's mean spectrum{shading}. Below, how the means differ."
     return Section("Class spectra", [Picture.of(figure, caption)])
 

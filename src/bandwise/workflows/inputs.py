@@ -18,7 +18,7 @@ def is_cubes(data: Data) -> bool:
 
 def read_spectra(data: Any, options: Options, expect: Axis | None = None) -> Spectra:
     """The spectra of data that `is_cubes` has turned down."""
-    for name in CubeOptions.model_fields.keys() - Options.model_fields.keys():
+    for name in [*(CubeOptions.model_fields.keys() - Options.model_fields.keys()), "level"]:
         if getattr(options, name, None) is not None:
             raise InputError(f"{flag(name)} is for cubes, but {data_name(data)} holds spectra. Leave it out.")
     spectra = data if isinstance(data, Spectra) else io.read(data, expect=expect, **options.reading)

@@ -60,7 +60,7 @@ def why_not_classes(labels: Array) -> str | None:
     elif mostly_single:
         return (
             f"has {len(counts):,} different values in {counts.sum():,} rows, so it holds names and not classes. "
-            "Choose another --label, or take the class from the names with --name-pattern."
+            "Choose another --label, or take the class from the names with --pattern."
         )
     return None
 

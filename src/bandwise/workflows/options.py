@@ -64,6 +64,13 @@ class CubeOptions(Options):
     white: Annotated[Path | None, "For cubes: the white reference."] = None
     dark: Annotated[Path | None, "For cubes: the dark reference."] = None
     background: Annotated[float | None, "For cubes: mean reflectance under this level is belt."] = None
+    belt: Annotated[
+        Literal["dark", "bright"] | None,
+        "For cubes: whether the belt is darker or brighter than the objects. Default: found.",
+    ] = None
+    min_area: Annotated[
+        int | None, Field(ge=1), "For cubes: the fewest pixels of an object. Default: crumbs are left out."
+    ] = None
 
 
 class PredictOptions(CubeOptions):
@@ -85,6 +92,10 @@ class TrainOptions(LabelOptions):
         str | None, Commas, "A recipe such as snv,d1. Default: auto chooses; other models get raw spectra."
     ] = None
     settings: Annotated[dict[str, Any], BeforeValidator(_pairs), "A setting of the model; repeatable."] = {}
+    level: Annotated[
+        Literal["pixel", "object"] | None,
+        "For cubes: learn from pixels or from object means. Default: pixels under masks, else objects.",
+    ] = None
     folds: Annotated[int, Field(ge=0, le=1000), "Validation folds; 0 skips validation."] = 5
     merge: Annotated[
         list[str], BeforeValidator(_one_or_many), "Join labels into one class, as in 250,500=bad; repeatable."

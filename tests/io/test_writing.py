@@ -1,0 +1,32 @@
+import pandas as pd
+import pytest
+
+from bandwise.data import InputError
+from bandwise.io.writing import check_outputs, from_text_cell, replacing, write_csv
+
+
+def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path):
+    path = tmp_path / "out.csv"
+    path.write_text("earlier")
+    with pytest.raises(InputError, match="No space left"), replacing(path) as partial:
+        partial.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [file.name for file in tmp_path.iterdir()] == ["out.csv"]
+    assert path.read_text() == "earlier"
+
+
+def test_an_input_is_never_an_output_however_it_is_spelled(tmp_path):
+    source = tmp_path / "data.csv"
+    source.touch()
+    (tmp_path / "sub").mkdir()
+    with pytest.raises(InputError, match="is an input"):
+        check_outputs([tmp_path / "sub" / ".." / "data.csv"], [source])
+
+
+def test_formulas_are_disarmed_and_other_text_is_kept(tmp_path):
+    cells = ["=1+1", "@SUM(A1)", "-2+3", "-1.5", "+", "007", "NA", "a=b"]
+    write_csv(tmp_path / "out.csv", pd.DataFrame({"=name": cells}))
+    header, *written = (tmp_path / "out.csv").read_text().splitlines()
+    assert header == "'=name"
+    assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", "-1.5", "+", "007", "NA", "a=b"]
+    assert list(map(from_text_cell, written)) == cells

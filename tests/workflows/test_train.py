@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bandwise
+from bandwise.workflows.learner import SpectralLearner
+
+
+def test_replicates_are_found_so_random_labels_score_at_chance(make_table):
+    table = make_table(classes=("a", "b"), samples=20, scans=3, contrast=0).drop(columns="sample")
+    table = table.sample(frac=1, random_state=0)
+    grouped = bandwise.train(table, model="svm", preprocess="snv")
+    leaky = bandwise.train(table, model="svm", preprocess="snv", group="none")
+    assert grouped.grouping.count <= 40 and leaky.grouping.count == 120
+    assert grouped.scores.balanced_accuracy < 0.7 < 0.9 < leaky.scores.balanced_accuracy
+
+
+def test_no_fit_for_a_fold_or_its_threshold_sees_that_fold(make_table, monkeypatch):
+    fits, original = [], SpectralLearner.fit
+    monkeypatch.setattr(SpectralLearner, "side_by_side", False)
+    monkeypatch.setattr(
+        SpectralLearner,
+        "fit",
+        lambda self, rows, checkpoint=None: fits.append(set(rows // 2)) or original(self, rows),
+    )
+    bandwise.train(make_table(scans=2), model="lda", group="sample", folds=3, positive="b", sensitivity=0.9)
+    final, *rest = fits
+    assert len(final) == 30 and len(rest) == 3 * 5
+    for start in range(0, 15, 5):
+        outer, *inner = rest[start : start + 5]
+        assert len(outer) == 20 and all(samples < outer for samples in inner)
+
+
+def test_the_threshold_is_stored_and_catches_new_positives(make_table):
+    def table(seed):
+        return make_table(classes=("0", "250", "500"), samples=150, contrast=0.01, seed=seed)
+
+    result = bandwise.train(table(0), model="lda", merge="250,500=bad", positive="BAD", sensitivity=0.98)
+    assert result.model.classes == ["0", "bad"]
+    assert result.catch.sensitivity >= 0.96 > result.catch.plain_sensitivity
+    assert result.catch.false_rejects > result.catch.plain_false_rejects
+    verdicts = result.model.predict(table(1))
+    assert ((verdicts["p_bad"] >= result.summary()["threshold"]) == (verdicts["best_class"] == "bad")).all()
+    assert bandwise.evaluate(result.model, table(1)).catch.sensitivity >= 0.95
+
+
+def test_a_class_of_one_sample_is_named_and_not_scored(make_table):
+    table = make_table(scans=2)
+    table.loc[table["sample"] == "s0", "label"] = "rare"
+    result = bandwise.train(table, model="lda", group="sample")
+    assert any("Too few samples to validate 'rare'" in note for note in result.notes)
+    assert "rare" in result.model.classes and result.scores.per_class["spectra"]["rare"] == 0
+    assert "Not tested, and in none of these figures: &#39;rare&#39;" in result.report()
+
+
+def test_spellings_of_one_label_are_one_class_unless_told(make_table):
+    table = make_table(classes=("Aa", "b"))
+    table.loc[:3, "label"] = "aa "
+    assert bandwise.train(table, model="lda", folds=0).model.classes == ["Aa", "b"]
+    assert bandwise.train(table, model="lda", folds=0, exact_labels=True).model.classes == ["Aa", "aa", "b"]
+
+
+def test_a_cropped_model_needs_only_its_range_even_in_training(make_table):
+    table = make_table()
+    table["1000nm"] = np.nan
+    model = bandwise.train(table, model="lda", preprocess="crop:1020-1180,snv", folds=0).model
+    assert (model.axis.values[0], model.axis.values[-1]) == (1020, 1180)
+    assert list(model.predict(table)["best_class"]) == list(table["label"])
+
+
+def test_a_cameras_own_filters_give_the_same_verdicts_from_either_file(make_table):
+    table = make_table()
+    model = bandwise.train(table, model="lda", wavelengths=[1030, 1100, 1165], filter_width=10, folds=0).model
+    camera = pd.DataFrame(
+        {
+            f"{at}nm": table[[f"{at + step}nm" for step in (-5, 0, 5)]].mean(axis=1)
+            for at in (1030, 1100, 1165)
+        }
+    )
+    np.testing.assert_allclose(model.predict(camera)["p_a"], model.predict(table)["p_a"], atol=1e-4)
+
+
+def test_the_same_seed_gives_the_same_file(make_table):
+    first, second = (bandwise.train(make_table(), folds=2).model.content for _ in range(2))
+    assert first == second
+
+
+def test_evaluation_counts_foreign_labels_as_errors_and_spots_training_data(make_table):
+    table = make_table()
+    model = bandwise.train(table, model="lda", folds=0).model
+    assert "trained on" in bandwise.evaluate(model, table).notes[0]
+    table.loc[:2, "label"] = "new"
+    assert bandwise.evaluate(model, table).scores.accuracy == pytest.approx(27 / 30)
