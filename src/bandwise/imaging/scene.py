@@ -89,8 +89,16 @@ class Scene:
         """(lines, samples, bands of `axis`), with NaN for a pixel that is saturated or has no data."""
         return self.spectra(*self.calibrated(lines))
 
+    def on_axis(self, values: Floats) -> Floats:
+        """From the cube's bands to those of `axis`: a view where they are one run, and in the same layout."""
+        if self._run is not None:
+            return values[..., self._run]
+        if self.bands.columns.shape[1] == 1 and not values.flags.c_contiguous:
+            return np.swapaxes(np.swapaxes(values, -1, -2).take(self.bands.columns[:, 0], axis=-2), -1, -2)
+        return self.bands.apply(values)
+
     def spectra(self, values: Floats, status: Array) -> Floats:
-        spectra = self.bands.apply(values)
+        spectra = self.on_axis(values)
         spectra[status != GOOD] = np.nan
         return spectra
 
@@ -98,9 +106,11 @@ class Scene:
         """A block of lines in parts that fit the cache."""
         return line_blocks(lines.start, lines.stop, self._piece_lines)
 
-    def stream(self, work: Callable[[slice], Result], description: str) -> Iterator[tuple[slice, Result]]:
+    def stream(
+        self, work: Callable[[slice], Result], description: str, least_lines: int = 1
+    ) -> Iterator[tuple[slice, Result]]:
         """The result of `work` for each block of lines, in order."""
-        blocks = line_blocks(0, self.shape[0], self._piece_lines * PIECES_PER_BLOCK)
+        blocks = line_blocks(0, self.shape[0], max(self._piece_lines * PIECES_PER_BLOCK, least_lines))
         with progress(description, len(blocks)) as advance:
             for result in in_order(work, blocks):
                 yield result
@@ -161,6 +171,12 @@ class Scene:
         present = np.unique(regions[regions > 0])
         members = (np.where(status == GOOD, regions, 0)[:, None, :] == present[:, None]).astype(np.float32)
         return present, (members @ values).sum(axis=0, dtype=np.float64), members.sum(axis=(0, 2))
+
+    @cached_property
+    def _run(self) -> slice | None:
+        columns = self.bands.columns
+        is_run = columns.shape[1] == 1 and np.all(np.diff(columns[:, 0]) == 1)
+        return slice(columns[0, 0], columns[-1, 0] + 1) if is_run else None
 
     @cached_property
     def _piece_lines(self) -> int:

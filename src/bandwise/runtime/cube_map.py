@@ -12,8 +12,8 @@ from bandwise.data import Array, Floats
 from bandwise.data.limits import LIMITS
 from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
-from bandwise.runtime.cube_pixels import pixel_scorer
-from bandwise.runtime.cube_verdicts import Verdicts, judge_objects
+from bandwise.runtime.cube_pixels import least_lines, pixel_scorer
+from bandwise.runtime.cube_verdicts import Verdicts, count_votes, judge_objects
 from bandwise.runtime.model import UNKNOWN, Model
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def classify_pixels(model: Model, scene: Scene) -> PixelClasses:
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
         status[lines] = scores.status
 
-    for _ in scene.stream(classify, "Classifying pixels"):
+    for _ in scene.stream(classify, "Classifying pixels", least_lines(model)):
         pass
     return PixelClasses(best, confidence, unknown, Survey(brightness, status))
 
@@ -97,8 +97,7 @@ def map_scene(
         return MappedScene(ClassMap(labels, confidence, model.classes), objects, verdicts, survey.saturated)
     pixels = classify_pixels(model, scene)
     objects = locate(pixels.survey)
-    means = scene.means(objects.cores(), objects.count)
-    verdicts = judge_objects(model, means, _votes(pixels, objects, len(model.classes)))
+    verdicts = _vote(model, scene, pixels, objects)
     hidden = pixels.survey.status != GOOD
     belt = (objects.regions == 0) & ~hidden
     # A belt that the model does not know would otherwise fill the map with `unknown`.
@@ -111,7 +110,13 @@ def map_scene(
     return MappedScene(found, objects, verdicts, pixels.survey.saturated)
 
 
-def _votes(pixels: PixelClasses, objects: Objects, classes: int) -> Array:
+def _vote(model: Model, scene: Scene, pixels: PixelClasses, objects: Objects) -> Verdicts:
     """Every inner pixel votes for its best class, so that a strange blemish is not left out of the shares."""
-    ballots = objects.regions[objects.inner].astype(np.intp) * classes + pixels.best[objects.inner]
-    return np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]
+    voters, classes = objects.regions[objects.inner].astype(np.intp), len(model.classes)
+    ballots = voters * classes + pixels.best[objects.inner]
+    votes = np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]
+    if model.info.window == 1:
+        return judge_objects(model, scene.means(objects.cores(), objects.count), votes)
+    # A spatial network cannot judge a mean spectrum.
+    strange = np.bincount(voters[pixels.unknown[objects.inner]], minlength=objects.count + 1)[1:]
+    return count_votes(votes, 2 * strange > votes.sum(axis=1))

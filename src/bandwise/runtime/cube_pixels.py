@@ -1,13 +1,16 @@
 """From a block of a cube's lines to each pixel's probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bandwise.data import Array, Floats
 from bandwise.imaging.scene import Scene
+from bandwise.runtime.cube_linear import LinearPixels
 from bandwise.runtime.model import Model
+from bandwise.runtime.tiles import TILE_SIDE, map_lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +28,43 @@ Scorer = Callable[[slice], PixelScores]
 
 def pixel_scorer(model: Model, scene: Scene) -> Scorer:
     """The fastest way to score blocks of this scene's lines. It may be called from several threads."""
-    return graph_scorer(model, scene)
+    if model.info.window > 1:
+        return partial(_score_tiles, model, scene)
+    if linear := LinearPixels.of(model):
+        return partial(_score_linear, linear, scene)
+    return partial(_score_spectra, model, scene)
 
 
-def graph_scorer(model: Model, scene: Scene) -> Scorer:
-    """Any spectral model, through ONNX Runtime."""
+def least_lines(model: Model) -> int:
+    """A spatial network reads past both ends of a block, which long blocks make up for."""
+    return TILE_SIDE if model.info.window > 1 else 1
 
-    def score_piece(lines: slice) -> tuple[Array, ...]:
+
+def _score_spectra(model: Model, scene: Scene, block: slice) -> PixelScores:
+    def score(spectra: Floats) -> tuple[Floats, ...]:
+        probabilities, novelty = model.run(spectra.reshape(-1, spectra.shape[2]))
+        return probabilities.reshape(*spectra.shape[:2], -1), novelty.reshape(spectra.shape[:2])
+
+    return PixelScores(*_by_piece(scene, block, score))
+
+
+def _score_linear(linear: LinearPixels, scene: Scene, block: slice) -> PixelScores:
+    with np.errstate(all="ignore"):  # an absurd pixel overflows, and ends as unknown
+        measures, *images = _by_piece(
+            scene, block, lambda spectra: [linear.measure(spectra.transpose(0, 2, 1))]
+        )
+        return PixelScores(*linear.finish(measures), *images)
+
+
+def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
+    scores = map_lines(model.session, model.info.window, scene.read, scene.shape[0], block)
+    return PixelScores(*scores, *_by_piece(scene, block, lambda _: []))
+
+
+def _by_piece(scene: Scene, block: slice, work: Callable[[Floats], Sequence[Array]]) -> list[Array]:
+    """The images that `work` makes of a block's spectra, then brightness and status."""
+    pieces = []
+    for lines in scene.pieces(block):
         values, status = scene.calibrated(lines)
-        probabilities, novelty = model.run(scene.bands.apply(values).reshape(status.size, -1))
-        brightness = values @ scene.brightness_weights
-        return probabilities.reshape(*status.shape, -1), novelty.reshape(status.shape), brightness, status
-
-    def score(block: slice) -> PixelScores:
-        return PixelScores(*map(np.concatenate, zip(*map(score_piece, scene.pieces(block)), strict=True)))
-
-    return score
+        pieces.append((*work(scene.on_axis(values)), values @ scene.brightness_weights, status))
+    return [np.concatenate(images) for images in zip(*pieces, strict=True)]

@@ -42,8 +42,12 @@ def judge_objects(model: Model, means: Floats, votes: Array | None = None) -> Ve
     Whether an object is unknown is judged once, on its mean spectrum, in which pixel noise has cancelled.
     """
     probabilities, best, unknown = model.judge(Spectra(means, model.axis))
-    if votes is None:
-        return Verdicts(probabilities, best, unknown, voted=False)
+    return (
+        Verdicts(probabilities, best, unknown, voted=False) if votes is None else count_votes(votes, unknown)
+    )
+
+
+def count_votes(votes: Array, unknown: Array) -> Verdicts:
     voters = votes.sum(axis=1)
     with np.errstate(invalid="ignore"):
         shares = votes / voters[:, None]

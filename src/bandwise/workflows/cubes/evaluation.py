@@ -11,7 +11,7 @@ from bandwise.imaging.scene import Scene
 from bandwise.imaging.spatial_blocks import block_numbers, buffer_for
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import map_scene
-from bandwise.runtime.cube_pixels import pixel_scorer
+from bandwise.runtime.cube_pixels import least_lines, pixel_scorer
 from bandwise.runtime.model import Model
 from bandwise.workflows.cubes.batch import note_empty, note_faults
 from bandwise.workflows.cubes.locating import Locator
@@ -70,14 +70,14 @@ def _pixels(model: Model, scene: Scene, capture: LabelledCapture) -> tuple[list[
         judged = capture.labels_at(painted[lines][at]), positions, probabilities, best, unknown
         return judged, int(np.count_nonzero(status == SATURATED))
 
-    blocks = [block for _, block in scene.stream(judge, "Classifying pixels") if block]
+    blocks = [block for _, block in scene.stream(judge, "Classifying pixels", least_lines(model)) if block]
     return [judged for judged, _ in blocks], sum(saturated for _, saturated in blocks)
 
 
 def _objects(
     model: Model, scene: Scene, capture: LabelledCapture, options: LabelOptions
 ) -> tuple[list[Judged], int]:
-    painted = capture.mask and capture.mask.labels
+    painted = capture.mask.labels if capture.mask else None
     mapped = map_scene(model, scene, Locator(options, painted, model.info.background))
     objects, verdicts = mapped.objects, mapped.verdicts
     labels = capture.labels_at(np.ones(objects.count) if painted is None else objects.values_in(painted))

@@ -60,7 +60,7 @@ def predict_capture(
     check_outputs([*written, plan.table] if plan else [], source.files(*opened))
     scene = scene_for(model, *opened)
     mask = read_mask(source.mask, scene.shape) if source.mask else None
-    locate = Locator(options, mask and mask.labels, model.info.background)
+    locate = Locator(options, mask.labels if mask else None, model.info.background)
     mapped = map_scene(model, scene, locate, hide_belt=locate.level is not None and mask is None)
     table = object_table(source, mapped.objects, mask).join(mapped.verdicts.table(model.classes))
     if files:

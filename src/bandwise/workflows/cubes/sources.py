@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Source:
     white: Path | None = None
     dark: Path | None = None
     meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
+    reading: dict[str, Any] = field(default_factory=dict)  # --unit and --signal
 
     @property
     def file(self) -> Path | None:
@@ -38,7 +39,10 @@ class Source:
         return self.name.replace("/", "-")
 
     def cube(self) -> Cube:
-        return self.data if isinstance(self.data, Cube) else read_cube(self.data)
+        cube = self.data if isinstance(self.data, Cube) else io.read(self.data, **self.reading)
+        if not isinstance(cube, Cube):
+            raise InputError(f"{self.data} holds spectra, not an image. List only cubes as captures.")
+        return cube
 
     def open(self) -> tuple[Cube, Cube | None, Cube | None]:
         """The cube, and its white and dark references where it has them."""
@@ -75,7 +79,8 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
     given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
     references = {path.resolve() for path in (options.white, options.dark) if path}
     scenes = [source for source in found if not (source.file and source.file.resolve() in references)]
-    sources = [replace(source, **given) for source in scenes or found]
+    reading = {name: options.reading[name] for name in options.reading.keys() & {"unit", "signal"}}
+    sources = [replace(source, **given, reading=reading) for source in scenes or found]
     if not options.dark and any(source.dark and not source.white for source in sources):
         note("A dark reference without a white one cannot give reflectance, so it is not applied.")
         sources = [source if source.white else replace(source, dark=None) for source in sources]
@@ -93,9 +98,14 @@ def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
     """One row per capture: the sheet's columns, and those that --labels joins on the capture's name."""
     table = pd.DataFrame([source.meta for source in sources], index=range(len(sources)), dtype=object)
     if sheet := options.reading.get("labels"):
+        if "object" in io.read_sheet(Path(sheet)).columns.str.casefold():
+            raise InputError(
+                f"{sheet} labels single objects. Make a table with `bandwise extract --labels`, "
+                "check the numbers in its pictures, and use that table here."
+            )
         names = [source.name for source in sources]
         keys = pd.DataFrame({"capture": names, "file": names})
-        joined = io.join_labels(keys, Path(sheet), list(keys)).drop(columns=list(keys))
+        joined = io.join_labels(keys, Path(sheet), list(keys), only_one=True).drop(columns=list(keys))
         table = table.drop(columns=joined.columns, errors="ignore").join(joined)
     return table
 
@@ -104,7 +114,7 @@ def _distinct_names(files: list[Path], names: list[str]) -> list[str]:
     """Captures that share a name get their folders in front, and then a number."""
     if len({name.casefold() for name in names}) < len(names):
         folders = [file.absolute().parent.parts for file in files]
-        shared = len(os.path.commonprefix(folders))
+        shared = len(list(takewhile(lambda parts: len(set(parts)) == 1, zip(*folders, strict=False))))
         names = ["/".join([*folder[shared:], name]) for folder, name in zip(folders, names, strict=True)]
     seen: Counter[str] = Counter()
     distinct = []

@@ -1,6 +1,8 @@
 """Labelled pixels or object means from captures, with the groups and splits that keep them honest."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ import pandas as pd
 
 from bandwise.data import Array, Grouping, Indices, InputError, listing, note, progress
 from bandwise.imaging.sampling import at_most, places_by_region
-from bandwise.imaging.scene import Scene
+from bandwise.imaging.scene import Scene, Survey
 from bandwise.imaging.spatial_blocks import block_numbers, buffer_for, keep_apart
+from bandwise.runtime.metadata import Level
 from bandwise.validation.splits import Split, grouped_folds
 from bandwise.workflows.cubes.batch import note_empty
 from bandwise.workflows.cubes.gathering import CaptureSpectra, gather
@@ -24,23 +27,30 @@ from bandwise.workflows.training_set import TrainingSet
 PIXELS_IN_ALL = 12_000
 PIXELS_PER_CLASS = (500, 3_000)
 
+Taker = Callable[[Scene, LabelledCapture], CaptureSpectra]
 
-def cube_training_set(
-    data: Any, options: TrainOptions, window: int = 1, per_class: int | None = None
+
+def cube_training_set(data: Any, options: TrainOptions) -> TrainingSet:
+    truth = find_truth(data, options)
+    if (options.level or ("pixel" if truth.column is None else "object")) == "object":
+        return assemble(truth, data_name(data), options, partial(_means, options), "object")
+    draw = partial(_pixels, options, _quotas(truth), np.random.default_rng(options.seed))
+    return assemble(truth, data_name(data), options, draw, "pixel")
+
+
+def assemble(
+    truth: Truth, name: str, options: TrainOptions, take: Taker, level: Level, window: int = 1
 ) -> TrainingSet:
-    """Its `rows` give each spectrum's capture, line and column. Splits keep windows of this size apart."""
-    truth, name = find_truth(data, options), data_name(data)
-    level = options.level or ("pixel" if truth.column is None else "object")
-    quotas = _quotas(truth, per_class) if level == "pixel" else None
+    """A training set of what `take` chooses from each capture. Splits keep windows of this size apart.
+
+    Its `rows` give each spectrum's capture, line and column.
+    """
     parts, files = [], []
     with progress("Reading captures", len(truth.captures)) as advance:
         for index, capture in enumerate(truth.captures):
             opened = capture.source.open()
             files += capture.source.files(*opened)
-            scene, rng = Scene.of(*opened), np.random.default_rng([options.seed, index])
-            parts.append(
-                _pixels(scene, capture, options, quotas, rng) if quotas else _means(scene, capture, options)
-            )
+            parts.append(take(Scene.of(*opened), capture))
             parts[-1].rows.insert(0, "capture", capture.source.name)
             parts[-1].rows["index"] = index
             advance()
@@ -80,41 +90,51 @@ def cube_training_set(
     )
 
 
-def _quotas(truth: Truth, per_class: int | None) -> dict[str, int]:
+def labelled_pixels(survey: Survey, capture: LabelledCapture, options: TrainOptions) -> Array:
+    """An image of the values that `capture.labels_at` takes; 0 where a pixel is unlabelled or masked."""
+    if capture.mask is None:
+        return (Locator(options)(survey).cores() > 0).astype(np.uint8)
+    return (capture.mask.labels if capture.label is None else capture.mask.labels.clip(max=1)) * survey.good
+
+
+def spectra_at(
+    scene: Scene, capture: LabelledCapture, survey: Survey, painted: Array, places: Indices
+) -> CaptureSpectra:
+    """The chosen places (line * samples + sample) of the image from `labelled_pixels`."""
+    line, column = np.divmod(places, scene.shape[1])
+    rows = pd.DataFrame({"line": line, "column": column, "label": capture.labels_at(painted.ravel()[places])})
+    return CaptureSpectra.of(scene, scene.pixels(places), rows, survey.saturated)
+
+
+def _quotas(truth: Truth) -> dict[str, int]:
     """How many pixels of each class one capture may give."""
     captures = Counter(label for capture in truth.captures for label in set(capture.classes()))
-    per_class = per_class or int(np.clip(PIXELS_IN_ALL // len(captures), *PIXELS_PER_CLASS))
+    per_class = int(np.clip(PIXELS_IN_ALL // len(captures), *PIXELS_PER_CLASS))
     return {label: -(-per_class // count) for label, count in captures.items()}
 
 
 def _pixels(
-    scene: Scene,
-    capture: LabelledCapture,
     options: TrainOptions,
     quotas: dict[str, int],
     rng: np.random.Generator,
+    scene: Scene,
+    capture: LabelledCapture,
 ) -> CaptureSpectra:
     survey = scene.survey()
-    if capture.mask is None:
-        painted = (Locator(options)(survey).cores() > 0).astype(np.uint8)
-    else:
-        painted = capture.mask.labels if capture.label is None else (capture.mask.labels > 0).astype(np.uint8)
+    painted = labelled_pixels(survey, capture, options)
     count = int(painted.max())
-    labels = capture.labels_at(np.arange(1, count + 1))
-    offered = places_by_region(painted * survey.good, count)
+    labels, offered = capture.labels_at(np.arange(1, count + 1)), places_by_region(painted, count)
     drawn = [
         at_most(places, quotas.get(label, 0), rng) for label, places in zip(labels, offered, strict=True)
     ]
     places = np.concatenate([np.zeros(0, np.intp), *drawn])
     if len(places) < sum(map(len, offered)):
         note("Large classes were thinned at random, evenly over the captures; `evaluate` counts every pixel.")
-    line, column = np.divmod(places, scene.shape[1])
-    rows = pd.DataFrame({"line": line, "column": column, "label": capture.labels_at(painted.ravel()[places])})
-    return CaptureSpectra.of(scene, scene.pixels(places), rows, survey.saturated)
+    return spectra_at(scene, capture, survey, painted, places)
 
 
-def _means(scene: Scene, capture: LabelledCapture, options: TrainOptions) -> CaptureSpectra:
-    survey, painted = scene.survey(), capture.mask and capture.mask.labels
+def _means(options: TrainOptions, scene: Scene, capture: LabelledCapture) -> CaptureSpectra:
+    survey, painted = scene.survey(), capture.mask.labels if capture.mask else None
     objects = Locator(options, painted)(survey)
     rows = objects.table().drop(columns="area")
     rows["label"] = capture.labels_at(
