@@ -67,7 +67,7 @@ def cell(row, column, value):
     [
         (None, "--label lable", "Did you mean 'label'"),
         (None, "--group batch", "no column 'batch'"),
-        (None, "--label sample", "each class needs two separate samples"),
+        (None, "--label sample --group sample", "each class needs two separate samples"),
         (None, "--model smv", "Did you mean 'svm'"),
         (None, "--preprocess snv,d9", "d9"),
         (None, "--model forest --set tree=3", "no setting 'tree'"),

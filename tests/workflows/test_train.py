@@ -33,7 +33,7 @@ def test_no_fit_for_a_fold_or_its_threshold_sees_that_fold(make_table, monkeypat
 
 def test_the_threshold_is_stored_and_catches_new_positives(make_table):
     def table(seed):
-        return make_table(classes=("0", "250", "500"), samples=150, contrast=0.01, seed=seed)
+        return make_table(classes=("0", "250", "500"), samples=150, contrast=0.001, seed=seed)
 
     result = bandwise.train(table(0), model="lda", merge="250,500=bad", positive="BAD", sensitivity=0.98)
     assert result.model.classes == ["0", "bad"]

@@ -48,9 +48,7 @@ def training_lines(result: "TrainResult", output: Path) -> list[str]:
 
     axis = result.model.axis
     lines = verdict(result.scores, result.catch) if result.scores else ["Validation was skipped."]
-    lines.append(
-        f"{len(result.training.y):,} spectra in {result.grouping.count:,} groups. {result.grouping.reason}"
-    )
+    lines.append(result.grouping.reason)
     if len(axis) <= 20:
         lines.append(f"Bands: {listing(axis.headers(), 20)}")
     return [*lines, f"Model: {output}", f"Report: {report_path(output)}"]

@@ -53,9 +53,9 @@ def _verdict(findings: TrainingFindings) -> Section:
     blocks: list[Block] = ["Validation was skipped, so nothing is known of how good this model is."]
     if findings.scores:
         method = (
-            f"How it was tested: {findings.spectra:,} spectra in {findings.grouping.count:,} groups were split "
-            f"into {findings.folds} folds, and each fold was judged by a model that was chosen, tuned and fitted "
-            f"without it. {findings.grouping.reason} Another instrument, season or supplier was not tested."
+            f"How it was tested: {findings.grouping.reason} Each of {findings.folds} folds was judged by a model "
+            "that was chosen, tuned and fitted without it. Data from another instrument, season or supplier "
+            "may do worse."
         )
         blocks = [*verdict_blocks(findings.scores, findings.catch), method]
     return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))

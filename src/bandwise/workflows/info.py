@@ -40,7 +40,12 @@ def info(source: Data | Model, preview: str | Path | None = None, **options: Any
 
 
 def _axis_facts(axis: Axis) -> dict[str, Any]:
-    return {"bands": len(axis), "from": axis.values.min(), "to": axis.values.max(), "unit": axis.unit}
+    return {
+        "bands": len(axis),
+        "from": float(axis.values.min()),
+        "to": float(axis.values.max()),
+        "unit": axis.unit,
+    }
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
