@@ -1,5 +1,3 @@
-"""bandwise convert"""
-
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +17,8 @@ def convert(
     """Write any spectra as one tidy table.
 
     Each spectrum becomes a row: its labels and other columns first, then one column per band.
+
+    Example: bandwise convert scans --labels labels.xlsx -o table.csv
     """
     from bandwise.workflows.convert import convert
 

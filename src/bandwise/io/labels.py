@@ -11,6 +11,7 @@ from bandwise.data import InputError, listing, note
 from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
 
 _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
+_WORD_ENDING = re.compile(r"\.[a-z]{2}[a-z0-9]{0,2}$")  # unlike the end of 'lot 1.5'
 _FIELD = re.compile(r"(\{[^{}]+\}|\*)")
 _MOST_FIELDS = 8
 
@@ -20,7 +21,8 @@ def join_labels(
 ) -> pd.DataFrame:
     """`meta` with a sheet's columns, joined on those `keys` that the sheet has, or else on its first column.
 
-    With `only_one`, the keys are alternatives, tried in order. Names match whatever their letter case, and with or without folders and ending.
+    With `only_one`, the keys are alternatives, tried in order.
+    Names match whatever their letter case, and with or without folders and ending.
     """
     sheet = read_sheet(sheet_path)
     titles = {"file" if FILE_COLUMN.fullmatch(title) else title.casefold(): title for title in sheet.columns}
@@ -39,7 +41,9 @@ def join_labels(
             list(zip(*(t[c] for c in cs), strict=True)) for t, cs in ((meta, pairs), (sheet, pairs.values()))
         )
         rest = sheet.drop(columns=list(pairs.values()))
-        rows = _matches(own, listed, list(map(tuple, rest.to_numpy())), sheet_path)
+        rows = _matches(
+            own, listed, list(map(tuple, rest.to_numpy())), next(iter(pairs)) == "file", sheet_path
+        )
         if any(row is not None for row in rows):
             break
     else:
@@ -63,36 +67,37 @@ def join_labels(
     return _with_columns(meta, added)
 
 
-def _spellings(key: tuple[object, ...]) -> list[tuple[str, ...]]:
-    """The ways to write a file's name, from the fullest to the barest. Further keys stay as they are."""
+def _spellings(key: tuple[object, ...], is_file: bool, ending: re.Pattern[str]) -> list[tuple[str, ...]]:
+    """The ways to write a name, from the fullest to the barest. Further keys stay as they are."""
     name, *more = (unicodedata.normalize("NFC", str(part)).strip().casefold() for part in key)
-    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+    parts = (
+        [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+        if is_file
+        else [name][: bool(name)]
+    )
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
-    return [(spelling, *more) for tail in tails for spelling in dict.fromkeys((tail, _ENDING.sub("", tail)))]
+    return [(spelling, *more) for tail in tails for spelling in dict.fromkeys((tail, ending.sub("", tail)))]
 
 
 def _matches(
-    own: list[tuple[object, ...]], listed: list[tuple[str, ...]], labels: list[tuple[str, ...]], sheet: Path
+    own: list[tuple[object, ...]],
+    listed: list[tuple[str, ...]],
+    labels: list[tuple[str, ...]],
+    is_file: bool,
+    sheet: Path,
 ) -> list[int | None]:
     """For each of `own`, its row of the sheet. One side may be shorter than the other, but never different."""
     exact: dict[tuple[str, ...], list[int]] = {}
     longer: dict[tuple[str, ...], list[int]] = {}
-    for row, key in enumerate(listed):
-        for index, spelling in enumerate(_spellings(key)):
-            # 'lot 1.5' is not a file 'lot 1' with an ending.
-            if (
-                not index
-                or not key[0].rpartition(".")[2].isdigit()
-                or spelling[0].endswith(key[0].rpartition(".")[2])
-            ):
-                (longer if index else exact).setdefault(spelling, []).append(row)
+    for row, entry in enumerate(listed):
+        for index, spelling in enumerate(_spellings(entry, is_file, _WORD_ENDING)):
+            (longer if index else exact).setdefault(spelling, []).append(row)
     found: dict[tuple[object, ...], int | None] = {}
     folders: dict[int, tuple[object, ...]] = {}
     for key in dict.fromkeys(own):
-        spellings = _spellings(key)
-        rows = next(
-            (exact[s] for s in spellings if s in exact), longer.get(spellings[0], []) if spellings else []
-        )
+        spellings = _spellings(key, is_file, _ENDING if is_file else _WORD_ENDING)
+        rows = next((exact[s] for s in spellings if s in exact), [])
+        rows = rows or next((longer[s] for s in spellings[:1] if s in longer), [])
         if len({labels[row] for row in rows}) > 1:
             raise InputError(
                 f"{sheet} lists {key[0]} more than once, with different labels. Keep one row for it."

@@ -110,9 +110,9 @@ def _spectra(file: Binary, block: Block, blocks: list[Block]) -> tuple[Floats, d
         start = block.offset + (4 * (block.words - points) if block.form == COMPACT else 0)
         values = file.array(dtype, start, points) * parameters["CSF"]
         stated = [parameters.get("MNY"), parameters.get("MXY")]
-        if all(isinstance(limit, float) for limit in stated):
-            if np.allclose([values.min(), values.max()], np.array(stated), rtol=1e-4):
-                return values[None], parameters
+        known = all(isinstance(limit, float) for limit in stated)
+        if known and np.allclose([values.min(), values.max()], np.array(stated), rtol=1e-4):
+            return values[None], parameters
         fitting.append((values[None], parameters))
     # Not every OPUS function brings the extremes up to date, so they only choose among several.
     if len(fitting) != 1:

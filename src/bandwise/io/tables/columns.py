@@ -9,7 +9,7 @@ from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, StoredUnit, seems_percent, unique_names
 from bandwise.io.tables import evidence
-from bandwise.io.tables.cells import as_text, decimal_mark, measurement, number
+from bandwise.io.tables.cells import as_text, decimal_mark, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
 from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of, unit_of
@@ -105,7 +105,26 @@ def _body(grid: Grid, column: int) -> range:
     start = next((row for row in top if is_band(row) and (row + 1 == len(grid) or is_band(row + 1))), None)
     if start is None:
         return range(0)
-    return range(start, next(row for row in reversed(range(len(grid))) if is_band(row)) + 1)
+    stop = next(row for row in reversed(range(len(grid))) if is_band(row))
+    return range(_outermost(grid, column, start, -1), _outermost(grid, column, stop, 1) + 1)
+
+
+def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
+    """The last row in that direction whose position continues the axis, whatever its other cells hold."""
+    inner, outer = (
+        number(grid.cell(row, column)) if 0 <= row < len(grid) else None for row in (edge - outwards, edge)
+    )
+    if inner is None or outer is None or inner == outer:
+        return edge
+    last = edge
+    for distance in range(1, MOST_TITLE_ROWS):
+        row = edge + outwards * distance
+        if not 0 <= row < len(grid) or abs(row - last) > 3:
+            break
+        value = number(grid.cell(row, column))
+        if value is not None and 0.5 < (value - outer) / (outer - inner) / distance < 2:
+            last = row
+    return last
 
 
 def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
@@ -143,7 +162,7 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     width = max(map(grid.width, spread(rows)))
     heading = grid.cells(rows[0] - 1, width) if rows[0] else [""] * width
     columns = [column for column in range(width) if column != axis.column]
-    columns = _without_counters(grid, axis, columns, heading)
+    columns = _without_remarks(grid, rows, _without_counters(grid, axis, columns, heading))
     values = grid.numbers(rows, columns, width, heading).T
     kept = [
         index
@@ -178,6 +197,16 @@ def _without_counters(grid: Grid, axis: AxisColumn, columns: list[int], heading:
     if all(column < axis.column or not grid.cell(axis.rows[0], column) for column in columns[-2:]):
         return [column for column in columns if not names_counter(heading[column])] or columns
     return [column for column in columns if column > axis.column]
+
+
+def _without_remarks(grid: Grid, rows: range, columns: list[int]) -> list[int]:
+    """Less a last column that holds text and no number."""
+    if len(columns) < 2 or any(number(grid.cell(row, columns[-1])) is not None for row in rows):
+        return columns
+    if all(is_gap(grid.cell(row, columns[-1])) for row in rows):
+        return columns
+    note(f"{grid.where}: column {columns[-1] + 1} holds only text, and is left out.")
+    return columns[:-1]
 
 
 def _is_spectrum(grid: Grid, axis: AxisColumn, values: Floats, column: int, heading: list[str]) -> bool:
@@ -234,8 +263,9 @@ def _meta(
         for row in side[:reach]:
             cells = grid.cells(row, columns[-1] + 1)
             texts = [as_text(cells[column]) for column in columns]
-            if not any(texts) and skip_last and axis.column < columns[0]:
-                texts = [as_text(cells[column - 1]) * (column > 1 or len(columns) > 1) for column in columns]
+            corner = as_text(cells[axis.column])
+            if not any(texts) and len(columns) > 1 and columns[1] == axis.column + 3:  # names over x, y pairs
+                corner, texts = "", [as_text(cells[column - 1]) for column in columns]
             beside = row in (rows[0] - 1, rows[-1] + 1)
             numbers = np.array([number(text) for text in texts], float)
             if beside and np.any(numbers % 1 > 0) and np.allclose(numbers, values[:, edge], rtol=0.2):
@@ -243,8 +273,8 @@ def _meta(
             apart = not beside and abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
             if apart or 2 * sum(map(bool, texts)) <= len(texts) - beside or (edge and len(columns) == 1):
                 break
-            if not (skip_last and row == rows[0] - 1):
-                found.append((row, _row_name(as_text(cells[axis.column]), texts), texts))
+            if not (skip_last and row == rows[0] - 1) and set(texts) != {"-"}:
+                found.append((row, _row_name(corner, texts), texts))
     found.sort()
     if repeated := [row for row, name, _ in found if re.fullmatch(r"(?i)totals?|sum|mean|average", name)]:
         note(f"{grid.where}: {listing(map(grid.place, repeated))} sums up the bands, and is not read as one.")

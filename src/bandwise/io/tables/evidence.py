@@ -78,7 +78,7 @@ def weight(positions: Floats, has_unit: bool, expect: Axis | None) -> float:
     total = WITH_UNIT if has_unit else PHYSICAL if physical else COUNTED
     # Sample numbers count up by one too, but seldom for long from so high a start.
     if is_even(positions) and (not counter or (physical and len(positions) >= 100)):
-        total += EVEN_BONUS
+        total += EVEN_BONUS * (2 if len(positions) >= 16 and not counter else 1)
     if expect is not None and holds(positions, expect) and (physical or not counter or not expect.unit):
         total += EXPECTED_BONUS
     return total

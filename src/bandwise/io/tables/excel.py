@@ -2,7 +2,13 @@
 
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+)
 
 from bandwise.data import InputError, check_limit, find_column, unknown_name
 from bandwise.io.stored import NoSpectraError
@@ -16,7 +22,7 @@ def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             if wanted is not None:
                 names = [_sheet_name(names, wanted, path)]
-            grids = {name: _grid(book.get_sheet_by_name(name), f"{path}, sheet '{name}'") for name in names}
+            grids = {name: _grid(_sheet(book, name), f"{path}, sheet '{name}'") for name in names}
     except CalamineError as error:
         raise NoSpectraError(
             f"{path} cannot be opened as a workbook ({error}). Save it again as .xlsx or CSV, without a password."
@@ -29,6 +35,13 @@ def _sheet_name(names: list[str], wanted: str, path: Path) -> str:
         return find_column(names, wanted, path)
     except InputError:
         raise unknown_name("sheet", wanted, names, path) from None
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # .ods
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _grid(sheet: CalamineSheet, where: str) -> Grid:

@@ -41,7 +41,7 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
         if 2 * sum(bool(cell.strip()) for cell in cells) < filled and row + 1 < len(grid) and filled < 50:
             continue
         header = header_at(grid, row, expect, trusted)
-        if header and (row + 1 == len(grid) or _stands_above_numbers(grid, header)):
+        if header and not _stands_below_names(grid, header) and _stands_above_numbers(grid, header):
             return header
         shown = spread(cells, 9)
         numeric = 3 * sum(number(cell) is not None for cell in shown) >= 2 * len(shown)
@@ -51,7 +51,23 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
     return None
 
 
+def _stands_below_names(grid: Grid, header: Header) -> bool:
+    """A few bare numbers, each under a name such as `fat`, are data."""
+    if (
+        not header.row
+        or header.unit
+        or header.words
+        or header.weight > evidence.PHYSICAL
+        or len(header.columns) > 8
+    ):
+        return False
+    above = [grid.cell(header.row - 1, column) for column in header.columns]
+    return len(set(above)) == len(above) and all(measurement(cell) is None for cell in above)
+
+
 def _stands_above_numbers(grid: Grid, header: Header) -> bool:
+    if header.row + 1 == len(grid):
+        return header.row == 0 or header.weight >= evidence.WITH_UNIT
     rows = spread(range(header.row + 1, len(grid)), 9)
     columns = spread(header.columns, 9)
     cells = [grid.cell(row, column) for row in rows for column in columns]
@@ -59,7 +75,7 @@ def _stands_above_numbers(grid: Grid, header: Header) -> bool:
     if header.weight >= evidence.WITH_UNIT and header.row == 0:
         return True
     widest = max(map(grid.width, rows))
-    full = 3 * len(header.cells) >= 2 * widest or len(header.columns) >= 8
+    full = 3 * len(header.cells) >= 2 * widest or len(header.columns) >= 8 or header.row == 0
     return full and numbers > 0.3 * sum(not is_gap(cell) for cell in cells) and 5 * numbers >= len(cells)
 
 
@@ -161,7 +177,9 @@ def _is_credible(header: Header, below: list[str], expect: Axis | None, trusted:
         return not evidence.resembles(positions, values)
     whole = not np.any(positions % 1) and positions.min() >= 0 and len(set(positions)) == len(positions)
     if physical or (whole and ordered and positions.max() > len(positions) - 2):
-        return not evidence.same_scale(positions, values) or (whole and bool(np.all(values % 1 > 0)))
+        return not evidence.same_scale(positions, values) or (
+            whole and ordered and bool(np.all(values % 1 > 0))
+        )
     return (
         ordered
         and len(positions) >= 16

@@ -103,7 +103,7 @@ def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], 
             note(f"{grid.where} has two rows of band positions. Those on {grid.place(best.row)} are used.")
             header = best
             extra.append([cell * (column not in other.columns) for column, cell in enumerate(other.cells)])
-        elif all(number(cell) is None for cell in bands) and not all(map(is_gap, bands)):
+        elif _is_units(cells, bands):
             note(f"{grid.where}: {grid.place(row)} has no numbers, and is taken as part of the header.")
             extra.insert(0, cells)
         elif unnamed and not header.cells[0].strip() and row == header.row + 1 and not "".join(bands).strip():
@@ -114,6 +114,13 @@ def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], 
     return header, extra, row
 
 
+def _is_units(cells: list[str], bands: list[str]) -> bool:
+    """Words or dashes under the bands. Gaps there, beside a label, are a spectrum that failed."""
+    if all(map(is_gap, bands)):
+        return {cell.strip() for cell in cells} == {"", "-"} and all(cell.strip() for cell in bands)
+    return all(number(cell) is None for cell in bands)
+
+
 def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
     """The same bands in another unit, or wavelengths under band numbers."""
     cells = grid.cells(row, len(header.cells))
@@ -122,7 +129,7 @@ def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
         products = np.array([first, last]) * header.positions[[0, -1]]
         if np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
             return replace(header, row=row, cells=cells, weight=0)
-    if evidence.is_physical(header.positions):
+    if evidence.is_physical(header.positions) or len(header.columns) < 5:
         return None
     second = header_at(grid, row, None)
     if second is None or second.columns != header.columns or not evidence.is_physical(second.positions):
@@ -131,7 +138,7 @@ def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
         [measurement(grid.cell(row + 1, column)) for column in spread(header.columns, 30)], float
     )
     spectrum = evidence.same_scale(np.array(spread(list(second.positions), 30)), below)
-    return second if second.unit or (evidence.is_ordered(second.positions) and not spectrum) else None
+    return second if second.unit or (evidence.is_even(second.positions) and not spectrum) else None
 
 
 def _is_remark(grid: Grid, row: int, header: Header) -> bool:
@@ -161,7 +168,8 @@ def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
 def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
     """With a column that lacks a header but continues the spectra, inside or just after an even axis."""
     columns, cells = header.columns, header.cells
-    blank = [c for c in range(columns[0], min(columns[-1] + 2, len(cells))) if not cells[c].strip()]
+    span = set(range(columns[0], min(columns[-1] + 2, len(cells))))
+    blank = [column for column in sorted(span - set(columns)) if not cells[column].strip()]
     if not blank or not evidence.is_even(header.positions, 0.05):
         return header
     split = [grid.cells(row, len(cells)) for row in spread(rows, 20)]

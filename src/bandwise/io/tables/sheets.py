@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bandwise.data import InputError, listing
+from bandwise.data import InputError, listing, note
 from bandwise.io.stored import opening, unique_names
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text
@@ -38,6 +38,10 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
     rows = [
         row for row in range(top + 1, len(grid)) if grid.cells(row) != header and grid.lines[row] != "```"
     ]
+    if len(rows) > 1 and set(map(str.strip, grid.cells(rows[0]))) <= {"", "-"}:  # units
+        del rows[0]
+    if len(rows) > 1 and grid.cell(rows[-1], 0).casefold() in ("total", "sum"):
+        note(f"{path}: the total on {grid.place(rows.pop())} is left out.")
     for row in rows:
         grid.check_width(row, grid.cells(row), len(header))
     texts = grid.texts(rows, range(len(header)), len(header))

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -14,24 +15,28 @@ from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
 
 SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
 CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "cp950"]
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
 
 
 def decode(content: bytes, where: object) -> str:
-    wide = content[:64].count(0) > min(len(content), 64) // 4
+    """UTF-8, or else the Unicode form or Windows code page that chardet finds."""
+    wide = content[:64].count(0) > min(len(content), 64) // 4 or content[:2] in (b"\xff\xfe", b"\xfe\xff")
     if not wide:
-        try:
+        with suppress(UnicodeDecodeError):
             return content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-    from charset_normalizer import from_bytes
+    import chardet
 
-    best = from_bytes(content, cp_isolation=_WIDE_ENCODINGS if wide else CODE_PAGES, threshold=1.0).best()
-    if best is None:
+    # A few accents would drown among the numbers.
+    words = (line.translate(None, b"0123456789.,;\t") for line in content.splitlines() if not line.isascii())
+    found = (
+        chardet.detect(content)
+        if wide
+        else chardet.detect(b" ".join(dict.fromkeys(words)), include_encodings=CODE_PAGES)
+    )
+    if not found["encoding"]:
         raise _not_text(where)
-    return str(best)
+    return content.decode(found["encoding"], "replace")
 
 
 def text_grid(path: Path, head_bytes: int = -1, of_numbers: bool = True) -> Grid:
@@ -84,7 +89,7 @@ def _separator(lines: list[str], of_numbers: bool) -> str:
 
     short = [line if len(line) < 2 * _SAMPLE_CHARACTERS else _ends(line) for line in sample]
     present = [separator for separator in SEPARATORS if any(separator in line for line in sample)]
-    if not of_numbers:
+    if not of_numbers or any(2 * sum(mark in line for line in sample) > len(sample) for mark in "\t;"):
         present = [separator for separator in present if separator != " "]
     if len(present) > 1 or present == [" "]:
         best = max(present, key=fit)

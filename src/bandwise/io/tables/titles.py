@@ -19,7 +19,8 @@ _UNITS: dict[StoredUnit, re.Pattern[str]] = {
 _BAND = re.compile(r"(?P<prefix>\D*?)(?P<number>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)(?P<suffix>\D*)")
 _NUMBERED_BAND = re.compile(r"^(?:band|b|channel|ch)[ _]?\d+ ?[(\[:_ ]+(?=\d)")
 _WAVELENGTH = re.compile(
-    r"wave ?_?leng|wellenl|longueur|longitud de onda|lunghezza|comprimento|golflengte|波长|波長|^(?:wvl|wl|wave|lambda|λ)\b"
+    r"wave ?_?leng|wellenl|longueur|longitud de onda|lunghezza|comprimento|golflengte|波长|波長"
+    r"|^(?:wvl|wl|wave|lambda|λ)\b"
 )
 _WAVENUMBER = re.compile(r"wave ?_?num|wellenzahl|nombre d.onde|n[uú]mero d.? ?onda|raman ?shift|波数|^wn\b")
 _COUNTER = re.compile(r"(?:band|channel|pixel|variable|point)s?\b")

@@ -1,0 +1,51 @@
+"""Reading a large clean CSV, and folders of small files, beside pandas. The spectra are simulated."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import best_time, compare, show
+
+import bandwise
+
+ROWS, BANDS = 13_370, 1_609
+POINTS = 228
+
+
+def large_table(folder):
+    rng = np.random.default_rng(0)
+    spectra = [",".join(f"{value:.7g}" for value in row) for row in rng.random((200, BANDS))]
+    header = ",".join(f"{1000 + band}nm" for band in range(BANDS))
+    path = folder / "large.csv"
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f"label,sample,{header}\n")
+        file.writelines(f"c{row % 8},s{row // 3},{spectra[row % 200]}\n" for row in range(ROWS))
+    np.testing.assert_allclose(bandwise.read(path).values, pd.read_csv(path).iloc[:, 2:], rtol=1e-12)
+    ours, peer = best_time(lambda: bandwise.read(path)), best_time(lambda: pd.read_csv(path))
+    compare(f"Read a {ROWS:,} × {BANDS:,} CSV", ours, peer, "pandas.read_csv", target=1)
+
+
+def folder_of(folder, count):
+    rng = np.random.default_rng(0)
+    positions = np.linspace(900, 1700, POINTS)
+    for index in range(count):
+        path = folder / f"class{index % 4}" / f"scan{index}.csv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows = "".join(f"{x:.3f},{y:.6f}\n" for x, y in zip(positions, rng.random(POINTS), strict=True))
+        path.write_text("Wavelength (nm),Absorbance (AU)\n" + rows, encoding="utf-8")
+    return folder
+
+
+def folders(folder):
+    small, large = folder_of(folder / "small", 500), folder_of(folder / "large", 5000)
+    few, many = best_time(lambda: bandwise.read(small)), best_time(lambda: bandwise.read(large))
+    peer = best_time(lambda: np.array([pd.read_csv(path).iloc[:, 1] for path in large.rglob("*.csv")]))
+    compare("Read a folder of 5,000 two-column files", many, peer, "a loop of pandas.read_csv")
+    show("From 500 to 5,000 files", f"{many / few:.3g}x the time", "at most 12x", many / few <= 12)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        large_table(Path(scratch))
+        folders(Path(scratch))

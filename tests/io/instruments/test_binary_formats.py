@@ -1,0 +1,199 @@
+"""Files written here from each format's layout. Published files are read in test_dispatch.py."""
+
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bandwise
+from bandwise import InputError
+
+X = np.linspace(1000, 1014, 8)
+Y = np.array([1, 2, 7, 3, 2, -1, 1, 0.5]) / 8
+
+
+def packed(size, *fields, order="<"):
+    content = bytearray(size)
+    for offset, layout, *values in fields:
+        struct.pack_into(order + layout, content, offset, *values)
+    return bytes(content)
+
+
+def floats(values, dtype="<f4"):
+    return np.asarray(values).astype(dtype).tobytes()
+
+
+def spc(flags=0, exponent=-128, order="<", x_kind=3, count=1):
+    version = 0x4B if order == "<" else 0x4C
+    header = packed(
+        512, (0, "BBxbIddIBB", flags, version, exponent, 8, X[0], X[-1], count, x_kind, 2), order=order
+    )
+    bits = 16 if flags & 1 else 32
+    parts = [floats(X, order + "f4") if flags & 0x80 else b""]
+    for index in range(count):
+        own = exponent + index
+        data = (
+            floats(Y, order + "f4")
+            if own == -128
+            else floats(Y * 2.0 ** (bits - own), f"{order}i{bits // 8}")
+        )
+        parts += [packed(32, (1, "b", own)), data]
+    return header + b"".join(parts)
+
+
+def old_spc():
+    words = (Y * 2**30).astype("<i4").view("<u2").reshape(-1, 2)[:, ::-1]
+    return packed(256, (0, "BBhfffBB", 0, 0x4D, 2, 8, X[0], X[-1], 3, 2)) + words.tobytes()
+
+
+def opus(*results):
+    """Each result is (content code, values), in the order of writing. The axis falls."""
+    blocks = []
+    for content, values in results or [(4, Y)]:
+        numbers = {"FXV": X[-1], "LXV": X[0], "CSF": 2.0, "MNY": values.min(), "MXY": values.max()}
+        parameters = b"".join(
+            struct.pack("<4sHHd", key.encode(), 1, 4, value) for key, value in numbers.items()
+        )
+        parameters += struct.pack("<4sHHi4sHH4s8s", b"NPT", 0, 2, 8, b"DXU", 3, 2, b"WN", b"END")
+        code = content << 10 | (7 if content == 1 else 15)
+        blocks += [(code | 16, parameters), (code, floats(values[::-1] / 2))]
+    offsets = np.cumsum([24 + 12 * len(blocks)] + [len(body) for _, body in blocks])
+    directory = (
+        struct.pack("<III", c, len(body) // 4, at) for (c, body), at in zip(blocks, offsets, strict=False)
+    )
+    header = struct.pack("<4sdIII", b"\n\n\xfe\xfe", 920622, 24, len(blocks), len(blocks))
+    return header + b"".join(directory) + b"".join(body for _, body in blocks)
+
+
+def omnic(y_kind=17):
+    directory = [(294, "H", 2), (304, "HII", 2, 340, 28), (320, "HII", 3, 368, 32)]
+    header = (344, "IB3xB3xff", 8, 1, y_kind, X[-1], X[0])
+    return packed(368, (0, "18s", b"Spectral Data File"), (30, "3s", b"oil"), *directory, header) + floats(
+        Y[::-1]
+    )
+
+
+def asd(version=b"as7", kind=1):
+    fields = [
+        (0, "3s", version),
+        (186, "B", kind),
+        (191, "ffB", X[0], 2, 2),
+        (204, "H", 8),
+        (444, "ff", 1006, 1800),
+    ]
+    if version == b"ASD":
+        return packed(484, *fields) + floats(Y, "<f8")
+    reference = struct.pack("<H16xH5s", 0xFFFF, 5, b"white")
+    return packed(484, *fields) + floats(Y * X, "<f8") + reference + floats(X, "<f8")
+
+
+def foss():
+    segments = [(160, "3H", 2, 3, 5), (202, "H", 1), (204, "2f", X[0], X[3]), (232, "2f", 2, 2)]
+    header = packed(896, (0, "5H", 2, 1, 1, 8, 1), *segments, (260, "2f", X[2], X[-1]), (384, "3s", b"fat"))
+    deleted = packed(512, (0, "3s", b"old"), (15, "B", 1))
+    return (
+        header
+        + deleted
+        + packed(512, (0, "3s", b"007"), (29, "5s", b"wheat"), (256, "8f", *Y), (384, "f", 1.5))
+    )
+
+
+def micronir():
+    start = b"\x04MNIR\x013" + struct.pack("<5I", 4, 8, 2, 0, 0) + b"\x03oil\x00\x02N1"
+    return start + struct.pack("<3d12x", 33, X[0], X[-1]) + b"\x02me" + floats([*Y, 0, 0], "<f8")
+
+
+FILES = {
+    "floats.spc": (spc(), "nm", "absorbance"),
+    "whole.spc": (spc(exponent=2), "nm", "absorbance"),
+    "short.spc": (spc(0x01, 2), "nm", "absorbance"),
+    "big-endian.spc": (spc(exponent=2, order=">"), "nm", "absorbance"),
+    "many-with-axis.spc": (spc(0x84, 2, count=3, x_kind=1), "cm-1", "absorbance"),
+    "old.spc": (old_spc(), "nm", "absorbance"),
+    "opus.0": (opus(), "cm-1", "absorbance"),
+    "omnic.SPA": (omnic(), "cm-1", "absorbance"),
+    "new.asd": (asd(), "nm", "reflectance"),
+    "asd.000": (asd(b"ASD"), "nm", "reflectance"),
+    "foss.cal": (foss(), "nm", "absorbance"),
+    "micronir.sam": (micronir(), "nm", None),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content)
+        return bandwise.read(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_values_axis_and_signal(read, name):
+    content, unit, signal = FILES[name]
+    spectra = read(name, content)
+    np.testing.assert_allclose(spectra.values, [Y] * (3 if "many" in name else 1))
+    assert (spectra.axis, spectra.signal) == (bandwise.Axis(X, unit), signal)
+
+
+@pytest.mark.parametrize("name", FILES)
+@given(share=st.floats(0, 1, exclude_max=True))
+def test_a_truncated_file_is_refused(read, name, share):
+    content = FILES[name][0]
+    with pytest.raises(InputError, match=name):
+        read(name, content[: int(share * len(content))])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", FILES)
+@settings(max_examples=60)
+@given(seed=st.integers(0, 10**6))
+def test_an_altered_file_is_read_or_refused(read, name, seed):
+    rng = np.random.default_rng(seed)
+    content = np.frombuffer(FILES[name][0], np.uint8).copy()
+    places = (rng.choice(np.flatnonzero(content), 2) + rng.integers(0, 4, 2)) % len(content)
+    content[places] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)], 2)
+    try:
+        spectra = read(name, content.tobytes())
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert spectra.values.size <= len(content) / 2
+        assert np.isfinite(spectra.axis.values).all()
+
+
+def test_opus_gives_the_last_result_or_else_what_it_has(read):
+    np.testing.assert_allclose(read("a.0", opus((4, Y + 1), (4, Y), (1, Y + 2))).values, [Y])
+    assert read("a.0", opus((1, Y), (12, Y))).signal == "reflectance"
+    assert read("a.0", opus((1, Y))).signal == "counts"
+    np.testing.assert_allclose(read("a.0", opus((5, Y), (4, Y + 1)), signal="transmittance").values, [Y])
+    with pytest.raises(InputError, match="no sample spectrum"):
+        read("a.0", opus((2, Y)))
+
+
+def test_asd_joins_and_counts(read):
+    assert read("a.asd", asd()).joins == (1006,)
+    raw = read("a.asd", asd(kind=0))
+    assert (raw.signal, raw.values.tolist()) == ("counts", [list(Y * X)])
+    np.testing.assert_allclose(read("a.asd", asd(kind=0), signal="reflectance").values, [Y])
+
+
+def test_omnic_transmittance_is_percent(read):
+    assert read("a.spa", omnic(16)).percent
+
+
+def test_foss_gives_names_and_constituents_and_skips_deleted_samples(read):
+    assert read("a.cal", foss()).meta.to_dict("list") == {
+        "name": ["007"],
+        "text_1": ["wheat"],
+        "fat": ["1.5"],
+    }
+
+
+def test_look_alikes_are_named(read):
+    with pytest.raises(InputError, match="BUCHI"):
+        read("a.nir", b"NIRCAL Project File Version 2.23")
+    with pytest.raises(InputError, match="no optical spectra"):
+        read("a.spc", spc(x_kind=5))

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bandwise
+from bandwise import InputError
+
+Y = [1000, 2000, 2001, 2002, 2003, 2003, 2003, -5, 0, 55]
+TABLES = {
+    "plain": "100 1.0E3 2000 2001 2002, 2003\n105 2003 2003 -5 0 5.5e+1",
+    "packed": "100+1000+2000+2001+2002+2003\n105+2003+2003-5+0+55",
+    "squeezed": "100A000B000B001B002B003\n105B003B003e@E5",
+    "squeezed with repeats": "100A000B000B001B002B003U\n107e@E5",
+    "differences": "100A000J000JJJ\n104B003%%k008NN5 $$ remark\n109E5",
+    "differences with repeats": "100A000J000JU\n104B003%Tk008NN5\n109E5",
+    "repeat of a check value": "100A000J000JU\n104B003Ue@E5",
+}
+
+
+def block(table, points=10, units="1/CM", title="oil", form="XYDATA=(X++(Y..Y))", first=None):
+    return (
+        f"##TITLE={title}\n##JCAMP-DX=4.24\n##XUNITS={units}\n##YUNITS=ABSORBANCE\n##Y_FACTOR=0.5\n##FIRSTX=100\n"
+        f"##LASTX={99 + points}\n##NPOINTS={points}\n##FIRSTY={500 if first is None else first}\n##{form}\n"
+        f"{table}\n##END=\n"
+    )
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "a.jdx").write_text(text, encoding="utf-8")
+        return bandwise.read(tmp_path / "a.jdx")
+
+    return read
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_every_compression_gives_the_same_values(read, table):
+    spectra = read(block(table))
+    assert (2 * spectra.values).tolist() == [Y]
+    assert (spectra.axis, spectra.signal) == (bandwise.Axis(range(100, 110), "cm-1"), "absorbance")
+
+
+def test_pairs_in_micrometres(read):
+    spectra = read(block("1.1,1000; 1.2,3\n1.5,?", 3, "MICROMETERS", form="XYPOINTS=(XY..XY)"))
+    assert spectra.axis == bandwise.Axis([1100, 1200, 1500], "nm")
+    np.testing.assert_array_equal(spectra.values, [[500, 1.5, np.nan]])
+
+
+@pytest.mark.parametrize("frame", ["{}", "##TITLE=both\n##DATA TYPE=LINK\n##BLOCKS=2\n{}##END=\n"])
+def test_every_block_is_read(read, frame):
+    text = frame.format(block(TABLES["plain"], title="a") + block(TABLES["differences"], title="b"))
+    assert read(text).meta["name"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (block(TABLES["plain"], points=11), "10 points, not the 11"),
+        (block(TABLES["differences"].replace("JJJ", "JJK")), "check value"),
+        (block(TABLES["plain"], first=9000), "FIRSTY says 9000"),
+        (block("100A000s999999999999"), "more points"),
+        (block(TABLES["plain"], units="HZ"), "axis in 'HZ'"),
+        (
+            block(TABLES["plain"]).replace("LASTX=109", "LASTX=91").replace("105 ", "205 "),
+            "positions on its lines",
+        ),
+    ],
+)
+def test_a_file_that_contradicts_itself_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@given(
+    st.lists(st.integers(-3, 3) | st.integers(-(10**9), 10**9), min_size=2, max_size=30), st.integers(2, 9)
+)
+def test_differences_decode_to_what_was_encoded(read, values, per_line):
+    def coded(number, positive, negative):
+        digits = str(abs(number))
+        return (negative if number < 0 else positive)[int(digits[0])] + digits[1:]
+
+    lines = []
+    for start in range(0, len(values), per_line - 1):
+        steps = (
+            coded(step, "%JKLMNOPQR", " jklmnopqr") for step in np.diff(values[start : start + per_line])
+        )
+        lines.append(f"{100 + start}{coded(values[start], '@ABCDEFGHI', ' abcdefghi')}{''.join(steps)}")
+    assert (2 * read(block("\n".join(lines), len(values), first=values[0] / 2)).values).tolist() == [values]
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(list(TABLES.values())),
+    st.integers(0, 220),
+    st.text("#=0E9sJ.-\n?e", max_size=3),
+    st.booleans(),
+)
+def test_a_cut_or_altered_file_is_read_whole_or_refused(read, table, place, new, cut):
+    text = block(table)
+    try:
+        spectra = read(text[:place] if cut else text[:place] + new + text[place + 1 :])
+    except InputError as error:
+        assert "a.jdx" in str(error)
+    else:
+        assert (2 * spectra.values).tolist() == [Y] if cut else spectra.values.shape == (1, 10)

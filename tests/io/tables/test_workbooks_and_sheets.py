@@ -1,0 +1,84 @@
+import openpyxl
+import pytest
+
+import bandwise
+from bandwise import InputError
+from bandwise.io import holds_cubes, is_capture_sheet, read_sheet
+
+SPECTRA = [["Oils"], [], ["label", 1000, 1002.5, 1005], ["007", 0.1, 1.234, None], [250, 0.4, "0,5", 0.6]]
+
+
+def workbook(path, merge=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        if merge:
+            sheet.merge_cells(merge)
+    book.save(path)
+    return path
+
+
+def test_the_one_sheet_with_spectra_is_read(tmp_path):
+    spectra = bandwise.read(workbook(tmp_path / "a.xlsx", Notes=[["by", "lab"]], Data=SPECTRA))
+    assert spectra.meta["label"].tolist() == ["007", "250"]
+    assert spectra.values[:, 1].tolist() == [1.234, 0.5]
+    assert spectra.place(0) == "row 4"
+
+
+def test_several_sheets_with_spectra_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Raw=SPECTRA, Test=SPECTRA[:-1])
+    with pytest.raises(InputError, match=r"Raw, Test.*--sheet"):
+        bandwise.read(path)
+    assert len(bandwise.read(path, sheet="test")) == 1
+    with pytest.raises(InputError, match="Did you mean 'Test'"):
+        bandwise.read(path, sheet="Tests")
+
+
+def test_a_merged_label_covers_its_rows(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", merge="A4:A5", Data=SPECTRA)
+    assert bandwise.read(path).meta["label"].tolist() == ["007", "007"]
+
+
+def test_a_damaged_workbook_is_refused(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Data=SPECTRA)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(InputError, match="cannot be opened as a workbook"):
+        bandwise.read(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_sheet_as_people_save_it(tmp_path, encoding):
+    path = tmp_path / "captures.csv"
+    text = (
+        'Trays;;\r\n\r\n File ;label;fat\r\ntray 1.hdr;NA;1,5\r\n;;\r\n"b;2.hdr";Café, noir;007\r\nTotal;;8,5'
+    )
+    path.write_bytes(text.encode(encoding))
+    expected = {"File": ["tray 1.hdr", "b;2.hdr"], "label": ["NA", "Café, noir"], "fat": ["1,5", "007"]}
+    assert read_sheet(path).to_dict("list") == expected
+    assert holds_cubes(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("file\na b.hdr\n", True),
+        ("file,rep1,rep2\na.hdr,1,2\n", True),
+        ("file,object,970nm\na.hdr,1,0.5\n", False),
+        ("file,1000,1002\na.spc,0.1,0.2\n", False),
+        ("file,a.spc,b.spc\n" + "".join(f"{x},0.1,0.2\n" for x in range(900, 920, 2)), False),
+        ("label,fat\na,1\n", False),
+        ("", False),
+    ],
+)
+def test_a_capture_sheet_has_files_and_no_bands(tmp_path, text, expected):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert is_capture_sheet(tmp_path / "t.csv") is expected
+
+
+def test_a_wide_table_with_a_file_column_is_no_capture_sheet(tmp_path):
+    bands = ",".join(f"{400 + band / 7:.6f}nm" for band in range(9000))
+    (tmp_path / "t.csv").write_text(f"Export\nfile,{bands}\na,{'0.1,' * 8999}0.1\n", encoding="utf-8")
+    assert not is_capture_sheet(tmp_path / "t.csv")

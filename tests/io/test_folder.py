@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+import bandwise
+from bandwise import InputError
+from bandwise.data import collect_notes
+
+NM = np.arange(1000.0, 1100, 10)
+
+
+def save(path, positions=NM, title="", values=None):
+    """A two-column file whose values are a thousandth of its positions, unless given."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = np.column_stack([positions, positions / 1000 if values is None else values])
+    np.savetxt(path, table, delimiter=",", header=title, comments="")
+
+
+def test_subfolders_give_labels_and_the_first_column_is_the_axis(tmp_path):
+    for name in ("pear/s10.csv", "pear/s2.csv", "apple/s1.txt"):
+        save(tmp_path / "scans" / name, NM[::-1] if "2" in name else NM)
+    (tmp_path / "README.txt").write_text("Scanned in May.", encoding="utf-8")
+    (tmp_path / ".DS_Store").write_bytes(b"\0\1")
+    with collect_notes() as notes:
+        spectra = bandwise.read(tmp_path)
+    assert spectra.meta["label"].tolist() == ["apple", "pear", "pear"]
+    assert spectra.place(2) == "scans/pear/s10.csv"
+    np.testing.assert_allclose(spectra.values, [NM / 1000] * 3)
+    assert len(notes) == 1
+    assert "README.txt" in notes[0]
+
+
+def test_ten_and_eleven_points_combine_on_their_common_range(tmp_path):
+    save(tmp_path / "a.csv")
+    save(tmp_path / "b.csv", np.linspace(1005, 1100, 11))
+    with collect_notes() as notes:
+        spectra = bandwise.read(tmp_path)
+    assert spectra.axis.values.tolist() == NM[1:].tolist()
+    np.testing.assert_allclose(spectra.values, [NM[1:] / 1000] * 2)
+    assert "resampled" in notes[0]
+
+
+def test_wavenumbers_line_up_with_wavelengths(tmp_path):
+    save(tmp_path / "a.csv", title="nm,Absorbance")
+    save(tmp_path / "b.csv", 1e7 / NM, "cm-1,Absorbance", NM / 1000)
+    np.testing.assert_allclose(bandwise.read(tmp_path).values, [NM / 1000] * 2)
+
+
+def test_axes_with_nothing_in_common_are_refused(tmp_path):
+    save(tmp_path / "a.csv")
+    save(tmp_path / "b.csv", NM + 500)
+    with pytest.raises(InputError, match=r"b\.csv .* shares too little"):
+        bandwise.read(tmp_path)
+
+
+def test_mixed_signals_are_refused_unless_one_is_chosen(tmp_path):
+    save(tmp_path / "a.csv", title="nm,Absorbance")
+    save(tmp_path / "b.csv", title="nm,Reflectance")
+    with pytest.raises(InputError, match=r"absorbance \(a\.csv\) and reflectance \(b\.csv\)"):
+        bandwise.read(tmp_path)
+    assert bandwise.read(tmp_path, signal="reflectance").meta["file"].tolist() == ["b.csv"]
+    save(tmp_path / "b.csv", values=NM / 12)
+    with pytest.raises(InputError, match=r"b\.csv are too large"):
+        bandwise.read(tmp_path)
+
+
+def test_percent_and_fractions_meet_as_fractions(tmp_path):
+    save(tmp_path / "a.csv", title="nm,%R", values=NM / 20)
+    save(tmp_path / "b.csv", title="nm,Reflectance", values=NM / 2000)
+    save(tmp_path / "c.csv", values=NM / 20)
+    np.testing.assert_allclose(bandwise.read(tmp_path).measured(), [NM / 2000] * 3, rtol=1e-6)
+
+
+def test_one_scan_saved_twice_counts_once_but_replicates_all_count(tmp_path):
+    save(tmp_path / "leaf.csv", title="Wavelength (nm),Absorbance (AU)")
+    save(tmp_path / "leaf_r.csv", title="Wavelength (nm),Reflectance (unitless)", values=10 ** -(NM / 1000))
+    save(tmp_path / "leaf_i.csv", title="Wavelength (nm),Intensity", values=NM * 40)
+    for name in ("stem_a.csv", "stem_r.csv", "root.0", "root.1"):
+        save(tmp_path / name, title="nm,Absorbance")
+    files = bandwise.read(tmp_path).meta["file"].tolist()
+    assert files == ["leaf.csv", "root.0", "root.1", "stem_a.csv", "stem_r.csv"]
+
+
+def test_a_damaged_file_stops_the_reading_and_is_named(tmp_path):
+    save(tmp_path / "a.csv")
+    (tmp_path / "b.csv").write_text("nm,A\n900,0.1\n902,oops\n904,0.1\n906,0.1\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"b\.csv, line 3"):
+        bandwise.read(tmp_path)
+
+
+def test_an_empty_or_missing_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no spectrum files"):
+        bandwise.read(tmp_path)
+    with pytest.raises(InputError, match="does not exist"):
+        bandwise.read(tmp_path / "nothing")
