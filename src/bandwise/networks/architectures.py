@@ -22,7 +22,7 @@ HONEY_STRIDES = (1, 1, 1, 2, 2, 2, 2, 2, 1)
 TOBACCO_CHANNELS = (32, 48, 64, 128, 192, 256)
 TOBACCO_KERNELS = (9, 9, 9, 3, 3, 3)
 TOBACCO_REGIME = Regime(
-    steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
+    max_steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
 )
 
 

@@ -119,7 +119,7 @@ def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
 def _default_regime(rows: int) -> Regime:
     batch_size = 32 if rows < LARGE_TABLE else 64
     return Regime(
-        steps=int(np.clip(20 * rows / batch_size, 500, 20_000)),
+        max_steps=int(np.clip(20 * rows / batch_size, 500, 20_000)),
         batch_size=batch_size,
         optimiser="adamw",
         learning_rate=1e-3,

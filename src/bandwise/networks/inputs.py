@@ -54,7 +54,7 @@ def fit_input_map(spectra: Floats, classes: Indices, length: int, scaling: Scali
 
 def resampling_matrix(bands: int, length: int) -> Any:
     """Linear interpolation to more points; to fewer, a triangular mean in which every band counts."""
-    places = np.linspace(0, bands - 1, length)
+    places = np.linspace(0, bands - 1, length) if length > 1 else np.array([(bands - 1) / 2])
     reach = max(1.0, (bands - 1) / max(length - 1, 1))
     near = np.floor(places) + np.arange(-int(reach) - 1, int(reach) + 3)[:, None]
     weights = np.maximum(1 - np.abs(near - places) / reach, 0) * ((near >= 0) & (near < bands))

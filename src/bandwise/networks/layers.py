@@ -9,6 +9,9 @@ from torch.nn import functional
 
 from bandwise.networks.layout import LEAKY_SLOPE, Activation, Block, Initialisation
 
+LARGE_MATRIX = 2**20
+IMAGES = 16  # with fewer, PyTorch on one thread does not hand a 1 × 1 convolution to oneDNN
+
 ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "leaky-relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
@@ -45,8 +48,8 @@ class ConvolutionBlock(nn.Module):
     def _product_is_faster(self, x: Tensor) -> bool:
         """A CPU convolution repacks its kernels at each call, which costs most where positions are few."""
         positions = len(x) * self.block.convolved_length(x.shape[1])
-        enough = self.block.channels * (0.5 if x.dtype == torch.float32 else 2)
-        return x.device.type == "cpu" and positions < enough
+        enough = self.block.channels * (1 if x.dtype == torch.float32 else 2)
+        return x.is_cpu and positions < enough
 
     def _convolve(self, x: Tensor) -> Tensor:
         stride, padding = (1, self.block.stride), (0, self.block.padding)
@@ -60,7 +63,24 @@ class ConvolutionBlock(nn.Module):
         if block.padding:
             x = functional.pad(x, (0, 0, block.padding, block.padding))
         windows = torch.cat([x[:, tap : tap + span : block.stride] for tap in range(block.kernel)], dim=2)
-        return functional.linear(windows, self.weight.flatten(1), self.bias)
+        return dense(windows, self.weight.flatten(1), self.bias)
+
+
+def dense(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`functional.linear`, with a faster way for a large float32 matrix on a CPU.
+
+    oneDNN's convolution uses the widest vectors of any processor, and MKL's product does not. The matrix plays
+    the image and the batch the kernels, because only kernels are repacked.
+    """
+    outputs, inputs = weight.shape
+    large = weight.numel() >= LARGE_MATRIX and outputs % IMAGES == 0
+    if not (large and weight.dtype == torch.float32 and x.is_cpu and torch.backends.mkldnn.is_available()):
+        return functional.linear(x, weight, bias)
+    product = functional.conv2d(
+        _as_image(weight.view(IMAGES, -1, inputs)), _as_image(x.reshape(-1, 1, inputs))
+    )
+    result = _from_image(product).flatten(0, 1).T.contiguous().view(*x.shape[:-1], outputs)
+    return result if bias is None else result + bias
 
 
 def initialise(weight: Tensor, bias: Tensor | None, method: Initialisation) -> None:

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, initialise
+from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, dense, initialise
 from bandwise.networks.layout import Layout
 
 
@@ -34,7 +34,7 @@ class SpectralModule(nn.Module):
             spectra = self.input_norm(spectra.unsqueeze(1)).squeeze(1)
         x = self.blocks(spectra.unsqueeze(2)).flatten(1)
         for layer in self.hidden:
-            x = self.dropout(self.activation(layer(x)))
+            x = self.dropout(self.activation(dense(x, layer.weight, layer.bias)))
         return x
 
     def forward(self, spectra: Tensor) -> Tensor:

@@ -29,10 +29,10 @@ USUAL_RATE_AND_L2 = {"adamw": (1e-3, 0.1), "adam": (1e-3, 0.0), "rmsprop": (1e-3
 
 @dataclass(frozen=True, kw_only=True)
 class Regime:
-    """A protocol's value for each training setting. It gives either `epochs` or `steps`."""
+    """A protocol's value for each training setting. It gives either `epochs` or `max_steps`."""
 
     epochs: int | None = None
-    steps: int | None = None
+    max_steps: int | None = None
     batch_size: int
     optimiser: Optimiser = "adam"
     learning_rate: float = 1e-3
@@ -46,8 +46,8 @@ class Regime:
     def training(self, rows: int, seed: int) -> Training:
         """The run on `rows` training examples."""
         epoch_steps = pass_steps(rows, self.batch_size)
-        steps = self.steps or (self.epochs or 1) * epoch_steps
-        if self.steps:
+        steps = self.max_steps or (self.epochs or 1) * epoch_steps
+        if self.max_steps:
             epoch_steps = min(epoch_steps, math.ceil(steps / FEWEST_EPOCHS))
             epoch_steps *= math.ceil(max(SHORTEST_EPOCH, steps / MOST_EPOCHS) / epoch_steps)
         shared = {field.name for field in fields(Training)} & {field.name for field in fields(self)}
@@ -60,9 +60,9 @@ class TrainingOptions(BaseEstimator):
     """The base of every network estimator. A setting left at None takes the protocol's value."""
 
     epochs: Annotated[int | None, Field(ge=1, le=10**6, description="Passes over the training data")] = None
-    steps: Annotated[int | None, Field(ge=1, le=10**8, description="Batches in all, in place of epochs")] = (
-        None
-    )
+    max_steps: Annotated[
+        int | None, Field(ge=1, le=10**8, description="Batches in all, in place of epochs")
+    ] = None
     batch_size: Annotated[int | None, Field(ge=2, le=4096, description="Examples in a batch")] = None
     optimiser: Annotated[Optimiser | None, Field(description="The rule that updates the weights")] = None
     learning_rate: Annotated[float | None, Field(gt=0, le=1e6, description="The highest rate")] = None
@@ -97,8 +97,10 @@ class TrainingOptions(BaseEstimator):
                 values[field.name] = TypeAdapter(field.type).validate_python(plain)
             except ValidationError as error:
                 raise InputError(f"The setting {field.name}={given!r}: {error.errors()[0]['msg']}.") from None
-        if self.epochs and self.steps:
-            raise InputError("The settings epochs and steps both give the length of training. Leave one out.")
+        if self.epochs and self.max_steps:
+            raise InputError(
+                "The settings epochs and max_steps both give the length of training. Leave one out."
+            )
         return replace(self, **values)
 
     def overriding(self, regime: Regime) -> Regime:
@@ -106,8 +108,8 @@ class TrainingOptions(BaseEstimator):
         if self.optimiser and self.optimiser != regime.optimiser:
             rate, l2 = USUAL_RATE_AND_L2[self.optimiser]
             regime = replace(regime, learning_rate=rate, l2=l2)
-        if self.epochs or self.steps:
-            regime = replace(regime, epochs=None, steps=None)
+        if self.epochs or self.max_steps:
+            regime = replace(regime, epochs=None, max_steps=None)
         given = {field.name: getattr(self, field.name) for field in fields(regime)}
         return replace(regime, **{name: value for name, value in given.items() if value is not None})
 

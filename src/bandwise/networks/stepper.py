@@ -18,6 +18,7 @@ class Stepper:
         self.number_format = number_format(device, training.precision)
         self.optimiser = _optimiser(module, training)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.number_format == torch.float16)
+        self.half_weights = _HalfWeights(module, self.number_format)
         self.classes = 0  # known after the first step
 
     def step(self, batch: Batch, rate: float) -> Tensor:
@@ -30,6 +31,7 @@ class Stepper:
         )
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.half_weights.hand_back_gradients()
         self.scaler.step(self.optimiser)
         self.scaler.update()
         truth = targets.argmax(1) if targets.is_floating_point() else targets
@@ -83,9 +85,32 @@ class Stepper:
         inputs, targets = (torch.as_tensor(part, device=self.device) for part in batch)
         mixed = self.number_format != torch.float32
         with torch.autocast(self.device.type, self.number_format if mixed else None, enabled=mixed):
-            scores = self.module(inputs)
+            scores = torch.func.functional_call(self.module, self.half_weights.refreshed(), inputs)
         self.classes = scores.shape[1]
         return scores.float(), targets if targets.is_floating_point() else targets.long()
+
+
+class _HalfWeights:
+    """Lasting 16-bit copies of the kernels and matrices, and room for their float32 gradients.
+
+    Autocast alone allocates both afresh at every step, which takes a third of the honey CNN's time on a CPU.
+    """
+
+    def __init__(self, module: nn.Module, kind: torch.dtype) -> None:
+        self._weights = {
+            name: (weight, torch.empty_like(weight, dtype=kind, requires_grad=True), torch.empty_like(weight))
+            for name, weight in module.named_parameters()
+            if weight.ndim > 1 and weight.requires_grad and kind != torch.float32
+        }
+
+    @torch.no_grad()
+    def refreshed(self) -> Tensors:
+        return {name: half.copy_(full) for name, (full, half, _) in self._weights.items()}
+
+    def hand_back_gradients(self) -> None:
+        for full, half, gradient in self._weights.values():
+            if half.grad is not None:
+                full.grad, half.grad = gradient.copy_(half.grad), None
 
 
 def _optimiser(module: nn.Module, training: Training) -> torch.optim.Optimizer:

@@ -1,0 +1,100 @@
+"""A spatial network as plain data. Values are (lines, samples, positions along the spectrum, channels).
+
+Layers are unpadded in space and padded along the spectrum. A 2D network has one position.
+"""
+
+from dataclasses import dataclass
+
+from bandwise.networks.layout import Activation
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """side × side × taps, then BatchNorm and, unless it is `linear`, the activation."""
+
+    channels: int
+    side: int = 1
+    taps: int = 1
+    stride: int = 1  # along the spectrum
+    linear: bool = False
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    side: int = 1
+    taps: int = 1
+    stride: int = 1
+
+
+@dataclass(frozen=True)
+class MeanPool:
+    """The mean over side × side pixels, with all positions and channels in one row."""
+
+    side: int
+
+
+@dataclass(frozen=True)
+class Dropout:
+    share: float
+
+
+@dataclass(frozen=True)
+class Residual:
+    """The activation of `body` plus its input, cropped to the centre and projected if the width changes."""
+
+    body: "Layers"
+
+
+@dataclass(frozen=True)
+class Branches:
+    """The channels of several paths side by side, each cropped to the smallest."""
+
+    paths: tuple["Layers", ...]
+
+
+Layer = Convolution | MaxPool | MeanPool | Dropout | Residual | Branches
+Layers = tuple[Layer, ...]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What layers have made of their input so far."""
+
+    positions: int
+    channels: int
+    reach: int = 0  # pixels lost at each edge
+
+    def after(self, *layers: Layer) -> "Extent":
+        extent = self
+        for layer in layers:
+            extent = extent._after(layer)
+        return extent
+
+    def _after(self, layer: Layer) -> "Extent":
+        match layer:
+            case Convolution() | MaxPool():
+                channels = layer.channels if isinstance(layer, Convolution) else self.channels
+                return Extent(-(-self.positions // layer.stride), channels, self.reach + layer.side // 2)
+            case MeanPool(side):
+                return Extent(1, self.positions * self.channels, self.reach + side // 2)
+            case Residual(body):
+                return self.after(*body)
+            case Branches(paths):
+                ends = [self.after(*path) for path in paths]
+                return Extent(
+                    self.positions, sum(end.channels for end in ends), max(end.reach for end in ends)
+                )
+        return self
+
+
+@dataclass(frozen=True)
+class SpatialLayout:
+    """From a pixel's window to its features. The classification layer follows."""
+
+    start: Extent
+    layers: Layers
+    activation: Activation
+
+    @property
+    def end(self) -> Extent:
+        return self.start.after(*self.layers)
