@@ -112,9 +112,8 @@ def growth():
     jobs = {type(model).__name__: model.fit for model in (LDA(), PLSDA(), SVM(), Forest(), Novelty())}
     jobs["find_replicates"] = lambda X, *_: find_replicates(Spectra(X, Axis.numbered(BANDS)), None)
     for name, job in jobs.items():
-        times = [best_time(partial(job, *data), repeats=1) for data in (small, large)]
         tracemalloc.start()
-        job(*large)
+        times = [best_time(partial(job, *data), repeats=1) for data in (small, large)]
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         show(

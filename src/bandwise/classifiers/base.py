@@ -23,8 +23,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
+        if labels.dtype.kind == "f":
+            check_classification_targets(labels)  # refuses measurements
         self.classes_, classes = np.unique(labels, return_inverse=True)
-        check_classification_targets(self.classes_[:1] if labels.dtype.kind != "f" else labels)
         if len(self.classes_) < 2:
             raise InputError(f"There is only one class, '{self.classes_[0]}'. Give spectra of two or more.")
         self._fit(values, classes, np.arange(len(classes)) if groups is None else codes(groups))

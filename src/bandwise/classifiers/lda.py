@@ -10,7 +10,7 @@ from scipy import sparse
 from bandwise.classifiers.base import LinearClassifier
 from bandwise.classifiers.components import band_mean, principal_axes
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, best_of, judge
-from bandwise.data import Candidate, Floats, Indices
+from bandwise.data import Array, Candidate, Floats, Indices
 from bandwise.preprocess.base import row_blocks
 from bandwise.validation.splits import grouped_folds
 
@@ -29,6 +29,9 @@ class _Moments:
     sums: Floats  # (classes, dimensions)
     products: Floats  # (dimensions, dimensions)
 
+    def __add__(self, other: "_Moments") -> "_Moments":
+        return _Moments(self.counts + other.counts, self.sums + other.sums, self.products + other.products)
+
     def __sub__(self, other: "_Moments") -> "_Moments":
         return _Moments(self.counts - other.counts, self.sums - other.sums, self.products - other.products)
 
@@ -42,6 +45,29 @@ class _Moments:
         shrunk = (1 - shrinkages[:, None]) * variances + shrinkages[:, None] * level
         weights = axes @ ((means @ axes).T / shrunk[:, :, None])
         return weights, -0.5 * (weights * means.T).sum(axis=1)
+
+
+class _Training:
+    """Centred spectra. Many bands are replaced by the few directions that the `sample` rows span."""
+
+    def __init__(self, X: Floats, y: Indices, sample: Array) -> None:
+        self.X, self.y, self.centre = X, y, band_mean(X)
+        few = X.shape[1] <= min(len(X), MOST_DIMENSIONS)
+        self.axes = None if few else principal_axes(X[sample] - self.centre, MOST_DIMENSIONS)[0]
+
+    def features(self, rows: Indices) -> Floats:
+        centred = np.subtract(self.X[rows], self.centre, dtype=np.float64)
+        return centred if self.axes is None else centred @ self.axes
+
+    def moments(self, rows: Indices) -> _Moments:
+        size, classes = (self.X if self.axes is None else self.axes).shape[1], self.y.max() + 1
+        sums, products = np.zeros((classes, size)), np.zeros((size, size))
+        for block in row_blocks(len(rows), size, SUMMED_VALUES):
+            values, count = self.features(rows[block]), len(rows[block])
+            members = (np.ones(count), self.y[rows[block]], np.arange(count + 1))
+            sums += sparse.csc_array(members, (classes, count)) @ values
+            products += values.T @ values
+        return _Moments(np.bincount(self.y[rows], minlength=classes).astype(float), sums, products)
 
 
 class LDA(LinearClassifier):
@@ -59,51 +85,33 @@ class LDA(LinearClassifier):
         self.random_state = random_state
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
-        centre, bands = band_mean(X), X.shape[1]
-        judged = np.zeros(len(y), dtype=bool)
+        bands, judged = X.shape[1], np.zeros(len(y), dtype=bool)
         judged[balanced_rows(y, MOST_JUDGED_ROWS, self.random_state)] = True
-        # Many bands are replaced by the few directions that the spectra span.
-        few = bands <= min(len(X), MOST_DIMENSIONS)
-        axes = None if few else principal_axes(X[judged] - centre, MOST_DIMENSIONS)[0]
-
-        def features(rows: Indices) -> Floats:
-            centred = np.subtract(X[rows], centre, dtype=np.float64)
-            return centred if axes is None else centred @ axes
-
-        def moments(rows: Indices) -> _Moments:
-            size = bands if axes is None else axes.shape[1]
-            sums, products = np.zeros((len(self.classes_), size)), np.zeros((size, size))
-            for block in row_blocks(len(rows), size, SUMMED_VALUES):
-                values, n = features(rows[block]), len(rows[block])
-                members = sparse.csc_array((np.ones(n), y[rows[block]], np.arange(n + 1)), (len(sums), n))
-                sums += members @ values
-                products += values.T @ values
-            return _Moments(np.bincount(y[rows], minlength=len(sums)).astype(float), sums, products)
-
+        data = _Training(X, y, judged)
         tests = [test for _, test in grouped_folds(y, groups, FOLDS, self.random_state)]
-        parts = [moments(test) for test in tests]
-        tested = np.zeros(len(y), dtype=bool)
+        untested = np.ones(len(y), dtype=bool)
         for test in tests:
-            tested[test] = True
-        whole = moments(np.flatnonzero(~tested))
-        for part in parts:
-            whole = _Moments(
-                whole.counts + part.counts, whole.sums + part.sums, whole.products + part.products
-            )
-        tried = SHRINKAGES if (tested & judged).any() else [UNTUNED_SHRINKAGE]
-        shrinkages = np.array(tried if self.shrinkage is None else [self.shrinkage])
-        splits = [(whole - part, test[judged[test]]) for part, test in zip(parts, tests, strict=True)]
-        if not (validated := (tested & judged).any()):
+            untested[test] = False
+        parts = [data.moments(test) for test in tests]
+        whole = sum(parts, data.moments(np.flatnonzero(untested)))
+
+        validated = (judged & ~untested).any()
+        if validated:
+            splits = [(whole - part, test[judged[test]]) for part, test in zip(parts, tests, strict=True)]
+        else:
             splits = [(whole, np.flatnonzero(judged))]
+        tried = SHRINKAGES if validated else [UNTUNED_SHRINKAGE]
+        shrinkages = np.array(tried if self.shrinkage is None else [self.shrinkage])
         scores = []
         for training, rows in splits:
             weights, biases = training.discriminants(shrinkages, bands)
-            scores.append(features(rows) @ weights + biases[:, None])
+            scores.append(data.features(rows) @ weights + biases[:, None])
         truth = np.concatenate([y[rows] for _, rows in splits])
         trials = [judge(each, truth) for each in np.concatenate(scores, axis=1)]
         best, candidates = best_of({f"shrinkage {s:g}": t for s, t in zip(shrinkages, trials, strict=True)})
         self.candidates_: list[Candidate] = candidates if validated else []
-        self.shrinkage_ = float(shrinkages[best])
-        weights, biases = whole.discriminants(shrinkages[[best]], bands)
-        weights = weights[0] if axes is None else axes @ weights[0]
-        self._keep(centre, trials[best].sharpness * weights, trials[best].sharpness * biases[0])
+        self.shrinkage_, sharpness = float(shrinkages[best]), trials[best].sharpness
+
+        [weights], [bias] = whole.discriminants(shrinkages[[best]], bands)
+        weights = weights if data.axes is None else data.axes @ weights
+        self._keep(data.centre, sharpness * weights, sharpness * bias)

@@ -16,9 +16,9 @@ from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
 # Each starts with the value that the search starts from.
-COSTS = (30.0, 3.0, 300.0, 0.3, 3000.0)
-GAMMAS = (0.1, 0.02, 0.5, 0.004, 2.5, 12.5)
-WHITENING_FLOORS = (1e-3, 1e-5)  # as shares of the largest variance
+COSTS = (100.0, 10.0, 1000.0, 1.0, 10_000.0)
+GAMMAS = (0.05, 0.01, 0.25, 1.25, 6.25)
+WHITENING_FLOORS = (1.0, 1e-2, 1e-4, 1e-6)  # as shares of the largest variance
 MOST_COMPONENTS = 200
 MOST_TUNING_ROWS = 1200
 MOST_ROWS = 6000
@@ -50,14 +50,15 @@ class SVM(Classifier):
 
     def _projections(self, centred: Floats, y: Indices, groups: Indices) -> dict[str, Floats]:
         """The (bands, features) maps to compare, by name."""
-        scales = band_scales(centred)
-        axes, variances = principal_axes(centred * scales, MOST_COMPONENTS)
-        projections = {"standardised": scales[:, None] * axes}
-        if self.protocol != "paper" and len(variances) > 1:
-            for floor in WHITENING_FLOORS:
-                whitening = 1 / np.sqrt(variances + floor * variances[0])
-                projections[f"whitened to {floor:g}"] = projections["standardised"] * whitening
-        return projections
+        if self.protocol == "paper":
+            scales = band_scales(centred)
+            return {"standardised": scales[:, None] * principal_axes(centred * scales, len(scales))[0]}
+        # Classes often differ in weak components, which plain distances would all but ignore.
+        axes, variances = principal_axes(centred, MOST_COMPONENTS)
+        floors = WHITENING_FLOORS if len(variances) > 1 else WHITENING_FLOORS[:1]
+        return {
+            f"whitened to {floor:g}": axes / np.sqrt(variances + floor * variances[0]) for floor in floors
+        }
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         self.centre_ = band_mean(X)

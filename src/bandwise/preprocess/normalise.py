@@ -79,8 +79,9 @@ class MinMax(Transform):
     least_bands = 3
 
     def _apply(self, X: Floats, out: Floats) -> None:
-        np.subtract(X, X.min(axis=1, keepdims=True), out=out)
-        out /= np.maximum(out.max(axis=1, keepdims=True), TINY)
+        rows = np.arange(len(X))  # numpy finds the place of a row's extreme faster than its value
+        np.subtract(X, X[rows, X.argmin(axis=1), None], out=out)
+        out /= np.maximum(out[rows, out.argmax(axis=1), None], TINY)
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         lifted = graph.op("Sub", x, graph.op("ReduceMin", x, [-1]))
@@ -97,7 +98,7 @@ class MSC(Transform):
         self.reference_ = finite_mean(X)
         self.level_ = float(self.reference_.mean(dtype=np.float64))
         shape = self.reference_.astype(np.float64) - self.level_
-        self.slope_weights_ = (shape / max(shape @ shape, TINY**2))[:, None].astype(np.float32)
+        self.slope_weights_ = (shape / max(float(shape @ shape), TINY**2))[:, None].astype(np.float32)
 
     def _apply(self, X: Floats, out: Floats) -> None:
         centre_rows(X, out)

@@ -87,8 +87,8 @@ def _neighbours(features: Floats) -> tuple[Indices, Floats]:
         some = points[rng.choice(len(points), LEAF_ROWS, replace=False)]
         sketch = some.T @ (some @ rng.standard_normal((points.shape[1], DIMENSIONS)))
         points = points @ np.linalg.qr(sketch)[0].astype(np.float32)
-    found = np.empty((len(points), trees, wanted), np.int32)
-    squares = np.empty(found.shape, np.float32)
+    found: Indices = np.empty((len(points), trees, wanted), np.int32)
+    squares: Floats = np.empty(found.shape, np.float32)
     everything = np.arange(len(points))
     for tree in range(trees):
         for rows in _leaves(points, everything, rng) if trees > 1 else [everything]:

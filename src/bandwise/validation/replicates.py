@@ -27,7 +27,8 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
     close = close_groups(values[firsts], classes[firsts], named[firsts])[copies]
     found.append(Grouping(close, "their spectra are much closer to each other than to the rest"))
 
-    ids, reasons = np.arange(len(spectra)), []
+    ids: Indices = np.arange(len(spectra))
+    reasons = []
     for evidence in found:
         united = _unite(ids, evidence.ids)
         if united.max() < ids.max():
