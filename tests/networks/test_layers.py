@@ -10,7 +10,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.layout import Block
 
 torch = pytest.importorskip("torch")
-from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, dense, initialise  # noqa: E402
+from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, Dense, initialise  # noqa: E402
 from bandwise.networks.module import SpectralModule  # noqa: E402
 
 nn = torch.nn
@@ -69,9 +69,9 @@ def test_a_block_equals_plain_layers_in_outputs_and_gradients(as_product, block,
 @pytest.mark.parametrize("rows", [(1,), (5,), (3, 2)])
 def test_a_large_dense_layer_equals_the_plain_one_in_outputs_and_gradients(rows):
     torch.manual_seed(0)
-    plain, x = nn.Linear(2048, 512), torch.randn(*rows, 2048, requires_grad=True)
-    ours, theirs = dense(x, plain.weight, plain.bias), plain(x)
-    direction, leaves = torch.randn_like(theirs), [x, *plain.parameters()]
+    layer, x = Dense(2048, 512), torch.randn(*rows, 2048, requires_grad=True)
+    ours, theirs = layer(x), nn.Linear.forward(layer, x)
+    direction, leaves = torch.randn_like(theirs), [x, *layer.parameters()]
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y, leaves, direction) for y in (ours, theirs)))
 

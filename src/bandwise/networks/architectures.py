@@ -11,7 +11,8 @@ from bandwise.networks.layout import Block, Layout, points_read
 from bandwise.networks.options import Regime, given_or
 
 NormPlacement = Annotated[
-    Literal["none", "last", "last-two", "all"], Field(description="The convolutions that BatchNorm follows")
+    Literal["none", "last", "last-two", "all"],
+    Field(description="Convolutions with BatchNorm: none, last, last-two or all"),
 ]
 
 MOST_POINTS = 256  # the default protocol averages a longer spectrum down to this
@@ -107,7 +108,7 @@ class HoneyCNN(ConvolutionalNetwork):
 class TobaccoCNN(ConvolutionalNetwork):
     """The tobacco paper's six padded and pooled convolutions, with MSRA initialisation."""
 
-    input_norm: Annotated[bool, Field(description="BatchNorm on the input")] = True
+    input_norm: Annotated[bool, Field(description="BatchNorm on the input: true or false")] = True
 
     def paper_regime(self) -> Regime:
         return TOBACCO_REGIME

@@ -8,6 +8,8 @@ import torch
 from bandwise.data import InputError, unknown_name
 from bandwise.networks.training import Precision
 
+HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+
 
 def choose_device(name: str) -> torch.device:
     """`auto` is the first of cuda, mps and cpu that is present."""
@@ -33,7 +35,7 @@ def number_format(device: torch.device, precision: Precision) -> torch.dtype:
     if device.type == "mps":
         native = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
-        native = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_bf16")
+        native = HAS_ONEDNN and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.bfloat16 if native else torch.float32
 
 

@@ -36,17 +36,19 @@ class SpectralNetwork(Classifier, TrainingOptions):
         Widths | None, Field(description="Channels or units of those layers, such as 32,64,128")
     ] = None
     width: Annotated[float, Field(gt=0, le=16, description="A factor on all of those widths")] = 1.0
-    activation: Annotated[Activation | None, Field(description="Follows every hidden layer")] = None
+    activation: Annotated[Activation | None, Field(description="relu, leaky-relu, elu, sigmoid or tanh")] = (
+        None
+    )
     initialisation: Annotated[
-        Initialisation | None, Field(description="How the first weights are drawn; uniform is PyTorch's way")
+        Initialisation | None, Field(description="msra, xavier or uniform (PyTorch's own)")
     ] = None
-    dropout: Annotated[float | None, Field(ge=0, lt=1, description="On the hidden dense layers")] = None
+    dropout: Annotated[
+        float | None, Field(ge=0, lt=1, description="Share of the hidden dense units dropped in training")
+    ] = None
     length: Annotated[
         int | None, Field(ge=1, le=4096, description="Points that each spectrum is resampled to")
     ] = None
-    scaling: Annotated[Scaling | None, Field(description="Of the input, learned from the training data")] = (
-        None
-    )
+    scaling: Annotated[Scaling | None, Field(description="Of the input: whiten, standard or none")] = None
     noise: Annotated[
         float | None, Field(ge=0, le=10, description="Added in training, as a share of the input's spread")
     ] = None
@@ -61,7 +63,7 @@ class SpectralNetwork(Classifier, TrainingOptions):
 
         regime = options.overriding(options.paper_regime() if paper else _default_regime(len(X)))
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
-        scaling = given_or(options.scaling, "none" if paper else "whiten")
+        scaling: Scaling = options.scaling or ("none" if paper else "whiten")
         self.input_map_ = fit_input_map(X[split[0]], y[split[0]], layout.length, scaling)
         noise = given_or(options.noise, 0.0 if paper else 0.3)
         source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, noise)
@@ -77,7 +79,7 @@ class SpectralNetwork(Classifier, TrainingOptions):
         import torch
 
         with torch.inference_mode():
-            blocks = torch.from_numpy(self.input_map_.apply(X)).split(EVALUATION_ROWS)
+            blocks = torch.split(torch.from_numpy(self.input_map_.apply(X)), EVALUATION_ROWS)
             return torch.cat([self.module_(block) for block in blocks]).softmax(1).numpy()
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:

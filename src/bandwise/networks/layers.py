@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise.networks.devices import HAS_ONEDNN
 from bandwise.networks.layout import LEAKY_SLOPE, Activation, Block, Initialisation
 
 LARGE_MATRIX = 2**20
@@ -63,10 +64,15 @@ class ConvolutionBlock(nn.Module):
         if block.padding:
             x = functional.pad(x, (0, 0, block.padding, block.padding))
         windows = torch.cat([x[:, tap : tap + span : block.stride] for tap in range(block.kernel)], dim=2)
-        return dense(windows, self.weight.flatten(1), self.bias)
+        return _linear(windows, self.weight.flatten(1), self.bias)
 
 
-def dense(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+class Dense(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return _linear(x, self.weight, self.bias)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`functional.linear`, with a faster way for a large float32 matrix on a CPU.
 
     oneDNN's convolution uses the widest vectors of any processor, and MKL's product does not. The matrix plays
@@ -74,7 +80,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """
     outputs, inputs = weight.shape
     large = weight.numel() >= LARGE_MATRIX and outputs % IMAGES == 0
-    if not (large and weight.dtype == torch.float32 and x.is_cpu and torch.backends.mkldnn.is_available()):
+    if not (large and weight.dtype == torch.float32 and x.is_cpu and HAS_ONEDNN):
         return functional.linear(x, weight, bias)
     product = functional.conv2d(
         _as_image(weight.view(IMAGES, -1, inputs)), _as_image(x.reshape(-1, 1, inputs))

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, dense, initialise
+from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, Dense, initialise
 from bandwise.networks.layout import Layout
 
 
@@ -21,7 +21,7 @@ class SpectralModule(nn.Module):
                 for at, block in enumerate(layout.blocks)
             )
         )
-        self.hidden = nn.ModuleList(nn.Linear(widths[at], units) for at, units in enumerate(layout.hidden))
+        self.hidden = nn.ModuleList(Dense(widths[at], units) for at, units in enumerate(layout.hidden))
         self.activation = ACTIVATIONS[layout.activation]()
         self.dropout = nn.Dropout(layout.dropout)
         self.classifier = nn.Linear(widths[-1], classes)
@@ -34,7 +34,7 @@ class SpectralModule(nn.Module):
             spectra = self.input_norm(spectra.unsqueeze(1)).squeeze(1)
         x = self.blocks(spectra.unsqueeze(2)).flatten(1)
         for layer in self.hidden:
-            x = self.dropout(self.activation(dense(x, layer.weight, layer.bias)))
+            x = self.dropout(self.activation(layer(x)))
         return x
 
     def forward(self, spectra: Tensor) -> Tensor:

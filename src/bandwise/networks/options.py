@@ -52,7 +52,7 @@ class Regime:
             epoch_steps *= math.ceil(max(SHORTEST_EPOCH, steps / MOST_EPOCHS) / epoch_steps)
         shared = {field.name for field in fields(Training)} & {field.name for field in fields(self)}
         values = {name: getattr(self, name) for name in shared}
-        return Training(**values | {"steps": steps, "epoch_steps": epoch_steps, "seed": seed})
+        return Training(**values, steps=steps, epoch_steps=epoch_steps, seed=seed)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -64,14 +64,18 @@ class TrainingOptions(BaseEstimator):
         int | None, Field(ge=1, le=10**8, description="Batches in all, in place of epochs")
     ] = None
     batch_size: Annotated[int | None, Field(ge=2, le=4096, description="Examples in a batch")] = None
-    optimiser: Annotated[Optimiser | None, Field(description="The rule that updates the weights")] = None
-    learning_rate: Annotated[float | None, Field(gt=0, le=1e6, description="The highest rate")] = None
-    schedule: Annotated[Schedule | None, Field(description="How the rate changes during the run")] = None
+    optimiser: Annotated[Optimiser | None, Field(description="adamw, adam, sgd or rmsprop")] = None
+    learning_rate: Annotated[float | None, Field(gt=0, le=1e6, description="The schedule's highest rate")] = (
+        None
+    )
+    schedule: Annotated[
+        Schedule | None, Field(description="Of the rate: one-cycle, exponential or constant")
+    ] = None
     l2: Annotated[float | None, Field(ge=0, le=100, description="L2 penalty, or adamw's decay")] = None
     label_smoothing: Annotated[
         float | None, Field(ge=0, lt=1, description="Share of each label that is spread over all classes")
     ] = None
-    balance: Annotated[bool | None, Field(description="Draw every class equally often")] = None
+    balance: Annotated[bool | None, Field(description="Draw every class equally often: true or false")] = None
     patience: Annotated[
         int | None,
         Field(
@@ -79,7 +83,7 @@ class TrainingOptions(BaseEstimator):
         ),
     ] = None
     precision: Annotated[
-        Precision | None, Field(description="mixed multiplies in 16 bits where the hardware can")
+        Precision | None, Field(description="float32, or mixed (16-bit products where the hardware has them)")
     ] = None
     protocol: Literal["default", "paper"] = "default"
     device: Device = "auto"
@@ -91,10 +95,11 @@ class TrainingOptions(BaseEstimator):
         """An unfitted copy whose settings are of the right type and in range."""
         values = {}
         for field in fields(self):
+            annotation: Any = field.type
             given = getattr(self, field.name)
             plain = given.item() if isinstance(given, np.generic) else given
             try:
-                values[field.name] = TypeAdapter(field.type).validate_python(plain)
+                values[field.name] = TypeAdapter(annotation).validate_python(plain)
             except ValidationError as error:
                 raise InputError(f"The setting {field.name}={given!r}: {error.errors()[0]['msg']}.") from None
         if self.epochs and self.max_steps:

@@ -26,9 +26,7 @@ class Stepper:
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         scores, targets = self._scores(batch)
-        loss = functional.cross_entropy(
-            scores, targets, ignore_index=UNLABELLED, label_smoothing=self.training.label_smoothing
-        )
+        loss = self._loss(scores, targets, "mean")
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
         self.half_weights.hand_back_gradients()
@@ -45,7 +43,7 @@ class Stepper:
         rows = []
         for batch in batches:
             scores, truth = self._scores(batch)
-            losses = functional.cross_entropy(scores, truth, ignore_index=UNLABELLED, reduction="none")
+            losses = self._loss(scores, truth, "none")
             rows.append(torch.stack([truth, losses, scores.argmax(1) == truth], -1)[truth != UNLABELLED])
         self.module.train()
         if not rows:
@@ -80,6 +78,12 @@ class Stepper:
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": states})
         if tensors["scaler"]:
             self.scaler.load_state_dict({name: value.item() for name, value in tensors["scaler"].items()})
+
+    def _loss(self, scores: Tensor, targets: Tensor, reduction: str) -> Tensor:
+        smoothing = self.training.label_smoothing
+        return functional.cross_entropy(
+            scores, targets, ignore_index=UNLABELLED, reduction=reduction, label_smoothing=smoothing
+        )
 
     def _scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
         inputs, targets = (torch.as_tensor(part, device=self.device) for part in batch)

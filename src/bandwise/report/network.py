@@ -9,11 +9,22 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bandwise.networks.training import History
 from bandwise.networks.weights import KernelWeights
-from bandwise.report.figures import WIDTH, add_legend, class_colours
+from bandwise.report.figures import WIDTH, add_legend
 from bandwise.report.page import Picture, Section, Table, Tiles, styled
+from bandwise.report.palette import class_colours
 
 DENSITY_COLUMNS = 4
 MARKED_EPOCHS = 30
+HEADINGS = {
+    "mean": "Mean",
+    "sd": "SD",
+    "minimum": "Min",
+    "maximum": "Max",
+    "range": "Range",
+    "skewness": "Skewness",
+    "kurtosis": "Kurtosis",
+    "density_at_zero": "Density at 0",
+}
 
 
 @styled
@@ -54,7 +65,7 @@ def kernel_density_figure(analyses: Mapping[str, KernelWeights]) -> Figure:
         axes.set_title(f"Convolution {at + 1}", fontsize=9.5)
         axes.set(ylim=(0, None), ylabel="" if at % columns else "Density")
         axes.set_xlabel("Weight" if at >= count - columns else "")
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
         axes.tick_params(labelsize=8)
     if len(analyses) > 1:
         add_legend(figure, list(panels[0].lines), list(analyses))
@@ -79,12 +90,12 @@ def training_section(history: History, parameters: int) -> Section:
             "About a tenth of the training data, in whole samples, was set aside, "
             f"and the weights are those of epoch {history.kept}, where its loss was lowest."
         )
-    caption = "Training figures come from the batches as the network saw them. They do not tell how it does on new samples."
+    caption = "The training curves come from augmented batches. They say nothing of new samples."
     return Section("Network training", [Tiles(tiles), text, Picture.of(curves_figure(history), caption)])
 
 
 def kernel_section(analysis: KernelWeights) -> Section:
-    table = analysis.table.reset_index().rename(columns=lambda name: name.replace("_", " ").capitalize())
+    table = analysis.table[list(HEADINGS)].rename(columns=HEADINGS).round(4).reset_index(names="Layer")
     text = (
         "The weights of each convolution as trained, before BatchNorm is folded into them. Kurtosis is 3 for a "
         "normal distribution and 1.8 for a uniform one. A much higher value, with a tall peak at zero, means "
