@@ -12,11 +12,12 @@ from sklearn.pipeline import Pipeline
 from bandwise.data import Axis
 from bandwise.networks import NETWORKS
 from bandwise.preprocess import STEPS, recipe_steps
-from bandwise.selection import SELECTORS
+from bandwise.selection import SELECTORS, FewBand
 from bandwise.validation import splits
-from bandwise.workflows.estimators import MODELS
+from bandwise.workflows import estimators
 from bandwise.workflows.settings import build
 
+MODELS = {**estimators.MODELS, "few-band": FewBand}
 AXIS = Axis(1000 + 5 * np.arange(24), "nm")
 ARGUMENTS = {"crop": ":1010-1100", "bin": ":2", "resample": ":10"}
 NAMES = (
@@ -85,10 +86,10 @@ def test_it_searches_clones_keeps_groups_and_saves(kind, name, data, run_graph, 
 
 @pytest.mark.parametrize("name", ["auto", "lda", "pls-da", "svm", "ga-svm"])
 def test_tuning_is_not_fooled_by_replicates(name, make_table):
-    table = make_table(classes=("a", "b"), samples=10, scans=4, contrast=0)
+    table = make_table(classes=("a", "b"), samples=6, scans=5, contrast=0)
     X, y = table.iloc[:, 2:].to_numpy(np.float32), table["label"]
 
     def best(groups):
         return max(one.balanced_accuracy for one in MODELS[name]().fit(X, y, groups=groups).candidates_)
 
-    assert best(table["sample"]) < 0.87 < 0.93 < best(None)
+    assert best(table["sample"]) + 0.1 < best(None)

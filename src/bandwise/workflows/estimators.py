@@ -7,12 +7,15 @@ from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Axis, InputError, unknown_name
-from bandwise.networks import NETWORKS
+from bandwise.networks import NETWORKS, thorough_rivals
 from bandwise.preprocess import recipe_steps
+from bandwise.selection import FewBand
+from bandwise.workflows.band_models import model_settings
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import Builder, build, checked_settings
 
 MODELS: dict[str, Builder] = {**CLASSIFIERS, **NETWORKS}
+FEW_BANDS = 10  # up to here, `auto` is the classifier made for a camera's few bands
 
 
 def build_classifier(
@@ -23,13 +26,13 @@ def build_classifier(
     if options.effort == "thorough":
         if options.model != "auto":
             raise InputError("--effort thorough widens what auto considers. Leave out it or --model.")
-        from bandwise.networks import thorough_rivals
-
         context["rivals"] = build(thorough_rivals, {}, random_state=options.seed, device=options.device)
-    builder = MODELS[options.model]
+    builder, settings = MODELS[options.model], model_settings(options) if options.bands else options.settings
+    if options.model == "auto" and len(axis) <= FEW_BANDS and not settings and not context:
+        builder = FewBand
     return build(
         builder,
-        checked_settings(builder, options.settings, f"The model {options.model}"),
+        checked_settings(builder, settings, f"The model {options.model}"),
         random_state=options.seed,
         protocol=options.protocol,
         device=options.device,

@@ -17,6 +17,7 @@ from bandwise.preprocess import leading_crop
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.validation.splits import fit_grouped
+from bandwise.workflows.band_models import band_steps
 from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.training_set import TrainingSet, check_whole
@@ -112,7 +113,9 @@ class SpectralLearner:
     @property
     def side_by_side(self) -> bool:
         plain = (
-            self.options.model in CLASSIFIERS and self.options.effort == "default" and not self.options.bands
+            self.options.model in CLASSIFIERS
+            and self.options.effort == "default"
+            and self.options.method != "mlpw-sr"
         )
         return plain and self.training.values.size <= SIDE_BY_SIDE_VALUES
 
@@ -133,8 +136,6 @@ class SpectralLearner:
     def _selection(self) -> Pipeline | None:
         if self.options.bands is None:
             return None
-        from bandwise.workflows.band_models import band_steps
-
         return Pipeline(band_steps(self.options, self.training.axis))
 
 
@@ -144,6 +145,10 @@ def _narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, 
     if options.filter_width and not (options.bands or options.wavelengths):
         raise InputError(
             "--filter-width describes a camera's filters. Give --bands or --wavelengths with it."
+        )
+    if not options.bands and (options.method != "exact" or options.search_range or options.spacing):
+        raise InputError(
+            "--method, --search-range and --spacing say how bands are chosen. Give --bands with them."
         )
     if options.preprocess:
         kept, rest = leading_crop(options.preprocess, axis)
