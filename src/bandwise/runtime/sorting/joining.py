@@ -1,0 +1,143 @@
+"""Joining runs into objects, line by line, in memory that depends on the width of a line alone.
+
+Runs that share a column in neighbouring lines are one object. Open objects are a union-find forest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bandwise.data import Array, Floats, Indices
+from bandwise.runtime.sorting.lanes import inlined, kernel
+from bandwise.runtime.sorting.runs import CONTINUES, HAS_INNER, ROW, START, STOP, Runs
+
+NUMBER, ENCODER, TIME, FLAGS = range(4)  # columns of a line's tags
+LOST, TRUNCATED = 1, 2  # flags of a line, which its objects inherit
+# Columns of an object's facts.
+FIRST_LINE, FIRST_ENCODER, LAST_LINE, LAST_ENCODER, LAST_TIME, LEFT, RIGHT = range(7)
+AREA, LINE_SUM, COLUMN_SUM, MARKS, INNER, _PARENT, _GOES_ON = range(7, 14)
+_FREE, _NOBODY, _CUT_OFF = -1, -1, -2
+
+
+class Objects(NamedTuple):
+    facts: Indices
+    sums: Floats  # laid out like `Runs.sums`
+
+
+class Joiner:
+    def __init__(self, samples: int, sums: int, min_area: int, max_lines: int) -> None:
+        slots = samples + 2  # the objects of two lines
+        self._open = Objects(np.full((slots, _GOES_ON + 1), _FREE, np.int64), np.zeros((slots, sums)))
+        self._owners = np.full(samples, _NOBODY, np.int64)  # by column, the object that goes on there
+        self._slots = np.zeros((2, slots), np.int64)  # all slots, those in use first; and each run's
+        self._slots[0] = np.arange(slots)
+        self._in_use, self._limits = 0, (min_area, max_lines)
+
+    def join(self, runs: Runs, tags: Indices) -> Objects | None:
+        """The objects that end with these runs, by last line and then from the left."""
+        if not len(runs.places):
+            return None
+        ended = Objects(*(np.empty((len(runs.places), part.shape[1]), part.dtype) for part in self._open))
+        count, self._in_use = _join(
+            runs, tags, self._open, self._owners, self._slots, self._in_use, *self._limits, ended
+        )
+        return Objects(ended.facts[:count], ended.sums[:count]) if count else None
+
+
+@kernel
+def _join(
+    runs: Runs,
+    tags: Indices,
+    forest: Objects,
+    owners: Indices,
+    slots: Indices,
+    in_use: int,
+    min_area: int,
+    max_lines: int,
+    ended: Objects,
+) -> tuple[int, int]:
+    facts, count, first = forest.facts, 0, 0
+    while first < len(runs.places):
+        row, last = runs.places[first, ROW], first
+        while last < len(runs.places) and runs.places[last, ROW] == row:
+            slot, in_use = slots[0, in_use], in_use + 1
+            _begin(forest, slot, runs.places[last], runs.sums[last], tags[row])
+            slots[1, last - first], previous = slot, _NOBODY
+            for owner in owners[runs.places[last, START] : runs.places[last, STOP]]:
+                if owner == _CUT_OFF:
+                    facts[slot, MARKS] |= TRUNCATED
+                elif owner != previous and owner != _NOBODY:
+                    _merge(forest, slot, _root(facts, owner))
+                previous = owner
+            last += 1
+
+        for column in range(len(owners)):
+            owners[column] = _NOBODY
+        for run in range(first, last):
+            slot = _root(facts, slots[1, run - first])
+            too_long = facts[slot, LAST_LINE] - facts[slot, FIRST_LINE] + 1 >= max_lines
+            if runs.places[run, CONTINUES]:
+                owners[runs.places[run, START] : runs.places[run, STOP]] = _CUT_OFF if too_long else slot
+                facts[slot, MARKS] |= TRUNCATED if too_long else 0
+                facts[slot, _GOES_ON] = not too_long
+        for run in range(first, last):
+            slot = _root(facts, slots[1, run - first])
+            if not facts[slot, _GOES_ON] and facts[slot, AREA] >= min_area:
+                _copy(facts[slot], ended.facts[count])
+                _copy(forest.sums[slot], ended.sums[count])
+                facts[slot, AREA], count = 0, count + 1
+        kept = 0
+        for index in range(in_use):
+            slot = slots[0, index]
+            if facts[slot, _PARENT] == slot and facts[slot, _GOES_ON]:
+                slots[0, index], slots[0, kept], kept = slots[0, kept], slot, kept + 1
+        first, in_use = last, kept
+    return count, in_use
+
+
+@inlined
+def _begin(forest: Objects, slot: int, place: Indices, sums: Floats, tag: Indices) -> None:
+    """Each run starts as an object, and takes in those that it touches."""
+    fact, width = forest.facts[slot], place[STOP] - place[START]
+    fact[FIRST_LINE] = fact[LAST_LINE] = tag[NUMBER]
+    fact[FIRST_ENCODER] = fact[LAST_ENCODER] = tag[ENCODER]
+    fact[LAST_TIME], fact[MARKS] = tag[TIME], tag[FLAGS]
+    fact[LEFT], fact[RIGHT], fact[AREA] = place[START], place[STOP] - 1, width
+    fact[LINE_SUM], fact[COLUMN_SUM] = width * tag[NUMBER], width * (place[START] + place[STOP] - 1) // 2
+    fact[INNER], fact[_PARENT], fact[_GOES_ON] = place[HAS_INNER], slot, 0
+    _copy(sums, forest.sums[slot])
+
+
+@inlined
+def _merge(forest: Objects, slot: int, other: int) -> None:
+    if other == slot:
+        return
+    ours, theirs = forest.facts[slot], forest.facts[other]
+    if theirs[FIRST_LINE] < ours[FIRST_LINE]:
+        ours[FIRST_LINE], ours[FIRST_ENCODER] = theirs[FIRST_LINE], theirs[FIRST_ENCODER]
+    ours[LEFT], ours[RIGHT] = min(ours[LEFT], theirs[LEFT]), max(ours[RIGHT], theirs[RIGHT])
+    for column in (AREA, LINE_SUM, COLUMN_SUM):
+        ours[column] += theirs[column]
+    ours[MARKS] |= theirs[MARKS]
+    target, source = forest.sums[slot], forest.sums[other]
+    if theirs[INNER] > ours[INNER]:  # the sums of a rim stand only until there is an inside
+        ours[INNER] = theirs[INNER]
+        _copy(source, target)
+    elif theirs[INNER] == ours[INNER]:
+        for index in range(len(target)):
+            target[index] += source[index]
+    theirs[_PARENT] = slot
+
+
+@inlined
+def _root(facts: Indices, slot: int) -> int:
+    while facts[slot, _PARENT] != slot:
+        facts[slot, _PARENT] = facts[facts[slot, _PARENT], _PARENT]
+        slot = facts[slot, _PARENT]
+    return slot
+
+
+@inlined
+def _copy(source: Array, target: Array) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]

@@ -1,0 +1,191 @@
+"""The fused pass: raw counts to brightness, belt or object, and each pixel's class.
+
+Sixteen columns of one line are calibrated into a scratch array that stays in the first-level cache, and
+are scored from there if any of them holds an object. The per-spectrum steps are `preprocess.normalise`'s.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bandwise.data import Array, Floats
+from bandwise.runtime.sorting import lanes
+from bandwise.runtime.sorting.detector import Detector, calibrated, repaired, tile_start
+from bandwise.runtime.sorting.lanes import (
+    WIDTH,
+    Lanes,
+    filled,
+    if_equal,
+    if_less,
+    inlined,
+    kernel,
+    larger,
+    load,
+    store,
+)
+
+BELT, SATURATED, MEASURED, STRANGE = range(4)  # a pixel's state; only spatial networks find strange ones
+NONE, ABSORBANCE, ROOT = 0, 1, 2  # what is done to each value
+CENTRE, SNV, PARETO, MINMAX = 1, 2, 3, 4  # and then to each spectrum
+CLASSES_AT_ONCE = 4
+LINES_AT_ONCE = 4  # share each fetch of the calibration table
+_TINY, _LEAST_REFLECTANCE = 1e-20, 1e-6
+
+
+class Linear(NamedTuple):
+    """scores = (scaling(pointwise(x)) - centre) @ weights + bias. With no classes, nothing is scored."""
+
+    pointwise: int
+    scaling: int
+    centre: Floats  # zeros where there is a scaling: it is then part of `bias`
+    weights: Floats  # (bands, classes rounded up to a multiple of CLASSES_AT_ONCE)
+    weight_sums: Floats
+    bias: Floats  # (classes,)
+    positive: int  # the class that wins where its log odds reach `least_odds`, and only there; -1 for none
+    least_odds: float
+
+
+class Pixels(NamedTuple):
+    """Some lines, and what is known of each pixel."""
+
+    raw: Array  # (lines, bands, samples)
+    state: Array  # (lines, samples)
+    brightness: Floats
+    best: Array  # the class; set only where an object is
+
+
+@kernel
+def score_lines(
+    pixels: Pixels, detector: Detector, linear: Linear, level: float, bright: bool, scratch: Floats
+) -> None:
+    """Fill `pixels` from its raw counts. `scratch` is (2, the larger of bands and padded classes, WIDTH)."""
+    lines, _, samples = pixels.raw.shape
+    for first in range(0, lines, LINES_AT_ONCE):
+        for tile in range(len(detector.table)):
+            for line in range(first, min(first + LINES_AT_ONCE, lines)):
+                at = (line, tile_start(tile, samples))
+                brightness, peak = _calibrate(pixels.raw[line], detector, tile, scratch[0], scratch[1])
+                holds = if_less(brightness, level, bright, not bright) * load(detector.lit, (0, at[1]))
+                holds = if_less(peak, np.inf, holds, 0)
+                store(pixels.brightness, at, brightness)
+                store(pixels.state, at, holds * (MEASURED - _saturated(peak, detector)))
+                if len(linear.bias) and lanes.total(holds):
+                    _score(scratch[0], linear, scratch[1])
+                    store(pixels.best, at, _decide(scratch[1], linear))
+
+
+@kernel
+def object_spectra(pixels: Pixels, detector: Detector, scratch: Floats, spectra: Floats) -> None:
+    """The needed bands of the measured pixels, in reading order, for a model that does not fold."""
+    lines, _, samples = pixels.raw.shape
+    count = 0
+    for line in range(lines):
+        ready = -1
+        for column in range(samples):
+            if pixels.state[line, column] == MEASURED:
+                tile = column // WIDTH
+                if tile != ready:
+                    _calibrate(pixels.raw[line], detector, tile, scratch[0], scratch[1])
+                ready, lane = tile, column - tile_start(tile, samples)
+                for place in range(detector.needed):
+                    spectra[count, place] = scratch[0, place, lane]
+                count += 1
+
+
+@inlined
+def _calibrate(
+    raw: Array, detector: Detector, tile: int, values: Floats, spare: Floats
+) -> tuple[Lanes, Lanes]:
+    """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
+    (bands, samples), usable = raw.shape, len(detector.bands)
+    total = peak = filled(0)
+    for place in range(detector.needed):
+        # Tiles cut across memory, so a later line is fetched in its own order meanwhile.
+        lanes.prefetch(raw, (LINES_AT_ONCE * bands, (tile * bands + place) * WIDTH))
+        value, counts = calibrated(raw, detector, tile, place)
+        store(values, (place, 0), value)
+        total, peak = total + value, larger(counts, peak)
+    for place in range(detector.needed, usable):
+        lanes.prefetch(raw, (LINES_AT_ONCE * bands, (tile * bands + place) * WIDTH))
+        total += calibrated(raw, detector, tile, place)[0]
+    start = tile_start(tile, samples)
+    if detector.first_repair[start] < detector.first_repair[start + WIDTH]:
+        store(spare, (0, 0), total)
+        store(spare, (1, 0), peak)
+        for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
+            place, lane = detector.repairs[repair, 0], detector.repairs[repair, 1] - start
+            stand_in, count = repaired(raw, detector, repair)
+            spare[0, lane] += stand_in
+            if place < detector.needed:
+                values[place, lane], spare[1, lane] = stand_in, max(spare[1, lane], count)
+        total, peak = load(spare, (0, 0)), load(spare, (1, 0))
+    return total / usable, peak
+
+
+@inlined
+def _saturated(peak: Lanes, detector: Detector) -> Lanes:
+    saturated = filled(len(detector.full_scales) == 0)
+    for index in range(len(detector.full_scales)):
+        saturated = if_equal(peak, detector.full_scales[index], 1, saturated)
+    return if_less(peak, detector.ceiling, 0, saturated)
+
+
+@inlined
+def _score(values: Floats, linear: Linear, scores: Floats) -> None:
+    """A scaling is affine within a spectrum, so it is applied to the few scores, not to the many bands."""
+    bands, weights = len(linear.centre), linear.weights
+    for band in range(bands if linear.pointwise else 0):
+        store(values, (band, 0), _pointwise(load(values, (band, 0)), linear.pointwise))
+    # Sums are taken about the first band, or float32 would lose a nearly flat spectrum's variance.
+    origin = load(values, (0, 0)) if linear.scaling else filled(0)
+    total = squares = filled(0)
+    for first in range(0, weights.shape[1], CLASSES_AT_ONCE):
+        a = b = c = d = total = squares = filled(0)
+        for band in range(bands):
+            x = load(values, (band, 0)) - (origin if linear.scaling else filled(linear.centre[band]))
+            total, squares = total + x, squares + x * x
+            row = weights[band, first:]
+            a, b, c, d = a + x * row[0], b + x * row[1], c + x * row[2], d + x * row[3]
+        store(scores, (first, 0), a)
+        store(scores, (first + 1, 0), b)
+        store(scores, (first + 2, 0), c)
+        store(scores, (first + 3, 0), d)
+    shift, divisor = total / bands if linear.scaling else filled(0), filled(1)
+    if linear.scaling == MINMAX:
+        lowest = highest = origin
+        for band in range(bands):
+            x = load(values, (band, 0))
+            lowest, highest = if_less(x, lowest, x, lowest), larger(x, highest)
+        shift, divisor = lowest - origin, larger(highest - lowest, filled(_TINY))
+    elif linear.scaling > CENTRE:
+        divisor = larger(lanes.sqrt(squares / bands - shift * shift), filled(_TINY))
+        divisor = lanes.sqrt(divisor) if linear.scaling == PARETO else divisor
+    for index in range(len(linear.bias)):
+        score = (load(scores, (index, 0)) - shift * linear.weight_sums[index]) / divisor
+        store(scores, (index, 0), score + linear.bias[index])
+
+
+@inlined
+def _pointwise(x: Lanes, step: int) -> Lanes:
+    if step == ABSORBANCE:
+        return lanes.log(larger(x, filled(_LEAST_REFLECTANCE))) * (-1 / math.log(10))
+    sign = if_less(x, 0, -1, 1)
+    return sign * lanes.sqrt(sign * x)
+
+
+@inlined
+def _decide(scores: Floats, linear: Linear) -> Lanes:
+    highest, best = filled(-np.inf), filled(0)
+    for index in range(len(linear.bias)):
+        if index != linear.positive:
+            score = load(scores, (index, 0))
+            highest, best = larger(score, highest), if_less(highest, score, index, best)
+    if linear.positive < 0:
+        return best
+    positive, others = load(scores, (linear.positive, 0)), filled(0)
+    for index in range(len(linear.bias)):
+        if index != linear.positive:
+            others += lanes.exp_of_negative(load(scores, (index, 0)) - highest)
+    # Compared as log odds, which keep their digits where the threshold is near 0 or 1.
+    return if_less(positive - highest - lanes.log(others), linear.least_odds, best, linear.positive)

@@ -1,0 +1,128 @@
+"""Giving each pixel of some lines its state and class, in the fastest way that the model allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandwise.data import Array, BandMap, Floats, Indices
+from bandwise.imaging.belt import Belt
+from bandwise.imaging.scene import Scene
+from bandwise.runtime.model import LinearForm, Model
+from bandwise.runtime.sorting import pixel_kernel as fused
+from bandwise.runtime.sorting.detector import Detector, aligned, lay_out
+from bandwise.runtime.sorting.frames import band_rows, kernel_type
+from bandwise.runtime.sorting.lanes import WIDTH
+from bandwise.runtime.sorting.pixel_kernel import MEASURED, STRANGE, Linear, Pixels
+from bandwise.runtime.sorting.tracking import Block
+from bandwise.runtime.tiles import RollingPass
+
+_POINTWISE = {"absorbance": fused.ABSORBANCE, "power": fused.ROOT}
+_SCALINGS = {"snv": fused.SNV, "pareto": fused.PARETO, "minmax": fused.MINMAX}
+_NOTHING = np.zeros(0, np.float32)
+_NO_SCORES = Linear(fused.NONE, fused.NONE, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING, _NOTHING, -1, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Fixed for one pair of references, and safe to call from several threads."""
+
+    model: Model
+    scene: Scene
+    belt: Belt
+    detector: Detector
+    bands: BandMap  # from the detector's needed bands to the model's
+    linear: Linear | None
+
+    @classmethod
+    def of(cls, model: Model, scene: Scene, belt: Belt) -> Scorer:
+        columns = scene.bands.columns
+        picked = columns.shape[1] == 1 and len(np.unique(columns)) == len(columns)
+        if picked:
+            needed, bands = columns[:, 0], BandMap.picking(np.arange(len(columns)))
+        else:
+            needed, places = np.unique(columns, return_inverse=True)
+            bands = BandMap(places, scene.bands.weights)
+        detector = lay_out(scene.calibration, needed, kernel_type(scene.cube.values.dtype).kind == "f")
+        form = model.linear_form() if picked and voting_classes(model) else None
+        return cls(model, scene, belt, detector, bands, form and _fusable(form, model))
+
+    def pixels(self, frames: Array) -> Pixels:
+        raw = band_rows(frames)
+        shape = len(raw), raw.shape[2]
+        pixels = Pixels(
+            raw, np.empty(shape, np.uint8), np.empty(shape, np.float32), np.empty(shape, np.uint8)
+        )
+        linear = self.linear or _NO_SCORES
+        scratch = aligned((2, max(self.detector.needed, linear.weights.shape[1], 2), WIDTH))
+        fused.score_lines(pixels, self.detector, linear, self.belt.level, self.belt.bright, scratch)
+        if self.linear is None and self.model.info.window == 1 and voting_classes(self.model):
+            measured = pixels.state == MEASURED
+            spectra = np.empty((np.count_nonzero(measured), self.detector.needed), np.float32)
+            fused.object_spectra(pixels, self.detector, scratch, spectra)
+            pixels.best[measured] = self.model.decide(self.model.run(self.bands.apply(spectra))[0])
+        return pixels
+
+    def block(self, frames: Array, tags: Indices) -> Block:
+        return Block.of(self.pixels(frames), tags, self.detector, voting_classes(self.model))
+
+
+class WindowScorer:
+    """A spatial network's classes arrive half a window late, and the lines wait here for them."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._network = model, RollingPass(model.session, model.info.window)
+        self._waiting: list[Array] = []  # the fields of `Pixels`, then the tags
+
+    def block(self, scorer: Scorer, frames: Array, tags: Indices) -> Block | None:
+        fields = [*scorer.pixels(frames), tags]
+        parts = zip(self._waiting, fields, strict=True) if self._waiting else zip(fields)
+        self._waiting = [np.concatenate(part) for part in parts]
+        scene = scorer.scene
+        spectra = scene.spectra(*scene.calibration.apply(frames, scene.needed))
+        return self._release(scorer, self._network.push(spectra))
+
+    def flush(self, scorer: Scorer) -> Block | None:
+        return self._release(scorer, self._network.flush())
+
+    def _release(self, scorer: Scorer, outputs: list[Floats] | None) -> Block | None:
+        if outputs is None:
+            return None
+        probabilities, novelty = outputs
+        lines, samples = novelty.shape
+        raw, state, brightness, best, tags = (field[:lines] for field in self._waiting)
+        self._waiting = [field[lines:] for field in self._waiting]
+        raw.flags.writeable = False
+        best[:, :samples] = self._model.decide(probabilities)
+        strange = ~(novelty <= 1) | np.isnan(probabilities).any(axis=2)
+        state[:, :samples][strange & (state[:, :samples] == MEASURED)] = STRANGE
+        return Block.of(Pixels(raw, state, brightness, best), tags, scorer.detector, len(self._model.classes))
+
+
+def voting_classes(model: Model) -> int:
+    """0 for a model of object means, whose pixels need no class."""
+    return 0 if model.info.level == "object" else len(model.classes)
+
+
+def _fusable(form: LinearForm, model: Model) -> Linear | None:
+    """The kernel takes one step on each value, then one on each spectrum; either may be absent."""
+    steps = list(form.steps)
+    pointwise = _POINTWISE[steps.pop(0)] if steps and steps[0] in _POINTWISE else fused.NONE
+    scaling = fused.CENTRE if pointwise == fused.ROOT else fused.NONE
+    if steps and steps[0] in _SCALINGS:
+        scaling = _SCALINGS[steps.pop(0)]
+    if steps:
+        return None
+    weights, centre, bias = form.weights.astype(np.float64), form.centre, form.bias
+    if scaling:
+        centre, bias = np.zeros_like(centre), bias - centre @ weights
+    padded = np.pad(weights, ((0, 0), (0, -len(bias) % fused.CLASSES_AT_ONCE)))
+    positive, odds = -1, 0.0
+    if decision := model.info.decision:
+        positive = model.classes.index(decision.positive)
+        # ONNX Runtime's float32 probabilities round to 1 from log odds of about 17.
+        threshold = min(decision.threshold, 1 - 2.0**-24)
+        odds = float(np.log(threshold / (1 - threshold))) if threshold > 0 else -np.inf
+    arrays = (np.array(array, np.float32, order="C") for array in (centre, padded, weights.sum(axis=0), bias))
+    return Linear(pointwise, scaling, next(arrays), next(arrays), next(arrays), next(arrays), positive, odds)

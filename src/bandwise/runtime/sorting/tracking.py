@@ -1,0 +1,68 @@
+"""From blocks of scored lines to finished objects. The newest line waits for the one below it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandwise.data import Array, Indices
+from bandwise.runtime.sorting.detector import Detector
+from bandwise.runtime.sorting.joining import FLAGS, Joiner, Objects
+from bandwise.runtime.sorting.pixel_kernel import Pixels
+from bandwise.runtime.sorting.runs import VOTES, Runs, find_runs
+
+
+@dataclass(slots=True)
+class Block:
+    """Scored lines. All but the first and the last have both neighbours, so any thread can find their runs."""
+
+    pixels: Pixels
+    tags: Indices
+    detector: Detector
+    middle: Runs | None
+
+    @classmethod
+    def of(cls, pixels: Pixels, tags: Indices, detector: Detector, classes: int) -> Block:
+        state, rows = pixels.state, slice(1, len(tags) - 1)
+        middle = find_runs(pixels, detector, classes, rows, state[0], state[-1]) if len(tags) > 2 else None
+        return cls(pixels, tags, detector, middle)
+
+
+class Tracker:
+    def __init__(self, detector: Detector, classes: int, min_area: int, max_lines: int) -> None:
+        samples = detector.lit.shape[1]
+        self._joiner = Joiner(samples, VOTES + classes + detector.needed, min_area, max_lines)
+        self._classes = classes
+        self._above = self._belt = np.zeros(samples, np.uint8)
+        self._waiting: Block | None = None
+
+    def add(self, block: Block) -> list[Objects]:
+        state = block.pixels.state
+        ended = [self._finish(self._waiting, state[0])] if self._waiting else []
+        if len(state) > 1:
+            ended.append(self._finish(block, state[1]))
+            ended.append(block.middle and self._joiner.join(block.middle, block.tags))
+            self._above = state[-2]
+        # The caller may reuse its buffer as soon as `push` returns.
+        raw = block.pixels.raw[-1:].copy()
+        raw.flags.writeable = False
+        last = Pixels(raw, *(image[-1:] for image in block.pixels[1:]))
+        self._waiting = Block(last, block.tags[-1:], block.detector, None)
+        return [objects for objects in ended if objects]
+
+    def mark(self, flag: int) -> None:
+        """Flag the objects in the newest line."""
+        if self._waiting:
+            self._waiting.tags[0, FLAGS] |= flag
+
+    def flush(self) -> list[Objects]:
+        """End every open object."""
+        ended = self._finish(self._waiting, self._belt) if self._waiting else None
+        self._above, self._waiting = self._belt, None
+        return [ended] if ended else []
+
+    def _finish(self, block: Block, below: Array) -> Objects | None:
+        runs = find_runs(block.pixels, block.detector, self._classes, slice(0, 1), self._above, below)
+        self._above = block.pixels.state[0]
+        return self._joiner.join(runs, block.tags)
