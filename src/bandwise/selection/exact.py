@@ -32,6 +32,7 @@ UNREFINED_FINALISTS = 4
 RERANKING_ROWS = 2000
 MOST_REFINED_BANDS = 6
 MOST_RERANKED_BANDS = 30
+LEAST_GAIN, LUCKY_SAMPLES = 0.01, 2
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
 
 
@@ -88,7 +89,7 @@ class Exact(BandSelector):
         self, X: Floats, y: Indices, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
     ) -> Indices:
         losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y))
-        count = shortlist.shape[1]
+        linear, count = shortlist[0], shortlist.shape[1]
         if y.max() > 1 and 1 < count <= MOST_ENUMERATED:
             stressed = scatter.stressing_confusions(shortlist[losses(shortlist).argmin()])
             more = _varied(enumerate_subsets(stressed, space, count, coarse=True), SHORTLIST, space)
@@ -97,13 +98,13 @@ class Exact(BandSelector):
         finalists = list(shortlist[: UNREFINED_FINALISTS if count <= MOST_REFINED_BANDS else STARTS])
         if count <= MOST_REFINED_BANDS:
             finalists += [_refined(losses, scatter, space, start) for start in shortlist[:STARTS]]
-        subsets = np.unique(finalists, axis=0)
+        subsets = unlike_each_other(np.array([linear, *finalists]), len(finalists) + 1, 0)
         splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
-        held_out = [
-            few_band.validate(X[:, bands], y, splits, self.random_state).log_loss for bands in subsets
-        ]
-        # Either loss alone is noisy on few samples; their sum chose better than each.
-        return subsets[np.argsort(losses(subsets) + held_out, kind="stable")]
+        held_out = [few_band.validate(X[:, bands], y, splits, self.random_state)[0] for bands in subsets]
+        costs = losses(subsets) + held_out
+        # The linear winner has seen the least tuning, so a rival must beat it by more than luck would.
+        costs[0] -= LEAST_GAIN + LUCKY_SAMPLES / len(np.unique(groups))
+        return subsets[np.argsort(costs, kind="stable")]
 
 
 def _varied(subsets: Indices, most: int, space: Space) -> Indices:

@@ -9,20 +9,22 @@ from scipy.special import softmax
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.components import band_mean, band_scales
 from bandwise.classifiers.kernel_machine import squared_distances
-from bandwise.classifiers.tuning import Trial, balanced_rows, balanced_weights, best_of, judge
-from bandwise.data import Floats, Indices
+from bandwise.classifiers.tuning import Trial, balanced_rows, balanced_weights, judge
+from bandwise.data import Candidate, Floats, Indices
 from bandwise.preprocess.base import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.space import class_means
 from bandwise.validation.splits import Split, grouped_folds
 
 # Kernel coefficient, for a within-class variance of 1 in total, and ridge. The first is the usual best.
-SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2), (0.04, 0.01))
+SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2))
 CENTRES = 256
 TUNING_ROWS = 4000
 FOLDS = 8
 JITTER = 1e-3  # keeps the weights small enough for float32
 LEAST_WITHIN = 1e-9  # of a band's variance
+TOTAL_SHARE = 0.003  # of the total covariance, in the whitening: keeps tight classes in reach of the kernel
+LINEAR_SHARE = 0.05  # of a linear discriminant, which decides where no training spectrum is near
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +41,16 @@ class KernelFeatures:
         scales = band_scales(X - centre)
         scaled = np.subtract(X, centre, dtype=np.float64) * scales
         within = scaled - class_means(scaled, y)[y]
-        # One imagined spectrum that varies as the whole set does keeps tiny classes from giving no spread.
-        spread = (within.T @ within + scaled.T @ scaled / len(y) ** 2) / max(len(y) - y.max() - 1, 1)
+        spread = within.T @ within / max(len(y) - y.max() - 1, 1) + TOTAL_SHARE * scaled.T @ scaled / len(y)
         variances, axes = np.linalg.eigh(spread)
         whiten = axes * np.sqrt(gamma / X.shape[1] / (variances.clip(0) + LEAST_WITHIN))
         return cls(centre, scales[:, None] * whiten, scaled[balanced_rows(y, CENTRES, seed)] @ whiten)
 
+    def whiten(self, X: Floats) -> Floats:
+        return np.subtract(X, self.centre, dtype=np.float64) @ self.projection
+
     def __call__(self, X: Floats) -> Floats:
-        white = np.subtract(X, self.centre, dtype=np.float64) @ self.projection
-        return np.exp(-squared_distances(white, self.centres))
+        return np.exp(-squared_distances(self.whiten(X), self.centres))
 
     def penalty(self) -> Floats:
         return np.exp(-squared_distances(self.centres, self.centres)) + JITTER * np.eye(len(self.centres))
@@ -64,19 +67,23 @@ def solve(gram: Floats, targets: Floats) -> Floats:
 
 def validate(
     X: Floats, y: Indices, splits: list[Split], seed: int | None, setting: tuple[float, float] = SETTINGS[0]
-) -> Trial:
-    """Held-out scores of one setting. Each fold's equations are the whole set's less its own part."""
+) -> tuple[float, Trial]:
+    """The held-out squared error of one setting, and its other measures. Without splits, those of the fit.
+
+    With many classes the squared error ranks settings better than the log loss does.
+    """
     kernel, classes = KernelFeatures.of(X, y, setting[0], seed), y.max() + 1
     features, weights = kernel(X), len(y) * balanced_weights(y)
     gram, targets = normal_equations(features, y, weights, classes)
     gram += setting[1] * kernel.penalty()
-    if not splits:
-        return judge(features @ solve(gram, targets), y)
-    scores = []
-    for _, test in splits:
+    parts = []
+    for _, test in splits:  # a fold's equations are the whole set's less its own part
         own_gram, own_targets = normal_equations(features[test], y[test], weights[test], classes)
-        scores.append(features[test] @ solve(gram - own_gram, targets - own_targets))
-    return judge(np.concatenate(scores), np.concatenate([y[test] for _, test in splits]))
+        parts.append(features[test] @ solve(gram - own_gram, targets - own_targets))
+    scores = np.concatenate(parts or [features @ solve(gram, targets)])
+    truth = np.concatenate([y[test] for _, test in splits] or [y])
+    misses = scores + 1 / classes - np.eye(classes)[truth]
+    return float(balanced_weights(truth) @ np.vecdot(misses, misses)), judge(scores, truth)
 
 
 class FewBand(Classifier):
@@ -89,12 +96,16 @@ class FewBand(Classifier):
         seed, classes = self.random_state, len(self.classes_)
         rows = balanced_rows(y, TUNING_ROWS, seed)
         splits = grouped_folds(y[rows], groups[rows], FOLDS, seed)
-        trials = {
-            f"kernel ridge, gamma {setting[0]:g}": validate(X[rows], y[rows], splits, seed, setting)
-            for setting in SETTINGS[: None if splits else 1]
-        }
-        best, candidates = best_of(trials)
-        self.candidates_ = candidates if splits else []
+        settings = SETTINGS if splits else SETTINGS[:1]
+        results = [validate(X[rows], y[rows], splits, seed, setting) for setting in settings]
+        best = int(np.argmin([error for error, _ in results]))
+        self.candidates_ = [
+            Candidate(
+                f"kernel ridge, gamma {gamma:g}", trial.balanced_accuracy, float(gamma == settings[best][0])
+            )
+            for (gamma, _), (_, trial) in zip(settings, results, strict=True)
+            if splits
+        ]
         gamma, ridge = SETTINGS[best]
         self.kernel_ = KernelFeatures.of(X, y, gamma, seed)
         weights = len(y) * balanced_weights(y)
@@ -102,10 +113,13 @@ class FewBand(Classifier):
         for block in row_blocks(len(X), len(gram), 2**20):
             part = normal_equations(self.kernel_(X[block]), y[block], weights[block], classes)
             gram, targets = gram + part[0], targets + part[1]
-        self.weights_ = solve(gram, targets) * list(trials.values())[best].sharpness
+        self.weights_ = solve(gram, targets) * results[best][1].sharpness
+        means, scale = self.kernel_.whiten(class_means(X, y)), LINEAR_SHARE * X.shape[1] / gamma
+        self.slopes_, self.bias_ = scale * means.T, -scale / 2 * np.vecdot(means, means)
 
     def _probabilities(self, X: Floats) -> Floats:
-        return softmax(self.kernel_(X) @ self.weights_, axis=1)
+        linear = self.kernel_.whiten(X) @ self.slopes_ + self.bias_
+        return softmax(self.kernel_(X) @ self.weights_ + linear, axis=1)
 
     def _row_width(self) -> int:
         return len(self.weights_)
@@ -116,4 +130,5 @@ class FewBand(Classifier):
         lengths = np.vecdot(kernel.centres, kernel.centres)
         exponent = graph.op("Gemm", white, kernel.centres, -lengths, alpha=2.0, transB=1)
         features = graph.op("Exp", graph.op("Sub", exponent, graph.op("ReduceSumSquare", white, [1])))
-        return graph.softmax(graph.op("MatMul", features, self.weights_))
+        linear = graph.op("Gemm", white, self.slopes_, self.bias_)
+        return graph.softmax(graph.op("Gemm", features, self.weights_, linear))

@@ -12,7 +12,6 @@ from bandwise.selection.space import Space, class_means
 
 GAIN_BINS = 10
 NEIGHBOURS = 10
-LEAST_CORRELATION = 1e-3
 
 
 class Ranking(BandSelector):
@@ -109,7 +108,8 @@ class MRMR(BandSelector):
                 merit = relevance / redundancy if bands else relevance
                 order = np.argsort(-merit, kind="stable")
                 bands.append(space.first_fitting(order, bands, count))
-                redundancy += np.abs(X[:, bands[-1]] @ X / len(X)).clip(LEAST_CORRELATION)
+                # A correlation under its own sampling error would make noise look valuable.
+                redundancy += np.abs(X[:, bands[-1]] @ X / len(X)).clip(len(X) ** -0.5)
             chosen[count] = np.array(bands)
         return chosen
 

@@ -108,8 +108,10 @@ def swap_to_best(scatter: Scatter, space: Space, subset: Indices) -> tuple[Indic
 
 def unlike_each_other(subsets: Indices, most: int, radius: int) -> Indices:
     """The first `most` rows that differ from all earlier kept ones by more than `radius` in some band."""
-    kept, left = [], subsets[: 30 * most].T.copy()
-    while left.size and len(kept) < most:
-        kept.append(left[:, 0])
-        left = left[:, (np.abs(left - left[:, :1]) > radius).any(axis=0)]
-    return np.array(kept, dtype=np.intp).reshape(-1, subsets.shape[1])
+    bands = np.ascontiguousarray(subsets[: 30 * most].T, dtype=np.int32)
+    kept: list[int] = []
+    unlike = np.ones(bands.shape[1], dtype=bool)
+    while len(kept) < most and unlike.any():
+        kept.append(int(unlike.argmax()))
+        unlike &= np.abs(bands - bands[:, kept[-1], None]).max(axis=0) > radius
+    return subsets[kept]

@@ -30,39 +30,30 @@ def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float,
             y[i] = c
             tested[c] += folds[i] >= 0
     tested_classes, error = np.count_nonzero(tested), 0.0
-    cache, pair, bounds = (
-        np.empty(rows * rows, np.float32),
-        np.empty(rows, np.uint32),
-        np.empty(rows, np.float32),
-    )
+    cache, margins = np.empty(rows * rows, np.float32), np.empty(rows, np.float32)
+    pair, bounds = np.empty(rows, np.uint32), np.empty(rows, np.float32)
     for fold in range(folds.max() + 1):
         test = np.flatnonzero(folds == fold)
-        votes, across = np.zeros((len(test), classes)), np.empty((rows, len(test)), np.float32)
-        sizes, margins = np.zeros(classes), np.empty(len(test), np.float32)
+        votes, sizes = np.zeros((len(test), classes)), np.zeros(classes)
         for i in range(rows):
             sizes[y[i]] += folds[i] != fold
-        for t in range(len(test)):
-            for i in range(rows):
-                across[i, t] = kernel[test[t], i]
         for a in range(classes):
             for b in range(a + 1, classes):
                 size = 0
                 for c, sign in ((a, 1), (b, -1)):
+                    bound = sign * cost * sizes.mean() / sizes[c]
                     for i in range(starts[c], starts[c + 1]):
                         if folds[i] != fold:
-                            pair[size], bounds[size] = (
-                                i,
-                                sign * cost * (rows - len(test)) / (classes * sizes[c]),
-                            )
+                            pair[size], bounds[size] = i, bound
                             size += 1
                 weights, bias = _solve(kernel, pair[:size], bounds, cache)
                 margins.fill(bias)
                 for i in range(size):
-                    weight, row = weights[i], across[pair[i]]
-                    for t in range(len(test) if weight else 0):
+                    weight, row = weights[i], kernel[pair[i]]
+                    for t in range(rows if weight else 0):  # a whole row is quicker than picking from it
                         margins[t] += weight * row[t]
                 for t in range(len(test)):
-                    votes[t, a if margins[t] > 0 else b] += 1
+                    votes[t, a if margins[test[t]] > 0 else b] += 1
         for t in range(len(test)):
             if votes[t].argmax() != y[test[t]]:
                 error += 1 / (tested_classes * tested[y[test[t]]])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bandwise.data import Axis, InputError, unknown_name
-from bandwise.preprocess.recipes import _range as parse_range
+from bandwise.preprocess.recipes import parse_range
 from bandwise.selection import SELECTORS, BandSelector, FilterAverage
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
@@ -17,6 +17,12 @@ def band_steps(options: TrainOptions, axis: Axis) -> list[tuple[str, Any]]:
     if options.filter_width:
         steps.append(("filters", FilterAverage(options.filter_width, axis)))
     return [*steps, ("selector", build_selector(options, axis))]
+
+
+def model_settings(options: TrainOptions) -> dict[str, Any]:
+    """The --set values that are not the selector's."""
+    settings = options.settings.items()
+    return {key: value for key, value in settings if not (options.bands and key.startswith(SELECTOR_PREFIX))}
 
 
 def build_selector(options: TrainOptions, axis: Axis) -> BandSelector:

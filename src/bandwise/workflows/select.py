@@ -14,7 +14,7 @@ from bandwise.selection import SELECTORS
 from bandwise.selection.results import BandSet
 from bandwise.validation.metrics import score
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import SELECTOR_PREFIX, band_steps
+from bandwise.workflows.band_models import SELECTOR_PREFIX, band_steps, model_settings
 from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.insights import class_spectra
@@ -193,8 +193,7 @@ def _validate(
 
 
 def _without_selection(options: TrainOptions) -> TrainOptions:
-    settings = {key: value for key, value in options.settings.items() if not key.startswith(SELECTOR_PREFIX)}
-    return options.model_copy(update={"bands": None, "settings": settings})
+    return options.model_copy(update={"bands": None, "settings": model_settings(options)})
 
 
 def _measures(scores: Scores | None) -> dict[str, float | None]:

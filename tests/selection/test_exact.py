@@ -1,0 +1,134 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from bandwise.data import Axis, collect_notes
+from bandwise.selection import Exact, scatter
+from bandwise.selection.base import class_starts, standardised
+from bandwise.selection.class_shapes import DOUBT, FREEDOM, POOLED_ROWS, shape_losses
+from bandwise.selection.scatter import Scatter
+
+
+def pillai(X, y):
+    """trace(total⁻¹ between), with every class counting equally."""
+    members = [X[y == label].astype(float) for label in np.unique(y)]
+    between = np.atleast_2d(np.cov([rows.mean(axis=0) for rows in members], rowvar=False, bias=True))
+    within = np.mean([np.cov(rows, rowvar=False, bias=True) for rows in members], axis=0)
+    return np.trace(np.linalg.solve(within + between, between))
+
+
+def random_problem(seed, bands, classes, rows=40):
+    rng = np.random.default_rng(seed)
+    y = np.sort(np.append(np.arange(2 * classes) % classes, rng.integers(classes, size=rows)))
+    X = rng.normal(size=(len(y), bands)) @ rng.normal(size=(bands, bands)) + rng.normal(size=(len(y), bands))
+    return (X + rng.normal(size=(classes, bands))[y]).astype(np.float32), y
+
+
+def planted(bands, columns, contrast=1.5, rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    y, X = np.arange(rows) % 2, rng.normal(size=(rows, bands))
+    X[:, columns] += contrast * y[:, None]
+    return X, y
+
+
+@given(
+    st.integers(0, 999),
+    st.integers(4, 11),
+    st.integers(2, 5),
+    st.integers(1, 4),
+    st.sampled_from([0, 0, 2.5]),
+)
+def test_the_linear_search_equals_brute_force(seed, bands, classes, count, spacing):
+    X, y = random_problem(seed, bands, classes)
+    positions = np.random.default_rng(seed).permutation(2 * bands)[:bands]  # uneven, and stepping back
+    allowed = [
+        list(subset)
+        for subset in combinations(range(bands), count)
+        if np.all(np.diff(np.sort(positions[list(subset)])) >= spacing)
+    ]
+    assume(allowed)
+    found = Exact(count, rerank=False, axis=Axis(positions), spacing=spacing).fit(X, y).bands_
+    assert list(found) == max(allowed, key=lambda subset: pillai(X[:, subset], y))
+
+
+@given(st.integers(0, 999), st.integers(0, 6))
+def test_a_joined_band_is_scored_as_the_whole_subset_is(seed, size):
+    X, y = random_problem(seed, 9, 3)
+    expected = [pillai(X[:, [*range(size), band]], y) for band in range(size, 9)]
+    np.testing.assert_allclose(Scatter.of(X, y).scores_with(np.arange(size))[size:], expected, rtol=1e-5)
+
+
+@given(st.integers(0, 999), st.integers(1, 6))
+def test_the_shape_loss_is_that_of_its_densities(seed, count):
+    X, y = random_problem(seed, 7, 3)
+    X = standardised(X)
+    members = [X[y == label, :count].astype(float) for label in range(3)]
+    scatters = [(rows - rows.mean(axis=0)).T @ (rows - rows.mean(axis=0)) for rows in members]
+    densities = []
+    for rows, own in zip(members, scatters, strict=True):
+        spread = (own + POOLED_ROWS * sum(scatters) / (len(y) - 3)) / (len(rows) - 1 + POOLED_ROWS)
+        offset = X[:, :count] - rows.mean(axis=0)
+        distance = np.sum(offset @ np.linalg.inv(spread) * offset, axis=1)
+        densities.append((1 + distance / FREEDOM) ** -8 / np.sqrt(np.linalg.det(spread)))
+    losses = -np.log(np.choose(y, densities) / sum(densities) + DOUBT)
+    found = shape_losses(np.ascontiguousarray(X.T), class_starts(y), np.arange(count)[None])
+    assert found[0] == pytest.approx(np.mean([losses[y == label].mean() for label in range(3)]), abs=1e-4)
+
+
+@pytest.mark.parametrize("contrast", [1.2, 3, 30])
+def test_planted_bands_are_found_however_plain_they_are(contrast):
+    with collect_notes() as notes:
+        assert list(Exact(4).fit(*planted(80, [3, 20, 21, 77], contrast)).bands_) == [3, 20, 21, 77]
+    assert not notes
+
+
+def test_a_band_that_only_helps_as_a_reference_is_found():
+    X, y = planted(50, [10], 3)
+    X[:, [10, 33]] += 20 * np.random.default_rng(1).normal(size=(len(y), 1))
+    assert list(Exact(2).fit(X, y).bands_) == [10, 33]
+
+
+def test_reranking_finds_classes_that_differ_only_in_spread():
+    X, y = planted(30, [4], 1)
+    X[y == 1, 17] *= 8
+    assert 17 not in Exact(2, rerank=False).fit(X, y).bands_
+    assert list(Exact(2).fit(X, y).bands_) == [4, 17]
+
+
+def test_stressing_confusions_serves_the_classes_that_overlap():
+    rng = np.random.default_rng(0)
+    y, X = np.repeat(np.arange(3), 100), rng.normal(size=(300, 3))
+    X[y == 0, :2] += 10
+    X[y == 1, 2] += 2
+    plain = Scatter.of(X, y)
+    assert plain.scores_with(np.arange(0)).argmax() != 2
+    assert plain.stressing_confusions(np.array([0, 2])).scores_with(np.arange(0)).argmax() == 2
+
+
+def test_more_than_four_bands_come_from_a_search_that_says_it_is_not_exhaustive():
+    columns = [1, 9, 10, 25, 31, 40, 58]
+    with collect_notes() as notes:
+        assert list(Exact(7).fit(*planted(60, columns)).bands_) == columns
+    assert "not exhaustive" in notes[0]
+
+
+def test_a_long_spectrum_is_thinned_and_swaps_find_the_bands_between(monkeypatch):
+    monkeypatch.setattr(scatter, "COARSE_BANDS", 40)
+    with collect_notes() as notes:
+        assert list(Exact(4).fit(*planted(700, [5, 6, 333, 690])).bands_) == [5, 6, 333, 690]
+    assert "not exhaustive" in notes[0]
+
+
+def test_one_run_for_several_counts_equals_a_run_for_each():
+    X, y = random_problem(0, 25, 3, rows=80)
+    for count, bands in Exact().choose(X, y, None, [1, 3, 5, 8]).items():
+        assert list(bands) == list(Exact(count).fit(X, y).bands_)
+
+
+def test_bands_that_are_sums_of_others_do_not_pass_for_information():
+    X, y = planted(12, [2, 5, 8, 11], 2)
+    X = np.column_stack([X, 3 * X[:, 0] + 1, X[:, 0] + X[:, 1], X[:, 0] - X[:, 3]])
+    assert list(Exact(4, rerank=False).fit(X, y).bands_) == [2, 5, 8, 11]
