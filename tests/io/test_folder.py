@@ -92,3 +92,15 @@ def test_an_empty_or_missing_folder_is_refused(tmp_path):
         bandwise.read(tmp_path)
     with pytest.raises(InputError, match="does not exist"):
         bandwise.read(tmp_path / "nothing")
+
+
+def test_files_that_look_alike_read_as_they_do_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    for index, (title, positions) in enumerate(
+        [("nm,oil", NM), ("nm,oil", NM), ("nm,fat", NM), ("nm,fat", NM[::-1]), ("nm,fat", NM[::-1]), ("", NM)]
+    ):
+        save(tmp_path / f"{index}.csv", positions, title, rng.random(10))
+    spectra = bandwise.read(tmp_path)
+    alone = [bandwise.read(tmp_path / name).values[0] for name in spectra.meta["file"]]
+    np.testing.assert_array_equal(spectra.values, alone)
+    assert spectra.meta["name"].tolist() == ["oil", "oil", "fat", "fat", "fat", ""]

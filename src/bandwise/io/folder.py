@@ -15,6 +15,7 @@ from bandwise.io.cubes.reading import natural_order
 from bandwise.io.formats import read_file
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored
+from bandwise.io.tables.series import Layout
 
 _CLUTTER = re.compile(r"(?i)\..*|~\$.*|__MACOSX|thumbs\.db|desktop\.ini")
 # NIRscan saves a scan's reflectance, absorbance and intensity again under these suffixes.
@@ -47,11 +48,14 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
     ]
     parts: dict[str, Stored] = {}
     foreign, other_signal = [], []
+    layout = None
     with progress("Reading files", len(paths)) as advance:
         for path in paths:
             name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
             try:
-                parts[name] = read_file(path, options, expect)
+                repeated = layout and layout.read(path)
+                parts[name] = repeated or read_file(path, options, expect)
+                layout = layout if repeated else Layout.of(path, parts[name]) or layout
             except NoSpectraError:
                 foreign.append(name)
             except OtherSignalError:

@@ -1,6 +1,7 @@
 """Tables with band positions down one column and a spectrum in each of the others."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
 from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of, unit_of
 
+TITLE_ROWS = 3  # how far above the positions their title may stand
 _AUXILIARY = re.compile(r"(?i)ref|dark|white|signal|raw|count|intens|rad|error|std|sigma|^sample$|pixel")
 _LETTERS: dict[str, Signal] = {"A": "absorbance", "R": "reflectance", "T": "transmittance"}
 _REPEATS_OF_A_LABEL = 6
@@ -47,7 +49,7 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
     rows = _body(grid, column)
     if len(rows) < (1 if expect else 2):
         return None
-    headings = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - 4), rows[0])][::-1]
+    headings = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - TITLE_ROWS), rows[0])][::-1]
     titles = [as_text(cells[column]) for cells in headings]
     title = " ".join(filter(names_axis, titles))
     counted = bool(titles) and names_counter(titles[0])
@@ -129,15 +131,11 @@ def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
 
 def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
     """NaN where a cell is no position."""
-    separator = grid.separator
-    try:
-        if grid.decimal != "," and decimal_mark(grid.cells(rows[len(rows) // 2])[:9]) != ",":
-            lines = grid.lines[rows.start : rows.stop]
-            return np.loadtxt(lines, delimiter=separator, comments=None, usecols=column, ndmin=1), ""
-    except ValueError:
-        pass
     cells = [grid.cell(row, column) for row in rows]
-    decimal = decimal_mark(spread(cells, 50)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:50])
+    decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
+    if decimal != ",":
+        with suppress(ValueError):
+            return np.array(cells, dtype=float), ""
     places = [position(cell, decimal) for cell in cells]
     unit: StoredUnit = places[0].unit if places[0] else ""
     return np.array([place.value if place else np.nan for place in places]), unit

@@ -12,7 +12,8 @@ from bandwise.data import Floats, InputError, check_limit
 from bandwise.io.tables.cells import as_text, decimal_mark, is_doubtful, measurement, number
 
 INNER_SEPARATOR = "\x1f"  # stands for a separator that is part of a cell
-BLOCK_CELLS = 200_000  # a gap sends only its own block down the slow path
+BLOCK_CELLS = 10_000  # a gap sends only its own block down the slow path
+LARGE = 10_000_000  # values from which the compiled parser repays the import of numba
 
 T = TypeVar("T")
 
@@ -70,8 +71,13 @@ class Grid:
         return cells + [""] * (width - len(cells))
 
     def cell(self, row: int, column: int) -> str:
-        cells = self.lines[row].split(self.separator, column + 1)
+        cells = self._first_cells(self.lines[row], column + 1)
         return cells[column].replace(INNER_SEPARATOR, self.separator).strip() if column < len(cells) else ""
+
+    def _first_cells(self, line: str, count: int) -> list[str]:
+        """At least `count` whole cells, where the line has them, mostly without copying the rest of it."""
+        cells = line[: 40 * count].split(self.separator, count)
+        return cells if len(cells) > count else line.split(self.separator, count)
 
     def texts(self, rows: Sequence[int], columns: Sequence[int], width: int) -> list[list[str]]:
         """Columns as text. Those near either end of a wide row are cut off without splitting the rest."""
@@ -85,8 +91,8 @@ class Grid:
                 first = last = line.split(separator) + [""] * width
                 shift = 0
             else:
-                first = line.split(separator, left) + [""] * left
-                last, shift = line.rsplit(separator, width - right), right - 1
+                first = self._first_cells(line, left) + [""] * left
+                last, shift = line.rsplit(separator, width - right) if right < width else [], right - 1
             for cells, column in zip(result, columns, strict=True):
                 cells.append(first[column] if column < left else last[column - shift])
         for cells in result:
@@ -101,14 +107,23 @@ class Grid:
         check_limit("values in memory", len(rows) * len(columns), self.where)
         decimal = self.decimal or self._decimal(rows, columns)
         values = np.empty((len(rows), len(columns)))
+        left: Sequence[int] = range(len(rows))
+        if values.size >= LARGE and columns[-1] - columns[0] < len(columns) and self.separator in ",;\t|":
+            from bandwise.io.tables.large import parse_rows
+
+            lines = [self.lines[row] for row in rows]
+            mark = INNER_SEPARATOR if decimal == self.separator else decimal
+            left = np.flatnonzero(
+                ~parse_rows(lines, self.separator, mark, columns[0], width, values)
+            ).tolist()
         step = max(1, BLOCK_CELLS // width)
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
+        for start in range(0, len(left), step):
+            block = left[start : start + step]
             try:
-                values[start : start + step] = self._clean_numbers(block, columns, width, decimal)
+                values[block] = self._clean_numbers([rows[index] for index in block], columns, width, decimal)
             except ValueError:
-                for index, row in enumerate(block, start):
-                    values[index] = self._row_numbers(row, columns, width, decimal, names)
+                for index in block:
+                    values[index] = self._row_numbers(rows[index], columns, width, decimal, names)
         return values
 
     def _clean_numbers(self, rows: Sequence[int], columns: Sequence[int], width: int, decimal: str) -> Floats:

@@ -16,7 +16,7 @@ from bandwise.io.tables.table import is_workbook
 from bandwise.io.tables.text import text_grid
 
 FILE_COLUMN = re.compile(r"(?i)file[ _-]?(?:name)?s?")
-_HEAD_BYTES = 2**16
+
 _LARGEST_WORKBOOK_OF_CAPTURES = 2**20
 
 
@@ -57,7 +57,7 @@ def is_capture_sheet(path: Path | str) -> bool:
         with opening(path):
             if is_workbook(path) and path.stat().st_size > _LARGEST_WORKBOOK_OF_CAPTURES:
                 return False
-            grids = _grids(path, _HEAD_BYTES).values()
+            grids = _grids(path, whole=False).values()
             return any(_file_row(grid) is not None for grid in grids) and not any(map(_has_bands, grids))
     except InputError:
         return False  # reading it as spectra says what is wrong
@@ -71,9 +71,9 @@ def _has_bands(grid: Grid) -> bool:
     return axis is not None and axis.weight > evidence.COUNTED
 
 
-def _grids(path: Path, head_bytes: int = -1) -> dict[str, Grid]:
+def _grids(path: Path, whole: bool = True) -> dict[str, Grid]:
     if not is_workbook(path):
-        return {"": text_grid(path, head_bytes, of_numbers=False)}
+        return {"": text_grid(path, whole, of_numbers=False)}
     from bandwise.io.tables.excel import workbook_grids
 
     return workbook_grids(path)

@@ -14,47 +14,36 @@ from bandwise.io.tables.cells import number
 from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
 
 SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
-CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "cp950"]
+LATIN_CODE_PAGES = ["cp1252", "cp1250", "cp1254"]
+CODE_PAGES = [*LATIN_CODE_PAGES, "cp1251", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
+_HEAD_BYTES = 2**18
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
 
 
 def decode(content: bytes, where: object) -> str:
     """UTF-8, or else the Unicode form or Windows code page that chardet finds."""
-    wide = content[:64].count(0) > min(len(content), 64) // 4 or content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    wide = _is_wide(content)
     if not wide:
         with suppress(UnicodeDecodeError):
             return content.decode("utf-8-sig")
     import chardet
 
-    # A few accents would drown among the numbers.
-    words = (line.translate(None, b"0123456789.,;\t") for line in content.splitlines() if not line.isascii())
-    found = (
-        chardet.detect(content)
-        if wide
-        else chardet.detect(b" ".join(dict.fromkeys(words)), include_encodings=CODE_PAGES)
-    )
+    # A few accents would drown among the numbers, and a lone one is no Asian character.
+    lines = (line.translate(None, b"0123456789.,;\t") for line in content.splitlines() if not line.isascii())
+    words = b" ".join(dict.fromkeys(lines))
+    pages = CODE_PAGES if re.search(rb"[\x80-\xff]{2}", words) else LATIN_CODE_PAGES
+    found = chardet.detect(content) if wide else chardet.detect(words, include_encodings=pages)
     if not found["encoding"]:
         raise _not_text(where)
     return content.decode(found["encoding"], "replace")
 
 
-def text_grid(path: Path, head_bytes: int = -1, of_numbers: bool = True) -> Grid:
-    """The file's rows, or those that lie whole within its first `head_bytes`."""
+def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
+    """The file's rows, or only its first ones."""
     where = str(path)
-    with path.open("rb") as file:
-        content = file.read(head_bytes)
-    if len(content) == head_bytes:
-        last_line = max(content.rfind(b"\n"), content.rfind(b"\r"), 0)
-        content = content[: last_line - (last_line % 2 if 0 in content[:64] else 0)]
-    text = decode(content, where)
-    del content
-    if len(re.findall(r"[\x00-\x08\x0e-\x19\ufffd]", text[:2000])) > max(2, len(text[:2000]) // 20):
-        raise _not_text(where)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text.split("\n")
-    del text
+    lines = _lines(path, whole)
     check_limit("rows", len(lines) - 1000, where)
     if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0][:100]):
         separator, lines[0] = declared[1], ""
@@ -66,6 +55,29 @@ def text_grid(path: Path, head_bytes: int = -1, of_numbers: bool = True) -> Grid
         return Grid.of_lines(lines, range(1, len(lines) + 1), separator, where)
     numbers, records = zip(*_unquoted(lines, separator, where), strict=True)
     return Grid.of_lines(list(records), numbers, separator, where)
+
+
+def _lines(path: Path, whole: bool) -> list[str]:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    longer = len(head) == _HEAD_BYTES
+    if longer:
+        cut = max(head.rfind(b"\n"), head.rfind(b"\r"), 0) or len(head)
+        head = head[: cut - (cut % 2 if _is_wide(head) else 0)]
+    text = decode(head, path)
+    if len(_CONTROL.findall(text[:2000])) > max(2, len(text[:2000]) // 20):
+        raise _not_text(path)
+    if longer and whole:
+        if not _is_wide(head):
+            # Line by line, a large file is held once and not three times.
+            with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig", buffering=2**20) as file:
+                return [line.rstrip("\n") for line in file]
+        text = decode(path.read_bytes(), path)
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _is_wide(content: bytes) -> bool:
+    return content[:64].count(0) > min(len(content), 64) // 4 or content[:2] in (b"\xff\xfe", b"\xfe\xff")
 
 
 def _words(line: str) -> list[str]:
