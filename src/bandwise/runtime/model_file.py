@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from typing import TYPE_CHECKING
 
 import onnxruntime
@@ -34,7 +35,8 @@ def seal(model: onnx.ModelProto, info: ModelInfo) -> bytes:
 def open_session(content: bytes, name: str, threads: int = 0) -> onnxruntime.InferenceSession:
     """An ONNX Runtime session on all cores, or on `threads`."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # set for workers that share a machine
+    options.intra_op_num_threads = threads or (int(limit) if limit.isdecimal() else 0)
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:

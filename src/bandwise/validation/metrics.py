@@ -35,8 +35,8 @@ def score(
         "precision": np.where(actual > 0, _ratio(hits, claimed), np.nan),
         "f1": np.where(actual > 0, _ratio(2 * hits, actual + claimed), np.nan),
     }
-    measures = {name: float(value) for name, value in _measures(hits, actual, claimed).items()}
-    resampled = _measures(*_resample(truth, predicted, groups, size, seed))
+    measures = {name: float(value) for name, value in measures_from_counts(hits, actual, claimed).items()}
+    resampled = measures_from_counts(*_resample(truth, predicted, groups, size, seed))
     intervals = {}
     for name, values in resampled.items():
         low, high = np.quantile(values, [TAIL, 1 - TAIL])
@@ -55,7 +55,7 @@ def _ratio(part: Array, whole: Array) -> Floats:
     return np.divide(part, whole, out=np.full(np.shape(whole), np.nan), where=whole > 0)
 
 
-def _measures(hits: Array, actual: Array, claimed: Array) -> dict[str, Floats]:
+def measures_from_counts(hits: Array, actual: Array, claimed: Array) -> dict[str, Floats]:
     """From counts per class, along the last axis."""
     total = actual.sum(axis=-1)
     accuracy = hits.sum(axis=-1) / total

@@ -73,7 +73,12 @@ class CubeOptions(Options):
     ] = None
 
 
-class PredictOptions(CubeOptions):
+class WorkerOptions(Options):
+    jobs: Annotated[int, Field(ge=1), "Local processes to work in."] = 1
+    cluster: Annotated[str | None, "The address of a Dask scheduler to work on, as tcp://HOST:8786."] = None
+
+
+class PredictOptions(CubeOptions, WorkerOptions):
     pass
 
 
