@@ -160,5 +160,5 @@ def _true_object(label: str, inside: Array, patch: Array, top: int, left: int) -
         left + int(columns.max()),
         (top + int(lines.sum()) / area, left + int(columns.sum()) / area),
         area,
-        np.count_nonzero(patch) / area,
+        int(patch.sum()) / area,
     )

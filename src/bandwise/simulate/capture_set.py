@@ -12,7 +12,7 @@ from bandwise.io.writing import write_csv
 from bandwise.simulate.belt import Belt, TrueObject
 from bandwise.simulate.materials import CLASSES
 
-_DESCRIPTION = "Simulated by bandwise; not measured data"
+DESCRIPTION = "Simulated by bandwise; not measured data"
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ def write_captures(
         name, label = f"tray{index + 1:02}", None if mixed else classes[index % len(classes)]
         tray = Belt(samples, bands, classes, only=label, seed=seed * count + index, **belt).capture(lines)
         paths = {"file": captures / f"{name}.hdr", "mask": folder / "masks" / f"{name}.hdr"}
-        write_envi(paths["file"], tray.cube, description=_DESCRIPTION)
+        write_envi(paths["file"], tray.cube, description=DESCRIPTION)
         write_envi_classification(paths["mask"], tray.mask, ["belt", *tray.names.values()])
         if index == 0:
-            write_envi(white, tray.white, description=_DESCRIPTION)
-            write_envi(dark, tray.dark, description=_DESCRIPTION)
+            write_envi(white, tray.white, description=DESCRIPTION)
+            write_envi(dark, tray.dark, description=DESCRIPTION)
         paths |= {"white": white, "dark": dark}
         row = {column: path.relative_to(folder).as_posix() for column, path in paths.items()}
         rows.append(row if label is None else {**row, "label": label})

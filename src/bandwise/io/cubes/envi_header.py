@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from bandwise.data import Array, Axis, Floats, InputError, Signal, check_limit
 from bandwise.io.cubes.band_axis import axis_from_names, stored_axis, unit_in
 from bandwise.io.cubes.errors import reading_as
+from bandwise.io.tables.text import decode
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 # The axes of (lines, samples, bands), from the slowest in the file to the fastest.
@@ -146,10 +146,7 @@ class EnviHeader:
 def read_header(path: Path) -> EnviHeader:
     with reading_as("an ENVI header", path):
         check_limit("header bytes", path.stat().st_size, path)
-        decoded = from_bytes(
-            path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-        ).best()
-    text = str(decoded or "")
+        text = decode(path.read_bytes(), path)
     fields = _parse(text, path)
     if "samples" not in fields and _ESRI.search(text):
         raise InputError(f"{path} is an ESRI header, not an ENVI header. Export the cube in ENVI format.")

@@ -59,7 +59,7 @@ class FrameQueue:
         self._capacity, self._wait, self._stopped = lines, wait, stopped
         self._batches: deque[Batch] = deque()
         self._held = self._dropped = 0
-        self._closed = False
+        self.closed = False
         self._changed = threading.Condition()
 
     def put(self, frames: Array, encoder: ArrayLike | None = None, dropped: int = 0) -> None:
@@ -67,14 +67,14 @@ class FrameQueue:
         counts = None if encoder is None else np.array(encoder, ndmin=1)
         batch = Batch(np.array(frames, order="K", ndmin=3), dropped, counts, time.perf_counter())
         with self._changed:
-            while self._batches and self._held + len(batch.frames) > self._capacity and not self._closed:
+            while self._batches and self._held + len(batch.frames) > self._capacity and not self.closed:
                 if self._wait:
                     self._changed.wait()
                 else:
                     oldest = self._batches.popleft()
                     self._held -= len(oldest.frames)
                     self._dropped += oldest.dropped + len(oldest.frames)
-            if not self._closed:
+            if not self.closed:
                 self._batches.append(batch)
                 self._held += len(batch.frames)
                 self._changed.notify_all()
@@ -82,7 +82,7 @@ class FrameQueue:
     def close(self) -> None:
         """End the iteration once what is held has been taken."""
         with self._changed:
-            self._closed = True
+            self.closed = True
             self._changed.notify_all()
 
     def __iter__(self) -> Iterator[Batch]:
@@ -90,7 +90,7 @@ class FrameQueue:
             if self._stopped():
                 self.close()
             with self._changed:
-                if not self._changed.wait_for(lambda: self._batches or self._closed, POLL_SECONDS):
+                if not self._changed.wait_for(lambda: self._batches or self.closed, POLL_SECONDS):
                     continue
                 if not self._batches:
                     return

@@ -1,0 +1,159 @@
+"""Sorting a recorded cube or a stream of raw frames."""
+
+import errno
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from io import FileIO, RawIOBase
+from pathlib import Path
+from typing import Any, TextIO
+
+from bandwise.data import Cube, InputError, collect_notes, note
+from bandwise.imaging.belt import Belt, find_belt
+from bandwise.io.cubes import read_cube
+from bandwise.io.writing import check_outputs
+from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.model import Model, load
+from bandwise.runtime.sorting import SortedObject, Sorter
+from bandwise.runtime.sorting.byte_stream import streamed
+from bandwise.runtime.sorting.sources import Batch, paced, recorded
+from bandwise.workflows.sorting.layout import frame_layout, refuse_layout_options
+from bandwise.workflows.sorting.options import SortOptions
+from bandwise.workflows.sorting.stopping import stop_requests
+
+BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
+SURVEYED_PIXELS = 2**20  # at the start of a recording, to find the belt's level in
+
+
+@dataclass(frozen=True, eq=False)
+class SortResult:
+    figures: dict[str, Any]
+    objects: list[SortedObject]  # kept only where no output was given
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `sort --json` prints."""
+        return self.figures
+
+
+def sort(
+    model: Model | str | Path,
+    source: Cube | str | Path | RawIOBase,
+    output: str | Path | TextIO | None = None,
+    **options: Any,
+) -> SortResult:
+    """Sort a cube, or raw frames from standard input ("-") or an unbuffered stream, to JSON lines.
+
+    `options` are the command's, such as `white="white.hdr"` or `reject={"decayed": 0.05}`.
+    """
+    chosen, model = SortOptions.parse(options), load(model)
+    with collect_notes() as notes, ExitStack() as stack:
+        if str(source) == "-":
+            source = _standard_input()
+        elif isinstance(source, str | Path):
+            source = read_cube(source)
+        white, dark = _references(source, chosen)
+        if isinstance(output, str | Path):
+            output = Path(output)
+            files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
+            check_outputs([output], [model.path, chosen.header, *files])
+        if isinstance(source, Cube):
+            refuse_layout_options(chosen, source.name, ("header", "encoder"))
+            sorter = _sorter(model, source, white, dark, _with_belt(model, source, white, dark, chosen))
+            stopped = stack.enter_context(stop_requests())
+            batches = _played(source, chosen, stopped)
+        else:
+            like, form = frame_layout(model, white, chosen)
+            sorter = _sorter(model, like, white, dark, chosen)
+            stopped = stack.enter_context(stop_requests())
+            batches = streamed(
+                source, form, _buffer(chosen, form.record.itemsize), bool(chosen.rate), stopped
+            )
+        objects: list[SortedObject] = []
+        if output is None:
+            objects = [record for records in sorter.run(batches) for record in records]
+        else:
+            _write(sorter.run(batches), output)
+        figures = sorter.summary()
+        if figures["dropped"]:
+            note(
+                f"{figures['dropped']:,} lines were dropped, and {figures['objects_with_lost_lines']:,} objects "
+                "that lost lines were reported as unknown; others may have passed unseen. Read the output "
+                "faster, lower the rate, or train with --line-rate or --bands."
+            )
+        return SortResult({**figures, "interrupted": stopped(), "notes": list(notes)}, objects)
+
+
+def _standard_input() -> RawIOBase:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError(
+            "No frames come on standard input. Pipe them in, or give a cube's path as the source."
+        )
+    return FileIO(sys.stdin.fileno(), closefd=False)
+
+
+def _references(source: object, options: SortOptions) -> tuple[Cube | None, Cube | None]:
+    found = (source.white, source.dark) if isinstance(source, Cube) else (None, None)
+    white, dark = options.white or found[0], options.dark or found[1]
+    return read_cube(white) if white else None, read_cube(dark) if dark else None
+
+
+def _sorter(model: Model, like: Cube, white: Cube | None, dark: Cube | None, options: SortOptions) -> Sorter:
+    shared = options.model_dump(include={"background", "min_area", "max_lines", "reject"})
+    return Sorter(model, white, dark, like=like, belt=options.belt or "dark", **shared)
+
+
+def _with_belt(
+    model: Model, cube: Cube, white: Cube | None, dark: Cube | None, options: SortOptions
+) -> SortOptions:
+    """A recording can be looked at first, so its belt is found as `predict` finds it."""
+    if options.background is not None or (model.info.background is not None and options.belt != "bright"):
+        return options
+    start = replace(cube, values=cube.values[: SURVEYED_PIXELS // cube.values.shape[1] + 1])
+    bright = None if options.belt is None else options.belt == "bright"
+    belt: Belt | None = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
+    if belt is None:
+        raise InputError(
+            f"{cube.name}: nothing stands out from the belt in the first {len(start.values):,} lines. "
+            "Give the belt's level with --background."
+        )
+    kind = "bright" if belt.bright else "dark"
+    note(
+        f"The belt was found in the cube. For a live camera, give --belt {kind} --background {belt.level:.3g}."
+    )
+    return options.model_copy(update={"background": belt.level, "belt": kind})
+
+
+def _played(cube: Cube, options: SortOptions, stopped: Callable[[], bool]) -> Iterator[Batch]:
+    if options.rate is None:
+        return recorded(cube.values, stopped)
+    return paced(cube.values, options.rate, _buffer(options, cube.values[0].nbytes), stopped)
+
+
+def _buffer(options: SortOptions, frame_bytes: int) -> int:
+    usual = min(options.rate, BUFFER_BYTES / frame_bytes) if options.rate else PIPE_BYTES / frame_bytes
+    return options.buffer or max(int(usual), 2)
+
+
+def _write(finished: Iterable[list[SortedObject]], output: Path | TextIO) -> None:
+    """Unlike every other output, this one is read while it grows."""
+    try:
+        with ExitStack() as stack:
+            if isinstance(output, Path):
+                output.parent.mkdir(parents=True, exist_ok=True)
+            file = (
+                stack.enter_context(output.open("w", encoding="utf-8", newline="\n"))
+                if isinstance(output, Path)
+                else output
+            )
+            for records in finished:
+                file.write("".join(f"{json.dumps(record)}\n" for record in records))
+                file.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
+            name = output if isinstance(output, Path) else "The output"
+            raise InputError(
+                f"{name} cannot be written: {error.strerror}. Free some space, or write elsewhere."
+            ) from None
+        note("The reader of the output has closed it, so sorting stopped.")
