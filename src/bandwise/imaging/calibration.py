@@ -118,14 +118,17 @@ def calibrate(cube: Cube, white: Cube | None = None, dark: Cube | None = None) -
 def _as_stored(cube: Cube, probe: Floats) -> Calibration:
     shape = cube.values.shape[1:]
     known = probe[np.isfinite(probe)]
-    signal = cube.signal or ("reflectance" if cube.scale else None)
+    # Some cameras write their converter's range as the scale factor of a raw capture.
+    is_range = cube.scale in (FULL_SCALES if cube.scale == cube.saturation else FULL_SCALES[1:-1])
+    scale = None if is_range and cube.signal in (None, "counts") else cube.scale
+    signal = cube.signal or ("reflectance" if scale else None)
     large = known.size > 0 and np.quantile(known[:: 1 + known.size // 10_000], 0.99) > HIGHEST_REFLECTANCE
     if signal is None and (cube.values.dtype.kind != "f" or large):
         signal = "counts"
     nothing = np.zeros(shape, bool)
     return Calibration(
         dark=np.zeros(shape),
-        gain=np.full(shape, 1 / (cube.scale or 1)),
+        gain=np.full(shape, 1 / (scale or 1)),
         strength=np.full(shape[1], np.inf),
         unlit=nothing[:, 0],
         repairs=Repairs.of(nothing, ~nothing),
@@ -143,12 +146,10 @@ def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | N
     )
     span = bright.mean - black.mean
     # An element stuck high says nothing about the exposure.
-    responding = span > 0.1 * np.nanmedian(span)
+    responding = span > 0.1 * np.median(np.nan_to_num(span))
     stated = cube.saturation or white.saturation
     ceiling = stated or _full_scale(bright.peak[responding].max(initial=0))
-    # A white reference without noise that stands at full scale is a nominal value, not a clipped one.
-    nominal = bool(np.all(bright.mean[responding] == ceiling)) and not stated
-    clipped = (bright.peak >= ceiling) & (bright.mean > ceiling - 2 * bright.noise - 1e-6) & (not nominal)
+    clipped = (bright.peak >= ceiling) & (bright.mean >= ceiling - 2 * bright.noise)
     response = Response.of(span, black.noise, clipped)
     return replace(
         plain,

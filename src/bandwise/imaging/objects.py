@@ -11,11 +11,12 @@ from scipy import ndimage
 from bandwise.data import Array, Floats
 from bandwise.imaging.belt import MAD_TO_SD, Belt, in_view
 from bandwise.imaging.scene import Survey
-from bandwise.imaging.splitting import split_touching
+from bandwise.imaging.splitting import outline_depth, split_touching
 from bandwise.imaging.streaming import line_blocks
 
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object
+PINHOLE = 0.03  # of the squared half-width; three touching discs enclose 0.16
 RIM_SHARE = 0.15  # of an object's half-width
 GLARE_DEVIATIONS = 4.0
 GLARE_RATIO = 1.3  # to the object's median brightness, at the least
@@ -90,6 +91,8 @@ def _filled(patch: Array, brightness: Floats, hole: Belt) -> Array:
     sizes = np.bincount(gaps.ravel(), minlength=count + 1)
     unlike_belt = np.bincount(gaps[hole.holds_object(brightness) | np.isnan(brightness)], minlength=count + 1)
     fill = unlike_belt > 0.8 * sizes
+    if not fill[2:].all():
+        fill |= sizes < PINHOLE * outline_depth(patch).max() ** 2
     fill[:2] = True, False  # the patch itself, and what surrounds it
     return fill[gaps]
 

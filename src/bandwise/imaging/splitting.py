@@ -15,7 +15,7 @@ SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
 
 def split_touching(patch: Array) -> Iterator[tuple[Box, Array, Floats]]:
     """Each object in a patch: its box, its pixels there, and their distances from its outline."""
-    depth = _depth(patch)
+    depth = outline_depth(patch)
     parts = _parts(patch, depth)
     if parts is None:
         if patch.any():
@@ -24,10 +24,10 @@ def split_touching(patch: Array) -> Iterator[tuple[Box, Array, Floats]]:
     for number, box in enumerate(ndimage.find_objects(parts), 1):
         if box is not None:
             part = parts[box] == number
-            yield box, part, _depth(part)
+            yield box, part, outline_depth(part)
 
 
-def _depth(patch: Array) -> Floats:
+def outline_depth(patch: Array) -> Floats:
     return ndimage.distance_transform_edt(np.pad(patch, 1))[1:-1, 1:-1].astype(np.float32)
 
 

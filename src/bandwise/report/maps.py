@@ -65,7 +65,8 @@ def legend_picture(found: ClassMap, objects: Objects, table: pd.DataFrame) -> Im
     counts = Image.fromarray(found.labels).histogram()
     font = _font(TEXT_SIZE)
     texts = {
-        value: f"{value}: {_short(name)} ({counts[value] / found.labels.size:.1%})"
+        value: f"{value}: " * (name != str(value))
+        + f"{_short(name)} ({counts[value] / found.labels.size:.1%})"
         for value, name in found.names.items()
     }
     width = int(max(map(font.getlength, texts.values()))) + ROW_HEIGHT + MARGIN

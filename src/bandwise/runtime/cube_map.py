@@ -100,9 +100,11 @@ def map_scene(
     verdicts = _vote(model, scene, pixels, objects)
     hidden = pixels.survey.status != GOOD
     belt = (objects.regions == 0) & ~hidden
-    # A belt that the model does not know would otherwise fill the map with `unknown`.
-    if hide_belt or (objects.count and 2 * np.count_nonzero(pixels.unknown & belt) > np.count_nonzero(belt)):
+    strange_belt = belt & pixels.unknown
+    if hide_belt:
         hidden |= belt
+    elif objects.count and 2 * np.count_nonzero(strange_belt) > np.count_nonzero(belt):
+        hidden |= strange_belt  # a belt that the model does not know would fill the map with `unknown`
     labels = values[pixels.best]
     labels[pixels.unknown] = values[-1]
     labels[hidden] = pixels.confidence[hidden] = 0
