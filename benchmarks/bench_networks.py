@@ -141,7 +141,7 @@ def race(tables, device):
     for table in tables or ["cantaloupe"]:
         X, y, groups, fold = real_table(table)
         train, test = fold != 0, fold == 0
-        inputs = fit_input_map(X[train], y[train], 128, "standard").apply(X)
+        inputs = fit_input_map(X[train], y[train], groups[train], 128, "standard").apply(X)
         torch.manual_seed(0)
         module = plain_honey(y.max() + 1)
         peer = sum(train_plainly(module, inputs[train], y[train], 64, 100, device))

@@ -171,7 +171,7 @@ def test_a_finished_run_is_not_repeated(tmp_path):
         {"activation": "elu"},
         {"initialisation": "xavier"},
         {"dropout": 0.05},
-        {"noise": 0.01},
+        {"augmentation": 0.01},
         {"balance": False},
         {"scaling": "standard"},
         {"random_state": 5},
@@ -221,6 +221,23 @@ def test_samples_that_are_set_aside_are_whole_and_shape_nothing_but_the_stop():
     first, second = (small(patience=1, epochs=1).fit(values, Y, groups) for values in (X, changed))
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
     assert first.history_.epochs[0].validation_loss != second.history_.epochs[0].validation_loss
+
+
+@pytest.mark.parametrize(
+    ("rows", "samples", "stops"), [(600, 600, False), (6000, 6, False), (6000, 60, True)]
+)
+def test_by_default_only_a_large_table_of_many_samples_spares_some_for_early_stopping(rows, samples, stops):
+    index = np.arange(rows)
+    network = NETWORKS["ann"](max_steps=2).fit(X[index % 60], index % 3, index % samples)
+    assert (network.history_.epochs[0].validation_loss is not None) == stops
+
+
+def test_the_tobacco_papers_hours_of_training_are_announced():
+    with collect_notes() as notes, pytest.raises(KeyboardInterrupt):
+        NETWORKS["cnn-msra"](
+            protocol="paper", depth=1, width=0.1, dense_layers=1, on_epoch=interrupt_after(1)
+        ).fit(X, Y)
+    assert "990,000 steps" in notes[0]
 
 
 def test_early_stopping_gives_way_where_each_class_has_one_sample():

@@ -127,7 +127,7 @@ class TobaccoCNN(ConvolutionalNetwork):
             hidden=self._hidden(layers=3, units=512),
             activation=activation,
             initialisation=self.initialisation or ("xavier" if activation in ("sigmoid", "tanh") else "msra"),
-            dropout=given_or(self.dropout, 0.5),
+            dropout=given_or(self.dropout, 0.5 if self.protocol == "paper" else 0.1),
         )
 
 

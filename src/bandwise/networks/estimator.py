@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from bandwise.classifiers.base import Classifier
-from bandwise.data import Floats, Indices, InputError, require_extra
-from bandwise.networks.batches import set_aside
+from bandwise.data import Floats, Indices, InputError, note, require_extra
+from bandwise.networks.batches import VALIDATION_FOLDS, set_aside
 from bandwise.networks.inputs import Scaling, fit_input_map
 from bandwise.networks.layout import Activation, Initialisation, Layout
 from bandwise.networks.options import Regime, TrainingOptions, given_or
@@ -22,6 +22,7 @@ Widths = Annotated[
 ]
 
 MOST_WEIGHTS = 200_000_000  # a model file holds 1 GiB
+LONG_RUN = 100_000  # steps
 LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
 
 
@@ -49,8 +50,9 @@ class SpectralNetwork(Classifier, TrainingOptions):
         int | None, Field(ge=1, le=4096, description="Points that each spectrum is resampled to")
     ] = None
     scaling: Annotated[Scaling | None, Field(description="Of the input: whiten, standard or none")] = None
-    noise: Annotated[
-        float | None, Field(ge=0, le=10, description="Added in training, as a share of the input's spread")
+    augmentation: Annotated[
+        float | None,
+        Field(ge=0, le=10, description="How much of other spectra's variation is added in training"),
     ] = None
     publish_features: bool = True  # off inside an ensemble, whose file has no single feature layer
 
@@ -61,12 +63,17 @@ class SpectralNetwork(Classifier, TrainingOptions):
         from bandwise.networks.devices import repeatable
         from bandwise.networks.module import SpectralModule
 
-        regime = options.overriding(options.paper_regime() if paper else _default_regime(len(X)))
+        regime = options.overriding(options.paper_regime() if paper else _default_regime(y, groups))
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
         scaling: Scaling = options.scaling or ("none" if paper else "whiten")
-        self.input_map_ = fit_input_map(X[split[0]], y[split[0]], layout.length, scaling)
-        noise = given_or(options.noise, 0.0 if paper else 0.3)
-        source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, noise)
+        self.input_map_ = fit_input_map(X[split[0]], y[split[0]], groups[split[0]], layout.length, scaling)
+        augmentation = given_or(options.augmentation, 0.0 if paper else 0.7)
+        source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, augmentation)
+        if (regime.max_steps or 0) > LONG_RUN and not options.max_steps:
+            note(
+                f"The paper trains for {regime.max_steps:,} steps, which takes hours for each fold. "
+                "For a shorter run on the same schedule, give --set max_steps=20000."
+            )
         with repeatable(seed):
             module = SpectralModule(layout, len(self.classes_))
         self.history_ = options.run(module, source, regime.training(len(split[0]), seed))
@@ -118,17 +125,21 @@ def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
     return (values + values[-1:] * depth)[:depth]
 
 
-def _default_regime(rows: int) -> Regime:
+def _default_regime(classes: Indices, groups: Indices) -> Regime:
+    rows = len(classes)
+    can_spare = rows >= LARGE_TABLE and all(
+        len(np.unique(groups[classes == label])) >= VALIDATION_FOLDS for label in np.unique(classes)
+    )
     batch_size = 32 if rows < LARGE_TABLE else 64
     return Regime(
-        max_steps=int(np.clip(20 * rows / batch_size, 500, 20_000)),
+        max_steps=int(np.clip(20 * rows / batch_size, 400, 20_000)),
         batch_size=batch_size,
         optimiser="adamw",
-        learning_rate=1e-3,
+        learning_rate=3e-3,
         schedule="one-cycle",
         l2=0.1,
         label_smoothing=0.1,
         balance=True,
-        patience=0 if rows < LARGE_TABLE else 10,
+        patience=10 if can_spare else 0,
         precision="mixed",
     )

@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from bandwise.data import Floats, Indices
 from bandwise.preprocess.base import row_blocks
 
 Scaling = Literal["whiten", "standard", "none"]
 
-RIDGE = 1e-3  # as a share of the mean eigenvalue: directions weaker than this are not blown up
+WHITENING_POWER = 0.75  # 1 would make every direction equally strong, those of pure noise too
+DIRECTIONS_PER_SAMPLE = 0.25  # whitening more directions than the samples can pin down blows up new spectra
+RIDGES = np.geomspace(1e-5, 1e4, 91)  # as shares of the mean variance
+CLASS_SHARE = (
+    0.4  # the least share of the input's variance that lies along the differences between class means
+)
 STATISTICS_ROWS = 20_000
 
 
@@ -31,10 +36,12 @@ class InputMap:
         return result
 
 
-def fit_input_map(spectra: Floats, classes: Indices, length: int, scaling: Scaling) -> InputMap:
+def fit_input_map(
+    spectra: Floats, classes: Indices, groups: Indices, length: int, scaling: Scaling
+) -> InputMap:
     """Class differences in spectra are small beside the variation that all bands share.
 
-    ZCA whitening (Bell and Sejnowski, 1997) of the variation within classes brings them out, and keeps each
+    Partial ZCA whitening (Bell and Sejnowski, 1997) of the variation within classes brings them out, and keeps each
     point at its place, so that convolutions still see a spectrum.
     """
     resampling = resampling_matrix(spectra.shape[1], length)
@@ -48,7 +55,11 @@ def fit_input_map(spectra: Floats, classes: Indices, length: int, scaling: Scali
         return InputMap(centre, resampling, np.ones(length))
     if scaling == "standard":
         return InputMap(centre, resampling, 1 / np.maximum(spread, 1e-4 * spread.max()))
-    matrix = _whitening(points, classes[rows])
+    # Scans of one sample count for more than one sample, and for less than as many.
+    samples = np.sqrt(len(rows) * len(np.unique(groups[rows])))
+    means = class_means(points, classes[rows])
+    matrix = _whitening(points - means[classes[rows]], samples, floor=1e-9 * _rms(points) ** 2)
+    matrix = matrix @ _emphasis(points @ matrix, means @ matrix)
     return InputMap(centre, resampling, matrix / _rms(points @ matrix))
 
 
@@ -63,19 +74,30 @@ def resampling_matrix(bands: int, length: int) -> Any:
     return sparse.csr_array((values, (near[taps, points].astype(int), points)), shape=(bands, length))
 
 
-def class_residuals(points: Floats, classes: Indices) -> Floats:
-    residuals = points.copy()
-    for label in np.unique(classes):
-        residuals[classes == label] -= points[classes == label].mean(axis=0)
-    return residuals
+def class_means(points: Floats, classes: Indices) -> Floats:
+    """Row k is class k's mean, or zeros if it has no member."""
+    members = sparse.csr_array((np.ones(len(classes), points.dtype), (classes, np.arange(len(classes)))))
+    return members @ points / np.maximum(members.sum(axis=1), 1)[:, None]
 
 
-def _whitening(points: Floats, classes: Indices) -> Floats:
-    residuals = class_residuals(points, classes)
-    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(points))
-    # The second term is for classes with no variation, such as those of one spectrum each.
-    ridge = RIDGE * variances.mean() + 1e-9 * _rms(points) ** 2
-    return (directions / np.sqrt(np.maximum(variances, 0) + ridge)) @ directions.T
+def _whitening(residuals: Floats, samples: float, floor: float) -> Floats:
+    """`floor` is for classes with no variation, such as those of one spectrum each."""
+    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    variances = np.maximum(variances, 0)
+    ridges = RIDGES * variances.mean() + floor
+    whitened = (variances / (variances + ridges[:, None])).sum(axis=1)  # the effective degrees of freedom
+    ridge = ridges[np.argmin(np.abs(whitened - DIRECTIONS_PER_SAMPLE * samples))]
+    return (directions * (variances + ridge) ** (-WHITENING_POWER / 2)) @ directions.T
+
+
+def _emphasis(points: Floats, means: Floats) -> Floats:
+    """Convolutions are slow to find a few telling directions among hundreds as strong, so stretch those few."""
+    basis = linalg.orth((means - means.mean(axis=0)).T, rcond=1e-6)
+    along, total = np.square(points @ basis).sum(), np.square(points).sum()
+    stretch = 1.0
+    if 1e-9 * total < along < CLASS_SHARE * total:
+        stretch = np.sqrt(CLASS_SHARE / (1 - CLASS_SHARE) * (total - along) / along)
+    return np.eye(len(basis)) + (stretch - 1) * basis @ basis.T
 
 
 def _rms(values: Floats, axis: int | None = None) -> Any:

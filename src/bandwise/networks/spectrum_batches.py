@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bandwise.data import Floats, Indices
 from bandwise.networks.batches import Batch, draw_rows, fingerprint
+from bandwise.networks.inputs import class_means
 from bandwise.validation.splits import Split
 
 EVALUATION_ROWS = 256
@@ -18,16 +20,19 @@ class SpectrumBatches:
     classes: Indices
     split: Split  # training rows, validation rows
     balance: bool = False
-    noise: float = 0.0  # as a share of the inputs' spread
+    augmentation: float = 0.0
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        """Each spectrum gains a random multiple of how another one differs from its class's mean."""
         training = self.split[0]
-        noise = self.noise and self.noise * self._spread()
         for drawn in draw_rows(self.classes[training], size, rng, balance=self.balance):
-            inputs = self.inputs[training[drawn]]
-            if noise:
-                inputs += noise * rng.standard_normal(inputs.shape, dtype=np.float32)
-            yield inputs, self.classes[training[drawn]]
+            rows = training[drawn]
+            inputs = self.inputs[rows]
+            if self.augmentation:
+                others = rng.choice(training, len(rows))
+                multiples = self.augmentation * rng.standard_normal((len(rows), 1), dtype=np.float32)
+                inputs += multiples * (self.inputs[others] - self._means[self.classes[others]])
+            yield inputs, self.classes[rows]
 
     def validation_batches(self) -> Iterator[Batch]:
         for start in range(0, len(self.split[1]), EVALUATION_ROWS):
@@ -35,8 +40,8 @@ class SpectrumBatches:
             yield self.inputs[rows], self.classes[rows]
 
     def fingerprint(self) -> str:
-        return fingerprint(self.inputs, self.classes, *self.split, self.balance, self.noise)
+        return fingerprint(self.inputs, self.classes, *self.split, self.balance, self.augmentation)
 
-    def _spread(self) -> float:
-        sample = self.split[0][:: len(self.split[0]) // 2000 + 1]
-        return float(np.sqrt(self.inputs[sample].var(axis=0, dtype=np.float64).mean()))
+    @cached_property
+    def _means(self) -> Floats:
+        return class_means(self.inputs[self.split[0]], self.classes[self.split[0]])
