@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -13,7 +13,9 @@ from bandwise.data import Array, Floats, Indices
 from bandwise.imaging.augmentation import Grid, mirrored
 
 ABSENT = -1  # the row of a pixel that is not held
-LOOKUP_WINDOWS = 4096
+LOOKUP_PIXELS = 2**18
+BATCH_PIXELS = 4096
+CELL_SIZES = (1, 4, 8, 16)
 
 
 class Image(Protocol):
@@ -34,6 +36,13 @@ class ArrayImage:
 
     def pixels(self, places: Indices) -> Floats:
         return self.values[np.unravel_index(places, self.shape)].astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    rows: Indices  # (tiles, lines, samples), into the spectra held
+    members: Indices  # the windows that these tiles cover
+    places: tuple[Indices, ...]  # of each member in the tiles' results
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +78,12 @@ class Windows:
         """Some of the windows, with no pixel that lies outside all of them."""
         part = replace(self, centres=self.centres[chosen])
         seen = np.zeros(len(self.keys), bool)
-        for start in range(0, len(part), LOOKUP_WINDOWS):
-            seen[part.upright(slice(start, start + LOOKUP_WINDOWS), self.side)] = True
+        offsets = np.arange(self.side) - self.side // 2
+        step = max(1, LOOKUP_PIXELS // self.side**2)
+        for start in range(0, len(part), step):
+            image, centres = part.locate(slice(start, start + step))
+            lines, samples = centres.T[:, :, None, None]
+            seen[self.rows(image, (lines + offsets[:, None], samples + offsets))] = True
         if seen.all():
             return part
         return replace(
@@ -94,12 +107,36 @@ class Windows:
         rows = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[rows] == keys, rows, ABSENT)
 
-    def upright(self, chosen: Indices | slice, side: int) -> Indices:
-        """The rows under the squares around some windows' centres."""
-        image, centres = self.locate(chosen)
-        lines, samples = centres.T[:, :, None, None]
-        offsets = np.arange(side) - side // 2
-        return self.rows(image, (lines + offsets[:, None], samples + offsets))
+    def tiles(self) -> Iterator[Tiles]:
+        """Batches of square tiles that cover every window, of the size that repeats the fewest pixels."""
+        image, centres = self.locate(slice(None))
+        rim = self.side - 1
+
+        def cells(size: int) -> tuple[Indices, Indices]:
+            numbers = _starts(self.shapes)[image] + centres[:, 0] // size * self.shapes[image, 1]
+            return np.unique(numbers + centres[:, 1] // size, return_index=True, return_inverse=True)[1:]
+
+        size = min(CELL_SIZES, key=lambda size: len(cells(size)[0]) * (size + rim) ** 2)
+        first, cell = cells(size)
+        order, offsets = np.argsort(cell, kind="stable"), np.arange(size + rim) - rim // 2
+        step = max(1, BATCH_PIXELS // (size + rim) ** 2)
+        starts = np.arange(0, len(first), step)
+        for start, members in zip(
+            starts, np.split(order, np.searchsorted(cell[order], starts[1:])), strict=True
+        ):
+            leaders = first[start : start + step]
+            top, left = (centres[leaders] // size * size).T[:, :, None, None]
+            rows = self.rows(image[leaders], (top + offsets[:, None], left + offsets))
+            yield Tiles(rows, members, (cell[members] - start, *(centres[members] % size).T))
+
+    def results(self, dense_pass: Callable[[Indices], Floats]) -> Floats:
+        """A row for each window, from a function of `Tiles.rows` that gives (tiles, lines, samples, width)."""
+        results = np.empty((0, 0), np.float32)
+        for tiles in self.tiles():
+            images = dense_pass(tiles.rows)
+            results = results if len(results) else np.empty((len(self), images.shape[3]), np.float32)
+            results[tiles.members] = images[tiles.places]
+        return results
 
 
 def _starts(shapes: Indices) -> Indices:

@@ -1,0 +1,21 @@
+from typing import Any
+
+from bandwise.cli.options import DataArgument, Json, ModelArgument, with_options
+from bandwise.cli.output import finish
+from bandwise.cli.train import ModelOutput, training_lines
+from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.spatial import SETTLED_OPTIONS
+
+
+@with_options(TrainOptions, without=SETTLED_OPTIONS)
+def finetune(
+    model: ModelArgument, data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any
+) -> None:
+    """Give a saved network a new classification layer, for other classes or a new season.
+
+    Example: bandwise finetune berries.onnx next-season.csv -o berries-2.onnx
+    """
+    from bandwise.workflows.finetune import finetune
+
+    result = finetune(model, data, output, **options)
+    finish(as_json, result.summary(), training_lines(result, output))
