@@ -11,11 +11,12 @@ import numpy as np
 
 from bandwise.classifiers.auto.parts import Features, Part
 from bandwise.classifiers.auto.targets import Targets, log_softmax
+from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats
 
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
 MOST_ROUNDING = 2e-3  # in class scores; a probability moves by at most half as much
-SPREAD_POOLING = 0.15
+SPREAD_POOLING = 0.25  # how far the discriminants' variances are drawn towards their mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +72,9 @@ def _discriminants(path: RidgePath, targets: Targets) -> tuple[Floats, Floats]:
     between -= (1 + np.trace(between, axis1=1, axis2=2))[:, None, None] * np.outer(root, root)
     codes = np.linalg.eigh(between)[1][:, :, 1:].mT / root  # (penalties, directions, classes)
     found, true = codes @ path.held_out, codes[:, :, targets.labels]
-    slope = np.maximum(np.vecdot(found, true) / (np.vecdot(true, true) + 1e-30), 0)[:, :, None]
-    misses = found - slope * true
-    variance = np.vecdot(misses, misses)[:, :, None] / misses.shape[2] + 1e-9
+    weights = balanced_weights(targets.labels)
+    slope = np.maximum((found * true) @ weights / (true**2 @ weights), 0)[:, :, None]
+    variance = ((found - slope * true) ** 2 @ weights)[:, :, None] + 1e-9
     variance = variance ** (1 - SPREAD_POOLING) * variance.mean(axis=1, keepdims=True) ** SPREAD_POOLING
     centres = slope * codes
     return (centres / variance).mT @ codes, -0.5 * (centres**2 / variance).sum(axis=1)

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.auto.discriminant import Trial
-from bandwise.classifiers.auto.ensemble import (
+from bandwise.classifiers.auto.kernels import Similarities
+from bandwise.classifiers.auto.members import (
     Member,
-    Mixture,
     affordable,
     cost_of,
-    keep_best,
     members_of,
-    shares_by_loss,
+    stacked,
+    without_idle_kernels,
 )
+from bandwise.classifiers.auto.mixture import Mixture
 from bandwise.classifiers.auto.refit import Refit
 from bandwise.classifiers.auto.rivals import Rival, challenge, diluted
 from bandwise.classifiers.auto.search import Search
@@ -77,21 +77,25 @@ class Auto(Classifier):
         if self.linear_only:
             views = [view for view in views if view.base != "log"]
         trials = Search(X, rows, targets).run(views, kernels=self.kernels > 0 and not self.linear_only)
-        accuracies = {trial.name: targets.balanced_accuracy(trial.held_out) for trial in trials}
-        if len(rows) < len(X):
-            refit = Refit(X, y, groups, self.landmarks, self.random_state)
-            trials = [refit(trial) for trial in self._finalists(trials)]
+        accuracies = _accuracies(trials, targets)
+        thinned = len(rows) < len(X)
+        if thinned or any(
+            self._landmarks(trial) < len(trial.part.weights) for trial in trials if not trial.linear
+        ):
+            refit = Refit(X, y, groups, self.random_state)
+            trials = [refit(trial, self._landmarks(trial)) for trial in self._finalists(trials)]
             rows, targets = refit.rows, refit.targets
-            accuracies |= {trial.name: targets.balanced_accuracy(trial.held_out) for trial in trials}
+            accuracies |= _accuracies(trials, targets)
 
-        shares = keep_best(shares_by_loss(trials, targets), ~_are_linear(trials), self.kernels)
-        members = self._allowed(members_of(trials, shares), targets)
+        members = self._members(trials, targets)
+        if thinned:
+            members = stacked(without_idle_kernels(members, targets), targets)
         self.mixture_, held_out = Mixture.calibrated(members, targets)
-        self.cost_ = cost_of(members)
-        kept = [index for member in members for index in member.trials]
-        weights = {trials[index].name: float(shares[index] / shares[kept].sum()) for index in kept}
-        self.recipe_ = _summary([trials[index] for index in kept], weights)
-        candidates = [Candidate(name, value, weights.get(name, 0.0)) for name, value in accuracies.items()]
+        self.cost_ = cost_of(self.mixture_.parts)
+        weights = {trial: float(one.share * share) for one in members for trial, share in one.trials.items()}
+        self.recipe_ = _summary(weights)
+        named = {trial.name: weight for trial, weight in weights.items()}
+        candidates = [Candidate(name, value, named.get(name, 0.0)) for name, value in accuracies.items()]
 
         self.rivals_: list[Rival] = []
         if self.rivals and not self.linear_only and self.max_cost is None:
@@ -105,15 +109,26 @@ class Auto(Classifier):
         """The trials worth fitting on every row."""
         ranked = sorted(trials, key=lambda trial: trial.loss)
         linear = [trial for trial in ranked if trial.linear][:REFITTED_LINEAR]
-        return linear + [trial for trial in ranked if not trial.linear][: min(self.kernels, REFITTED_KERNELS)]
+        kernels = [
+            trial for trial in ranked if not trial.linear and self._landmarks(trial) > 2 * len(self.classes_)
+        ]
+        return linear + kernels[: min(self.kernels, REFITTED_KERNELS)]
 
-    def _allowed(self, members: list[Member], targets: Targets) -> list[Member]:
-        """The members that `linear_only` and `max_cost` leave."""
+    def _landmarks(self, trial: Trial) -> int:
+        """How many landmarks a kernel may have: fewer than asked if it alone would break `max_cost`."""
+        features = trial.part.features
+        if self.max_cost is None or not isinstance(features, Similarities):
+            return self.landmarks
+        fixed = features.projection.own_cost + features.whitening.size
+        return min(self.landmarks, (self.max_cost - fixed) // (features.landmark_cost + len(self.classes_)))
+
+    def _members(self, trials: list[Trial], targets: Targets) -> list[Member]:
+        members = members_of(trials, targets, self.kernels)
         if self.linear_only:
-            members = sorted(members, key=lambda member: float(targets.loss(member.held_out)))
+            members.sort(key=lambda member: float(targets.loss(member.held_out)))
         if self.max_cost is not None:
             members = affordable(members, self.max_cost)
-        return members[:1] if self.linear_only else members
+        return stacked(members[:1] if self.linear_only else members, targets)
 
     def _probabilities(self, X: Floats) -> Floats:
         probabilities = self.mixture_(X)
@@ -125,14 +140,14 @@ class Auto(Classifier):
         return max(self.n_features_in_, *(len(part.weights) for part in self.mixture_.parts))
 
 
-def _are_linear(trials: list[Trial]) -> Floats:
-    return np.array([trial.linear for trial in trials])
+def _accuracies(trials: list[Trial], targets: Targets) -> dict[str, float]:
+    return {trial.name: targets.balanced_accuracy(trial.held_out) for trial in trials}
 
 
-def _summary(trials: list[Trial], weights: dict[str, float]) -> str:
+def _summary(weights: dict[Trial, float]) -> str:
     """The recipe with the most weight, and how many others there are."""
     totals: dict[str, float] = {}
-    for trial in trials:
-        totals[trial.recipe] = totals.get(trial.recipe, 0.0) + weights[trial.name]
+    for trial, weight in weights.items():
+        totals[trial.recipe] = totals.get(trial.recipe, 0.0) + weight
     best = max(totals, key=totals.__getitem__)
     return best if len(totals) == 1 else f"{best} ({totals[best]:.0%}) and {len(totals) - 1} more"

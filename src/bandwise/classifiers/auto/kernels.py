@@ -46,17 +46,20 @@ class Similarities:
 
     @classmethod
     def to_landmarks(
-        cls, projection: Projection, whitening: Floats, shape: Shape, landmarks: Floats
+        cls, projection: Projection, whitening: Floats, shape: Shape, points: Floats
     ) -> tuple[Self, Floats]:
-        """The features for landmarks (given as components), and the landmarks' own kernel matrix."""
-        points = landmarks @ whitening
+        """The features for landmarks (given as whitened points), and their own kernel matrix."""
         uncentred = cls(projection, whitening, shape, shape.exponents(points), np.zeros(len(points)))
         kernel = uncentred.of_points(points)
         return replace(uncentred, mean=kernel.mean(axis=0)), kernel
 
     @property
     def cost(self) -> int:
-        return self.whitening.size + self.exponents.size + EXPONENTIAL_COST * len(self.mean)
+        return self.whitening.size + self.landmark_cost * len(self.mean)
+
+    @property
+    def landmark_cost(self) -> int:
+        return len(self.exponents) + EXPONENTIAL_COST
 
     @property
     def squared_sizes(self) -> Floats:

@@ -19,39 +19,36 @@ from bandwise.validation.splits import grouped_folds
 FOLDS = 4
 MOST_VALIDATED_ROWS = 8000
 BLOCK_VALUES = 2**22
-KERNEL_FACTORS = np.array([3, 0.5, 0.08])  # on the penalty that the search chose
+KERNEL_FACTORS = np.array([8, 1.5, 0.3])  # on the penalty that the search chose
 LINEAR_FACTORS = np.array([10, 1, 0.1])
-BALANCING = 0.5
 JITTER = 1e-12  # of the sums' trace, so that repeated spectra leave them solvable
 
 
 class Refit:
-    def __init__(self, X: Floats, y: Indices, groups: Indices, landmarks: int, seed: int | None) -> None:
-        self.X, self.y = X, y
-        self.landmarks = X[balanced_rows(y, landmarks, seed)]
+    def __init__(self, X: Floats, y: Indices, groups: Indices, seed: int | None) -> None:
+        self.X, self.y, self.seed = X, y, seed
         self.rows = balanced_rows(y, MOST_VALIDATED_ROWS, seed)
-        sizes = np.bincount(y)
-        self.targets = Targets.of(y[self.rows], groups[self.rows], len(sizes))
-        self.class_weights = sizes**-BALANCING / (sizes ** (1 - BALANCING)).sum() * len(y)
+        self.targets = Targets.of(y[self.rows], groups[self.rows], y.max() + 1)
         self.fold = np.full(len(y), FOLDS)  # the last holds the rows that always train
         for fold, (_, test) in enumerate(grouped_folds(y, units_of(y, groups), FOLDS, seed)):
             self.fold[test] = fold
 
-    def __call__(self, trial: Trial) -> Trial:
+    def __call__(self, trial: Trial, landmarks: int) -> Trial:
         features = trial.part.features
         if isinstance(features, Similarities):
-            points = features.projection(self.landmarks)
+            chosen = self.X[balanced_rows(self.y, landmarks, self.seed)]
+            points = features.projection(chosen) @ features.whitening
             features, roughness = Similarities.to_landmarks(
                 features.projection, features.whitening, features.shape, points
             )
             penalties = trial.penalty * KERNEL_FACTORS
         else:
             roughness, penalties = np.eye(len(trial.part.weights)), trial.penalty * LINEAR_FACTORS
-        path = self._path(features, roughness, penalties)
+        path = self.path(features, roughness, penalties)
         return best_trial(trial.name, trial.recipe, features, path, self.targets)
 
-    def _path(self, features: Features, roughness: Floats, penalties: Floats) -> RidgePath:
-        width, classes = len(roughness), len(self.class_weights)
+    def path(self, features: Features, roughness: Floats, penalties: Floats) -> RidgePath:
+        width, classes = len(roughness), len(self.targets.indicators)
         sums = [self._sums(features, np.flatnonzero(self.fold == fold), width) for fold in range(FOLDS + 1)]
         total = np.sum(sums, axis=0)
         weights, intercepts, explained = whole = _solve(total, roughness, penalties)
@@ -66,15 +63,14 @@ class Refit:
         return RidgePath(penalties, weights, intercepts, explained, held_out, shares)
 
     def _sums(self, features: Features, rows: Indices, width: int) -> Floats:
-        """Weighted sums of products of (features, 1, class indicators)."""
-        classes = len(self.class_weights)
+        """Sums of products of (features, 1, class indicators)."""
+        classes = len(self.targets.indicators)
         sums = np.zeros((width + 1 + classes, width + 1 + classes))
         for block in row_blocks(len(rows), max(width, self.X.shape[1]), BLOCK_VALUES):
             labels = self.y[rows[block]]
             table = np.column_stack(
                 [features(self.X[rows[block]]), np.ones(len(labels)), np.eye(classes)[labels]]
             )
-            table *= np.sqrt(self.class_weights[labels])[:, None]
             sums += table.T @ table
         return sums
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from bandwise.classifiers.auto.ensemble import LEAST_PROBABILITY
+from bandwise.classifiers.auto.mixture import LEAST_PROBABILITY
 from bandwise.classifiers.auto.targets import Targets, log_softmax, units_of
 from bandwise.data import Candidate, Floats, Indices, progress
 from bandwise.runtime.graph import Graph, Tensor

@@ -1,6 +1,6 @@
 """Every view with a linear model, and the promising ones with kernels, each validated group by group."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,35 +8,58 @@ from bandwise.classifiers.auto.discriminant import Trial, best_trial
 from bandwise.classifiers.auto.kernels import Shape, Similarities
 from bandwise.classifiers.auto.parts import Projection
 from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
+from bandwise.classifiers.auto.spaces import Space
 from bandwise.classifiers.auto.targets import Targets
-from bandwise.classifiers.auto.views import View, fit_base
+from bandwise.classifiers.auto.views import LEAST_SPECTRUM_BANDS, View, fit_base
 from bandwise.data import Floats, Indices
 
-MOST_COMPONENTS = 96
-FREEDOMS = (4, 12, 36)
-SHAPES = (Shape(False, 0.1), Shape(True, 0.2))
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
-WITHIN = 0
+FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
+LEADING_VIEWS = 2
+SAMPLES_PER_FREEDOM = 6  # and one more per class
 
 
-@dataclass(frozen=True, eq=False)
-class Space:
-    """A view's leading principal components, scaled to unit variance."""
+class Kernel(NamedTuple):
+    shape: Shape
+    freedom: int
+    discriminating: bool = False
 
-    recipe: str
-    components: Projection
-    points: Floats
-    decomposition: Decomposition
+    def __str__(self) -> str:
+        return f"{self.shape} on {'discriminants of ' * self.discriminating}{self.freedom} components"
+
+
+WIDE, ANGULAR = Shape(angular=False, sharpness=0.1), Shape(angular=True, sharpness=0.2)
+NARROW = Shape(angular=False, sharpness=0.7)
+OPENING = Kernel(ANGULAR, 12)
+FOLLOWING = (
+    Kernel(WIDE, 12),
+    Kernel(WIDE, 4),
+    Kernel(ANGULAR, 4),
+    Kernel(WIDE, 36),
+    Kernel(ANGULAR, 36),
+    Kernel(NARROW, 12, discriminating=True),
+    Kernel(NARROW, 36, discriminating=True),
+)
+FOR_FEW_BANDS = (
+    Kernel(WIDE, 2),
+    Kernel(WIDE, 12),
+    Kernel(NARROW, 12),
+    Kernel(WIDE, 12, discriminating=True),
+    Kernel(NARROW, 12, discriminating=True),
+)
 
 
 class Search:
+    """Compares models on `rows` of the training spectra X."""
+
     def __init__(self, X: Floats, rows: Indices, targets: Targets) -> None:
         self.X, self.sample = X, X[rows]
         self.targets = targets
         self.blocks = group_blocks(targets.units)
 
     def run(self, views: list[View], kernels: bool) -> list[Trial]:
-        trials, spaces = [], []
+        trials: list[Trial] = []
+        spaces: list[Space] = []
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, self.X, self.sample)
             for view in (view for view in views if view.base == name):
@@ -44,39 +67,39 @@ class Search:
                 projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
                 trials.append(self._linear(str(view), projection, decomposition))
                 if kernels and view.kernels:
-                    spaces.append(_space(str(view), projection, decomposition))
+                    spaces.append(Space.of(str(view), projection, decomposition))
         return trials + self._kernels(spaces)
 
-    def _kernels(self, spaces):
-        return [
-            self._kernel(space, freedom, shape)
-            for space in spaces
-            for freedom in FREEDOMS
-            for shape in SHAPES
-        ]
+    def _kernels(self, spaces: list[Space]) -> list[Trial]:
+        trials = [self._kernel(space, OPENING) for space in spaces]
+        ranked = [spaces[index] for index in np.argsort([trial.loss for trial in trials], kind="stable")]
+        for space in ranked if len(self.sample) <= FULL_SEARCH_ROWS else ranked[:LEADING_VIEWS]:
+            kernels = FOLLOWING if self.X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
+            distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
+            trials += [self._kernel(space, kernel) for kernel in list(distinct)[1:] if self._fair(kernel)]
+        return trials
+
+    def _fair(self, kernel: Kernel) -> bool:
+        """Discriminants have seen the held-out labels. That flatters them unless samples are many."""
+        needed = kernel.freedom * (SAMPLES_PER_FREEDOM + len(self.targets.indicators))
+        return not kernel.discriminating or self.targets.samples >= needed
 
     def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> Trial:
         rank = len(decomposition.values)
-        freedoms = np.append(np.geomspace(min(3, rank / 3), 0.8 * rank, 9), 0.95 * rank)
+        freedoms = np.append(np.geomspace(min(3, rank / 3), 0.8 * rank, 9), [0.95 * rank, 0.995 * rank])
         path = decomposition.path(decomposition.penalties(freedoms), self.targets.indicators, self.blocks)
         return best_trial(f"{recipe}: linear", recipe, projection, path, self.targets)
 
-    def _kernel(self, space: Space, freedom: float, shape: Shape) -> Trial:
-        values = space.decomposition.values
-        penalty = space.decomposition.penalties(np.array([min(freedom, 0.6 * len(values))]))
-        kept = (values / (values + penalty))[: space.points.shape[1]]
-        whitening = np.diag(np.sqrt(kept / kept.sum()))
-        features, kernel = Similarities.to_landmarks(space.components, whitening, shape, space.points)
-        decomposition = Decomposition.of_kernel(kernel)
-        penalties = KERNEL_PENALTIES * decomposition.values.sum() / len(kernel)
+    def _kernel(self, space: Space, kernel: Kernel) -> Trial:
+        kernel = _within(kernel, space)
+        indicators = self.targets.indicators if kernel.discriminating else None
+        whitening, points = space.whitened(kernel.freedom, indicators)
+        features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
+        decomposition = Decomposition.of_kernel(matrix)
+        penalties = KERNEL_PENALTIES * decomposition.values.sum() / len(matrix)
         path = decomposition.path(penalties, self.targets.indicators, self.blocks)
-        name = f"{space.recipe}: {shape} on {freedom:g} components"
-        return best_trial(name, space.recipe, features, path, self.targets)
+        return best_trial(f"{space.recipe}: {kernel}", space.recipe, features, path, self.targets)
 
 
-def _space(recipe: str, projection: Projection, decomposition: Decomposition) -> Space:
-    values = decomposition.values[:MOST_COMPONENTS]
-    root = np.sqrt(len(decomposition.rows))
-    matrix = projection.matrix @ decomposition.weights(np.diag(root / values))
-    points = decomposition.rows[:, : len(values)] * root
-    return Space(recipe, Projection(projection.base, matrix), points, decomposition)
+def _within(kernel: Kernel, space: Space) -> Kernel:
+    return kernel._replace(freedom=min(kernel.freedom, space.most_freedom))

@@ -1,0 +1,225 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import balanced_accuracy_score, log_loss
+
+from bandwise.classifiers import LDA, Auto
+from bandwise.classifiers.base import Classifier
+from bandwise.runtime.graph import Graph
+
+
+def arrays(table):
+    return (
+        table.iloc[:, 2:].to_numpy(np.float32).copy(),
+        table["label"].to_numpy(),
+        table["sample"].to_numpy(),
+    )
+
+
+def rings(rows, seed):
+    """Two classes that no straight line parts."""
+    rng = np.random.default_rng(seed)
+    y, angle = rng.integers(2, size=rows), rng.uniform(0, 2 * np.pi, rows)
+    radius = 1 + y + rng.normal(0, 0.12, rows)
+    return np.column_stack([5 + radius * np.cos(angle), 5 + radius * np.sin(angle)]).astype(np.float32), y
+
+
+def accuracy(model, X, y):
+    return balanced_accuracy_score(y, model.predict(X))
+
+
+def saved(model):
+    graph = Graph()
+    graph.output(
+        "probabilities", model.add_to_graph(graph, graph.input("spectra", ["n", model.n_features_in_]))
+    )
+    return graph
+
+
+@pytest.mark.parametrize("bands", [8, 16, 40, 300, 2500])
+def test_learns_and_saves_spectra_of_any_length(make_table, run_graph, bands):
+    model = Auto().fit(*arrays(make_table(bands=bands, samples=15, scans=2)))
+    X, y, _ = arrays(make_table(bands=bands, samples=30, seed=1))
+    assert accuracy(model, X, y) > 0.9
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+    assert sum(candidate.weight for candidate in model.candidates_) == pytest.approx(1)
+    assert len({candidate.name for candidate in model.candidates_}) == len(model.candidates_)
+
+
+def test_groups_keep_replicates_from_vouching_for_each_other():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(60), 3)
+    X = 5 + rng.normal(size=(60, 100))[groups] + rng.normal(0, 0.01, (180, 100))
+    y = (np.arange(60) % 2)[groups]
+    for settings in ({}, {"search_rows": 120}):
+        grouped, leaky = (Auto(**settings).fit(X, y, given).candidates_[0] for given in (groups, None))
+        assert grouped.balanced_accuracy < 0.75
+        assert leaky.balanced_accuracy > 0.95
+
+
+def test_probabilities_come_close_to_the_true_ones():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4400)
+    X = rng.normal(size=(4400, 4)) + np.outer(2 * y - 1, [0.8, 0, 0, 0])
+    truth = 1 / (1 + np.exp(-1.6 * X[400:, 0]))
+    found = Auto().fit(X[:400], y[:400]).predict_proba(X[400:])[:, 1]
+    assert log_loss(y[400:], found) < log_loss(y[400:], truth) + 0.03
+
+
+@pytest.mark.parametrize("search_rows", [1000, 150])
+def test_a_rare_class_counts_as_much_as_a_common_one(search_rows):
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 0, 1], [570, 30, 1000, 1000])
+    X = rng.normal(size=(len(y), 3)) + 2 * y[:, None] * [1, 0, 0]
+    predicted = Auto(search_rows=search_rows, landmarks=100).fit(X[:600], y[:600]).predict(X[600:])
+    # The best rule finds 0.84 of each class; one that follows the class sizes finds 0.32 of the rare one.
+    assert (predicted[:1000] == 0).mean() > 0.72
+    assert (predicted[1000:] == 1).mean() > 0.72
+
+
+def test_ordered_classes_are_not_masked():
+    rng = np.random.default_rng(0)
+    y = np.tile(np.arange(5), 60)
+    X = rng.normal(size=(300, 6)) + 8 * y[:, None] * [1, 0, 0, 0, 0, 0]
+    assert accuracy(Auto(linear_only=True).fit(X[:150], y[:150]), X[150:], y[150:]) > 0.97
+
+
+@pytest.mark.parametrize("settings", [{}, {"search_rows": 100, "landmarks": 60}])
+def test_curved_boundaries(settings, run_graph):
+    model, (X, y) = Auto(**settings).fit(*rings(300, 0)), rings(300, 1)
+    assert accuracy(model, X, y) > 0.97
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+
+
+def test_rows_beyond_the_search_are_learned_from():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=5000)
+    X = rng.normal(size=(5000, 150)) + 0.17 * y[:, None]
+    model = Auto(preprocess=False, kernels=0, search_rows=60).fit(X[:3000], y[:3000])
+    reference = LinearDiscriminantAnalysis().fit(X[:3000], y[:3000])
+    assert accuracy(model, X[3000:], y[3000:]) > accuracy(reference, X[3000:], y[3000:]) - 0.02
+
+
+@pytest.mark.parametrize("search_rows", [1000, 30])
+@pytest.mark.parametrize("scans", [1, 4])
+def test_a_class_with_one_sample_can_be_predicted(make_table, scans, search_rows):
+    table = make_table(samples=20, scans=scans, contrast=0.15)
+    kept = (table["label"] != "c") | (table["sample"] == "s40")
+    model = Auto(search_rows=search_rows).fit(*arrays(table[kept]))
+    X, y, _ = arrays(make_table(samples=20, contrast=0.15, seed=1))
+    assert accuracy(model, X, y) > 0.9
+
+
+def test_all_rows_in_one_group(make_table):
+    X, y, _ = arrays(make_table())
+    assert accuracy(Auto().fit(X, y, np.zeros(len(y))), *arrays(make_table(seed=1))[:2]) > 0.9
+
+
+def test_flat_spectra_and_constant_bands_do_no_harm(make_table, run_graph):
+    (X, y, _), (new, truth, _) = (arrays(make_table(samples=20, seed=seed)) for seed in (0, 1))
+    X[:, :5], new[:, :5], X[0] = 0, 0, 0
+    model = Auto().fit(X, y)
+    assert accuracy(model, new, truth) > 0.9
+    new[0], new[1] = 0, -3
+    np.testing.assert_allclose(run_graph(model, new), model.predict_proba(new), atol=1e-3)
+
+
+@given(
+    sizes=st.lists(st.integers(1, 8), min_size=2, max_size=5),
+    bands=st.sampled_from([1, 2, 3, 5, 16, 17, 50]),
+    scans=st.integers(1, 3),
+    levels=st.sampled_from([1, 2, 1000]),
+    unit=st.sampled_from([1e-6, 1.0, -1.0, 6e4]),
+    search_rows=st.sampled_from([20, 1000]),
+)
+def test_any_table_gives_probabilities_that_the_saved_model_repeats(
+    run_graph, sizes, bands, scans, levels, unit, search_rows
+):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    values = unit * np.random.default_rng(0).integers(levels, size=(len(y), bands)) / levels
+    groups = np.repeat(np.arange(len(y)), scans)
+    model = Auto(search_rows=search_rows).fit(values[groups], y[groups], groups)
+    probabilities = model.predict_proba(values)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-6)
+    np.testing.assert_allclose(run_graph(model, values), probabilities, atol=1e-3)
+
+
+def test_the_unit_of_the_values_does_not_matter(make_table):
+    X, y, _ = arrays(make_table(contrast=0.01))
+    new = arrays(make_table(contrast=0.01, seed=1))[0]
+    fractions, counts = (Auto().fit(X * unit, y).predict_proba(new * unit) for unit in (1, 4096))
+    np.testing.assert_allclose(fractions, counts, atol=1e-3)
+
+
+def test_own_preprocessing_is_left_alone(make_table):
+    names = [candidate.name for candidate in Auto(preprocess=False).fit(*arrays(make_table())).candidates_]
+    assert {name.split(":")[0] for name in names} == {"raw", "raw, scaled"}
+
+
+@pytest.mark.parametrize("search_rows", [1000, 20])
+def test_linear_only_saves_one_linear_form(make_table, run_graph, search_rows):
+    X, y, groups = arrays(make_table())
+    model = Auto(linear_only=True, search_rows=search_rows).fit(X, y, groups)
+    assert saved(model).linear_steps in {(), ("snv",)}
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+    assert accuracy(model, *arrays(make_table(seed=1))[:2]) > 0.9
+
+
+def multiply_adds(model):
+    """What the matrix products of the saved model cost."""
+    graph = saved(model).build().graph
+    sizes = {constant.name: np.prod(constant.dims) for constant in graph.initializer}
+    return sum(sizes[node.input[1]] for node in graph.node if node.op_type == "MatMul")
+
+
+@pytest.mark.parametrize("search_rows", [1000, 100])
+def test_the_cost_cap_holds_in_the_saved_model(search_rows):
+    X, y = rings(200, 0)
+    free = Auto(search_rows=search_rows).fit(X, y)
+    for cap in (free.cost_ // 3, 800, 20):
+        model = Auto(max_cost=cap, search_rows=search_rows).fit(X, y)
+        assert multiply_adds(model) <= model.cost_ <= cap
+        assert (accuracy(model, *rings(200, 1)) > 0.95) == (cap > 20)
+    assert Auto(max_cost=1, search_rows=search_rows).fit(X, y).cost_ < 20
+
+
+class Guess(Classifier):
+    """A rival that ignores the spectra, and fails if it is asked about a group it was fitted on."""
+
+    def _fit(self, X, y, groups):
+        self.seen_ = set(X[:, 0])
+
+    def _probabilities(self, X):
+        assert not self.seen_ & set(X[:, 0])
+        return np.full((len(X), len(self.classes_)), 1 / len(self.classes_))
+
+
+def test_a_useless_rival_stays_out_and_is_tested_on_other_groups(make_table):
+    X, y, groups = arrays(make_table(scans=3))
+    X[:, 0] = X[::3, 0].repeat(3)
+    model = Auto(rivals=[("guess", Guess())]).fit(X, y, groups)
+    assert [candidate.weight for candidate in model.candidates_ if candidate.name == "guess"] == [0]
+    np.testing.assert_array_equal(model.predict_proba(X), Auto().fit(X, y, groups).predict_proba(X))
+
+
+def test_a_better_rival_joins_and_is_saved(run_graph):
+    rivals = [("lda", LDA()), ("kernels", Auto(preprocess=False))]
+    model, (X, y) = Auto(kernels=0, rivals=rivals).fit(*rings(150, 0)), rings(200, 1)
+    assert model.candidates_[0].name == "kernels"
+    assert sum(candidate.weight for candidate in model.candidates_) == pytest.approx(1)
+    assert accuracy(model, X, y) > 0.97
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+
+
+# The least accuracy is that of the grouped SVM search in the data's peers.json, over all its folds.
+@pytest.mark.parametrize("name", ["chickpea", "coffee", "ethanol", "grapes", "olive-oil"])
+def test_real_tables(real_data, run_graph, name):
+    table = pd.read_csv(real_data / "tables" / f"{name}.csv", dtype={"label": str})
+    peers = pd.read_json(real_data / "tables" / "peers.json")["tables"]
+    held = table.pop("fold") == 0
+    model, (X, y, _) = Auto().fit(*arrays(table[~held])), arrays(table[held])
+    assert accuracy(model, X, y) > peers["svm"][name] - 0.05
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)

@@ -1,0 +1,76 @@
+"""The closed forms, against scikit-learn fitted again and again."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize_scalar
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
+from sklearn.preprocessing import normalize
+
+from bandwise.classifiers.auto.kernels import Shape, Similarities
+from bandwise.classifiers.auto.refit import Refit
+from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
+from bandwise.classifiers.auto.targets import Targets, log_softmax
+
+PENALTIES = np.array([0.01, 5.0])
+
+
+@given(
+    sizes=st.lists(st.integers(1, 4), min_size=4, max_size=8),
+    columns=st.sampled_from([2, 40]),
+    kernel=st.booleans(),
+)
+def test_leaving_groups_out_equals_fitting_without_them(sizes, columns, kernel):
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X, Y = rng.normal(size=(len(groups), columns)), np.eye(3)[rng.integers(3, size=len(groups))]
+    centred = X - X.mean(axis=0)
+    decomposition = Decomposition.of_kernel(X @ X.T) if kernel else Decomposition.of_columns(centred)
+    path = decomposition.path(PENALTIES, Y.T, group_blocks(groups))
+    for penalty, weights, held_out in zip(PENALTIES, path.weights, path.held_out, strict=True):
+        expected = cross_val_predict(Ridge(penalty), X, Y, groups=groups, cv=LeaveOneGroupOut())
+        np.testing.assert_allclose(held_out.T, expected, atol=1e-6)
+        slopes = X.T @ weights if kernel else weights
+        np.testing.assert_allclose(slopes, Ridge(penalty).fit(X, Y).coef_.T, atol=1e-6)
+
+
+def test_sums_by_fold_equal_fits_without_the_fold(monkeypatch):
+    monkeypatch.setattr("bandwise.classifiers.auto.refit.BLOCK_VALUES", 50)
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(40), 3)
+    X, y = rng.normal(3, 1, (120, 5)), rng.choice(3, 40, p=[0.6, 0.2, 0.2])[groups]
+    refit = Refit(X, y, groups, seed=0)
+    assert (refit.fold.reshape(40, 3) == refit.fold[::3, None]).all()
+    path = refit.path(lambda rows: rows, np.eye(5), PENALTIES)
+    for penalty, held_out in zip(PENALTIES, path.held_out, strict=True):
+        expected = cross_val_predict(
+            Ridge(penalty), X, np.eye(3)[y], groups=refit.fold, cv=LeaveOneGroupOut()
+        )
+        np.testing.assert_allclose(held_out.T, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("angular", [False, True])
+def test_kernels_are_gaussian(angular):
+    points = np.random.default_rng(0).normal(size=(20, 6))
+    _, kernel = Similarities.to_landmarks(None, np.eye(6), Shape(angular, 0.3), points)
+    np.testing.assert_allclose(
+        kernel, rbf_kernel(normalize(points) if angular else points, gamma=0.3), atol=1e-5
+    )
+
+
+@given(signal=st.floats(0.5, 8), scale=st.sampled_from([0.5, 1, 5, 300]), classes=st.integers(2, 6))
+def test_sharpness_minimises_the_smoothed_loss(signal, scale, classes):
+    labels = np.arange(200) % classes
+    targets = Targets.of(labels, np.arange(200), classes)
+    scores = (
+        scale * signal * (np.random.default_rng(0).normal(size=(classes, 200)) + signal * targets.indicators)
+    )
+
+    def loss(factor):
+        return -(log_softmax(factor * scores) * targets.smoothed).sum(axis=0) @ targets.row_weights
+
+    best = minimize_scalar(lambda power: loss(np.exp(power)), bounds=(-15, 5))
+    assert loss(targets.sharpness(scores[None])[0]) < best.fun + 2e-3
