@@ -104,3 +104,19 @@ def test_files_that_look_alike_read_as_they_do_alone(tmp_path):
     alone = [bandwise.read(tmp_path / name).values[0] for name in spectra.meta["file"]]
     np.testing.assert_array_equal(spectra.values, alone)
     assert spectra.meta["name"].tolist() == ["oil", "oil", "fat", "fat", "fat", ""]
+
+
+def test_a_files_own_labels_outrank_its_subfolder(tmp_path):
+    for day in ("monday", "tuesday"):
+        (tmp_path / day).mkdir()
+        (tmp_path / day / "t.csv").write_text("label,900,902\na,0.1,0.2\nb,0.3,0.4\n", encoding="utf-8")
+    spectra = bandwise.read(tmp_path)
+    assert spectra.meta.iloc[3].to_dict() == {"file": "tuesday/t.csv", "subfolder": "tuesday", "label": "b"}
+    assert spectra.place(3) == "tuesday/t.csv, line 3"
+
+
+def test_a_converted_table_in_the_folder_does_not_double_it(tmp_path):
+    save(tmp_path / "a.csv")
+    save(tmp_path / "b.csv")
+    bandwise.convert(tmp_path, tmp_path / "all.csv")
+    assert bandwise.read(tmp_path).meta["file"].tolist() == ["a.csv", "b.csv"]

@@ -48,12 +48,12 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
     ]
     parts: dict[str, Stored] = {}
     foreign, other_signal = [], []
-    layout = None
+    layout: Layout | None = None
     with progress("Reading files", len(paths)) as advance:
         for path in paths:
             name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
             try:
-                repeated = layout and layout.read(path)
+                repeated = layout.read(path) if layout else None
                 parts[name] = repeated or read_file(path, options, expect)
                 layout = layout if repeated else Layout.of(path, parts[name]) or layout
             except NoSpectraError:
@@ -72,11 +72,12 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
             f"{folder}: {listing(copies)} left out, for repeating a scan that is also saved in another file."
         )
         parts = {name: part for name, part in parts.items() if name not in copies}
-    origins = _origins(list(parts))
+    labelled = any(column.casefold() == "label" for part in parts.values() for column in part.meta)
+    origins = _origins(list(parts), "subfolder" if labelled else "label")
     return combine([_with_origin(part, origins[name]) for name, part in parts.items()], list(parts), folder)
 
 
-def _origins(names: list[str]) -> dict[str, dict[str, str]]:
+def _origins(names: list[str], label: str) -> dict[str, dict[str, str]]:
     """Each file's name, its label from the first level of subfolders that differ, and any folder below that."""
     folders = [name.split("/")[:-1] for name in names]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 - of lists of names, not of characters
@@ -87,10 +88,10 @@ def _origins(names: list[str]) -> dict[str, dict[str, str]]:
     for name, parts in zip(names, folders, strict=True):
         origins[name] = {"file": name}
         if depth:
-            origins[name]["label"] = "".join(parts[shared : shared + 1])
+            origins[name][label] = "".join(parts[shared : shared + 1])
         if depth > 1:
             origins[name]["folder"] = "/".join(parts[shared:])
-    if depth and (loose := [name for name in names if not origins[name]["label"]]):
+    if depth and label == "label" and (loose := [name for name in names if not origins[name]["label"]]):
         note(f"No subfolder gives a label to {listing(loose)}.")
     return origins
 
@@ -108,7 +109,10 @@ def _copies(parts: dict[str, Stored]) -> dict[str, None]:
     groups = defaultdict(list)
     for name in parts:
         groups[_EXPORT_SUFFIX.sub("", os.path.splitext(name)[0].casefold())].append(name)  # noqa: PTH122
-    copies = {}
+    # A table that `convert` saved in the folder lists the other files.
+    copies = dict.fromkeys(
+        name for name, part in parts.items() if parts.keys() & set(part.meta.get("file", ())) - {name}
+    )
     for names in (names for names in groups.values() if len(names) > 1):
         # The fullest record stays: a result before counts, a known signal, the plain name.
         names.sort(key=lambda n: (parts[n].signal in (None, "counts"), len(Path(n).stem)))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from bandwise.data import InputError, listing, note
+from bandwise.io.stored import unique_names
 from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
 
 _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
@@ -32,7 +33,7 @@ def join_labels(
         # A column that both have, such as `label`, is the key only where the sheet's first column fits nothing.
         leading = dict.fromkeys([titles.get("file", sheet.columns[0]), sheet.columns[0]])
         attempts = [{key: title} for key, title in shared.items() if title in leading]
-        attempts += [{key: title} for title in leading for key in present[: 2 if only_one else 1]]
+        attempts += [{key: title} for title in leading for key in present if key in (present[0], "name")]
         attempts += [{key: title} for key, title in shared.items() if key.casefold() != "label"]
     else:
         attempts = [shared]
@@ -156,5 +157,7 @@ def _expression(index: int, piece: str, pieces: list[str]) -> str:
 def _with_columns(meta: pd.DataFrame, added: dict[str, list[str]] | dict[object, list[str]]) -> pd.DataFrame:
     """New columns keep their names; old ones of the same name make way."""
     taken = {str(name).casefold() for name in added}
-    kept = meta.rename(columns=lambda name: f"input_{name}" if name.casefold() in taken else name)
+    kept = meta.set_axis(
+        unique_names(f"input_{n}" if n.casefold() in taken else n for n in meta.columns), axis=1
+    )
     return pd.concat([kept, pd.DataFrame(added, index=meta.index, dtype="str")], axis=1)

@@ -235,3 +235,60 @@ def test_a_data_frame_reads_as_its_file_does(read_text, make_table):
         saved, given = read_text(frame.to_csv(index=frame.index.name is not None)), bandwise.read(frame)
         np.testing.assert_array_equal(given.values, saved.values)
         assert (given.axis, given.meta.to_dict()) == (saved.axis, saved.meta.to_dict())
+
+
+SCAN = [(400 + 2 * band, round(value, 4)) for band, value in enumerate(noise(20).tolist())]
+EXPORTS = {
+    "units under titles": (
+        "Averaging: 5\nWave;Sample;Dark;Reference;Absorbance\n[nm];[counts];[counts];[counts];[A.U]\n\n",
+        "{x};1000;10;2000;{y}\n",
+        "",
+        "absorbance",
+    ),
+    "declared units": (
+        "TITLE,oil\nXUNITS,NANOMETERS\nYUNITS,ABSORBANCE\nXYDATA\n",
+        "{x},{y}\n",
+        "[End]",
+        "absorbance",
+    ),
+    "comment header": ("# oil\n# nm reflectance\n", "{x} {y}\n", "", "reflectance"),
+    "pixel numbers": ("Pixel,Wavelength,Counts\n", "{i},{x},{y}\n", "", "counts"),
+    "both axes": ("nm,cm-1,oil\n", "{x},{reciprocal},{y}\n", "", None),
+    "axis last": ("oil,Wavelength\n", "{y},{x}\n", "", None),
+    "remarks": ("nm,oil,remark\n", "{x},{y},checked\n", "", None),
+}
+
+
+@pytest.mark.parametrize(("head", "row", "foot", "signal"), EXPORTS.values(), ids=EXPORTS)
+def test_single_scans_as_programs_export_them(read_text, head, row, foot, signal):
+    rows = "".join(row.format(i=i, x=x, y=y, reciprocal=1e7 / x) for i, (x, y) in enumerate(SCAN))
+    spectra = read_text(head + rows + foot)
+    assert list(zip(spectra.axis.values, *spectra.values, strict=True)) == SCAN
+    assert (spectra.axis.unit, spectra.signal) == ("nm", signal)
+
+
+def test_a_size_in_a_name_is_no_band(read_text):
+    assert read_text("mesh_500um,OD 600nm,900,902,904\n1,2,0.1,0.2,0.3\n").axis == Axis([900, 902, 904])
+    assert len(read_text(csv(["Wavelength", "Au_20nm", "Au_40nm"], *([x, y, y] for x, y in SCAN)))) == 2
+
+
+def test_a_mean_column_is_left_out_only_if_it_is_the_mean(read_text):
+    for share, count in ((2, 2), (5, 3)):
+        assert (
+            len(read_text(csv(["nm", "a", "b", "Mean"], *([x, y, 3 * y, share * y] for x, y in SCAN))))
+            == count
+        )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("label,900,902,fat\na,0.1,0.2,12\nb,0.2,12\n", "line 3 has 3 cells"),
+        ("label,900,902\na,error,error\nb,0.1,0.2\n", "line 2, column 2"),
+        ("900,0.1\n902,oops\n904,0.1\n906,0.1\n908,0.2\n", "line 2, column 2"),
+        (csv(*([x, 30_000, 9_000, y] for x, y in SCAN)), "columns 2, 3, 4 have no names"),
+    ],
+)
+def test_nothing_is_shifted_or_dropped_in_silence(read_text, text, message):
+    with pytest.raises(InputError, match=message):
+        read_text(text)

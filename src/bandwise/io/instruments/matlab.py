@@ -101,7 +101,7 @@ def _oriented(
             and np.isfinite(vector).all()
             and evidence.is_ordered(vector)
         ):
-            weight = evidence.weight(vector, False, None) + evidence.TITLE_BONUS * _is_axis_name(other)
+            weight = evidence.weight(vector, "", None) + evidence.TITLE_BONUS * _is_axis_name(other)
             found += [(weight, side, other, vector) for side in sides if values.shape[side] == len(vector)]
     found = [entry for entry in found if entry[0] > evidence.PHYSICAL]
     if found:

@@ -47,7 +47,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
         )
     count = count if flags & MANY else 1
     file.require(offset, count * SUBHEADER)
-    positions = None
+    positions: Floats | None = None
     if flags & LISTED_AXIS and not flags & OWN_AXES:
         positions, offset = file.array("f4", offset, points), offset + 4 * points
     elif not flags & OWN_AXES:
@@ -87,6 +87,7 @@ def _values(
         raise file.damaged(f"its scaling exponent is {exponent}")
     if flags & SHORT_VALUES:
         return file.array("i2", offset, points) * 2.0 ** (exponent - 16), offset + 2 * points
+    whole: Floats
     if version == OLD:  # the high word comes first
         whole = file.array("i2", offset, 2 * points)[::2] * 65536 + file.array("u2", offset, 2 * points)[1::2]
     else:

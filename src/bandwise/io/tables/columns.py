@@ -1,155 +1,24 @@
 """Tables with band positions down one column and a spectrum in each of the others."""
 
 import re
-from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note
+from bandwise.data import Floats, InputError, Signal, check_limit, listing, note
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, StoredUnit, seems_percent, unique_names
+from bandwise.io.stored import Stored, seems_percent, unique_names
 from bandwise.io.tables import evidence
-from bandwise.io.tables.cells import as_text, decimal_mark, is_gap, measurement, number
+from bandwise.io.tables.axis_column import AxisColumn, declared
+from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
-from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of, unit_of
+from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of
 
-TITLE_ROWS = 3  # how far above the positions their title may stand
-_AUXILIARY = re.compile(r"(?i)ref|dark|white|signal|raw|count|intens|rad|error|std|sigma|^sample$|pixel")
+_AUXILIARY = re.compile(
+    r"(?i)ref|dark|white|signal|raw|count|intens|rad|error|std|sigma|^sample$|pixel|target"
+)
 _LETTERS: dict[str, Signal] = {"A": "absorbance", "R": "reflectance", "T": "transmittance"}
 _REPEATS_OF_A_LABEL = 6
-
-
-@dataclass(frozen=True, eq=False)
-class AxisColumn:
-    column: int
-    rows: range
-    positions: Floats
-    unit: StoredUnit
-    title: str
-    weight: float
-
-
-def find_axis_column(grid: Grid, expect: Axis | None, trusted: bool = False) -> AxisColumn | None:
-    """The likeliest column of positions: one of the first three that hold anything, or the last."""
-    middle = grid.cells(len(grid) // 2)
-    filled = [column for column, cell in enumerate(middle) if cell.strip()]
-    best = None
-    for column in dict.fromkeys(filled[:3] + filled[-1:]) if len(filled) > 1 else ():
-        found = _axis_in(grid, column, expect, trusted and column == filled[0], column == filled[0])
-        if found and (best is None or found.weight > best.weight):
-            best = found
-        if best and best.weight > evidence.PHYSICAL:
-            break
-    return best
-
-
-def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first: bool) -> AxisColumn | None:
-    rows = _body(grid, column)
-    if len(rows) < (1 if expect else 2):
-        return None
-    headings = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - TITLE_ROWS), rows[0])][::-1]
-    titles = [as_text(cells[column]) for cells in headings]
-    title = " ".join(filter(names_axis, titles))
-    counted = bool(titles) and names_counter(titles[0])
-    if not (first or title or counted):
-        return None
-    positions, unit = _positions(grid, rows, column)
-    known = positions[np.isfinite(positions)]
-    if not len(known) or np.abs(known).max() > 1e9:
-        return None
-    named = bool(title or unit) or evidence.holds(known, expect)
-    if not evidence.is_ordered(known) and not (named and len(set(known)) == len(known)):
-        if title:
-            _refuse_repeats(grid, rows, positions, title)
-        return None
-    weight = evidence.weight(known, bool(unit), expect)
-    counter = evidence.is_counter(known) and not evidence.is_physical(known)
-    if counter:
-        weight += evidence.CLEAR_LEAD * counted
-        pair = len(known) >= 16 and grid.width(rows[0]) == 2
-        credible = named or counted or pair
-    else:
-        headed = bool(titles) and bool(titles[0]) and sum(bool(cell.strip()) for cell in headings[0]) > 1
-        weight += evidence.TITLE_BONUS if title else -evidence.CLEAR_LEAD * headed
-        credible = named or (weight > evidence.COUNTED and len(known) > 2)
-        if not named and not evidence.is_even(known) and len(known) < 16:
-            beside = np.array([measurement(grid.cell(row, column + 1)) for row in rows], float)
-            credible = credible and not evidence.same_scale(positions, beside)
-    if not title:
-        # A column of text is a column of labels, beside spectra in rows.
-        credible = credible and not all(_has_text(grid.cells(row), column) for row in spread(rows, 3))
-    if not (credible or trusted):
-        return None
-    return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight)
-
-
-def _has_text(cells: list[str], axis_column: int) -> bool:
-    others = cells[:axis_column] + cells[axis_column + 1 :]
-    return any(measurement(cell) is None for cell in others[:20] + others[20:][-20:])
-
-
-def _body(grid: Grid, column: int) -> range:
-    """From the first to the last row that has a position in this column and a number in another."""
-    model = position(grid.cell(len(grid) // 2, column)) or position(grid.cell(len(grid) - 1, column))
-
-    def is_band(row: int) -> bool:
-        place = position(grid.cell(row, column))
-        if place is None or model is None or place.words != model.words:
-            return False
-        cells = grid.cells(row)
-        others = spread(cells[:column] + cells[column + 1 :], 9)
-        return len(cells) > 1 and 2 * sum(measurement(cell) is not None for cell in others) >= len(others)
-
-    top = range(min(len(grid), MOST_TITLE_ROWS) if model else 0)
-    # In a preamble, a lone line can look like a band.
-    start = next((row for row in top if is_band(row) and (row + 1 == len(grid) or is_band(row + 1))), None)
-    if start is None:
-        return range(0)
-    stop = next(row for row in reversed(range(len(grid))) if is_band(row))
-    return range(_outermost(grid, column, start, -1), _outermost(grid, column, stop, 1) + 1)
-
-
-def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
-    """The last row in that direction whose position continues the axis, whatever its other cells hold."""
-    inner, outer = (
-        number(grid.cell(row, column)) if 0 <= row < len(grid) else None for row in (edge - outwards, edge)
-    )
-    if inner is None or outer is None or inner == outer:
-        return edge
-    last = edge
-    for distance in range(1, MOST_TITLE_ROWS):
-        row = edge + outwards * distance
-        if not 0 <= row < len(grid) or abs(row - last) > 3:
-            break
-        value = number(grid.cell(row, column))
-        if value is not None and 0.5 < (value - outer) / (outer - inner) / distance < 2:
-            last = row
-    return last
-
-
-def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
-    """NaN where a cell is no position."""
-    cells = [grid.cell(row, column) for row in rows]
-    decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
-    if decimal != ",":
-        with suppress(ValueError):
-            return np.array(cells, dtype=float), ""
-    places = [position(cell, decimal) for cell in cells]
-    unit: StoredUnit = places[0].unit if places[0] else ""
-    return np.array([place.value if place else np.nan for place in places]), unit
-
-
-def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
-    seen = set()
-    for row, value in zip(rows, positions, strict=True):
-        if value in seen:
-            raise InputError(
-                f"{grid.where}, {grid.place(row)}: {value:g} comes again under '{title}', as where spectra are "
-                "stacked one below another. Give each spectrum its own row, column or file."
-            )
-        seen.add(value)
 
 
 def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
@@ -168,7 +37,13 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
         if _is_spectrum(grid, axis, values[index], columns[index], heading)
     ]
     titles = [as_text(heading[columns[index]]) for index in kept]
+    bracketed = rows[0] > 1 and all(re.fullmatch(r"\[.*\]|\(.*\)", title) for title in titles)
+    if bracketed:  # units, under the titles proper
+        titles = [
+            f"{grid.cell(rows[0] - 2, columns[i])} {unit}" for i, unit in zip(kept, titles, strict=True)
+        ]
     kept, signal_title = _one_signal(kept, titles, options.signal)
+    signal_title = signal_title if signal_of(signal_title) else declared(grid, rows, "y")
     if not kept:
         raise InputError(f"{grid.where} has band positions but no values. Export it again with its data.")
     columns, values = [columns[index] for index in kept], values[kept]
@@ -176,7 +51,9 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     signal = signal_of(signal_title)
     if len(titles) == 1 and axis.title.casefold() in ("nm", "cm-1"):
         signal = signal or _LETTERS.get(titles[0])
-    meta = _meta(grid, axis, columns, values, skip_last=signal is not None)
+    meta = _meta(grid, axis, columns, values, skip_last=bracketed or (signal is not None and any(titles)))
+    if not meta and not signal and not options.layout:
+        _check_scales(grid, columns, values)
     order = evidence.band_order(axis.positions)
     percent = says_percent(signal_title) or seems_percent(values, signal)
     places = [f"column {column + 1}" for column in columns]
@@ -238,6 +115,16 @@ def _one_signal(kept: list[int], titles: list[str], wanted: Signal | None) -> tu
     ]
 
 
+def _check_scales(grid: Grid, columns: list[int], values: Floats) -> None:
+    """A few unnamed columns of very different size are one scan's counts and result, not several samples."""
+    sizes = np.abs(np.nan_to_num(values)).mean(axis=1)
+    if 1 < len(columns) <= 4 and sizes.max() > 15 * sizes.min():
+        raise InputError(
+            f"{grid.where}: columns {listing(column + 1 for column in columns)} have no names and differ much in "
+            "size. Head them as in Reference, Sample, Absorbance; if each is a spectrum, give --layout columns."
+        )
+
+
 def _check_commas(grid: Grid, rows: range) -> None:
     """Commas as both separator and decimal mark make each number look like two whole ones."""
     lines = [grid.lines[row] for row in spread(rows, 50)]
@@ -266,7 +153,13 @@ def _meta(
                 corner, texts = "", [as_text(cells[column - 1]) for column in columns]
             beside = row in (rows[0] - 1, rows[-1] + 1)
             numbers = np.array([number(text) for text in texts], float)
-            if beside and np.any(numbers % 1 > 0) and np.allclose(numbers, values[:, edge], rtol=0.2):
+            worded = re.fullmatch(r"\D+", corner) and measurement(corner) is None
+            if (
+                beside
+                and not worded
+                and np.any(numbers % 1 > 0)
+                and np.allclose(numbers, values[:, edge], rtol=0.2)
+            ):
                 raise _no_position(grid, row, axis)
             apart = not beside and abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
             if apart or 2 * sum(map(bool, texts)) <= len(texts) - beside or (edge and len(columns) == 1):

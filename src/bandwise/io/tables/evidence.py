@@ -73,9 +73,12 @@ def holds(positions: Floats, expect: Axis | None) -> bool:
     return bool(np.all(distance <= 1e-3 * np.abs(expect.values)))
 
 
-def weight(positions: Floats, has_unit: bool, expect: Axis | None) -> float:
+def weight(positions: Floats, unit: str, expect: Axis | None) -> float:
     physical, counter = is_physical(positions), is_counter(positions)
-    total = WITH_UNIT if has_unit else PHYSICAL if physical else COUNTED
+    optical = bool(unit) and (physical or unit == "cm-1")
+    if unit == "um":
+        optical = is_physical(1000 * positions)
+    total = WITH_UNIT if optical else PHYSICAL if physical else COUNTED
     # Sample numbers count up by one too, but seldom for long from so high a start.
     if is_even(positions) and (not counter or (physical and len(positions) >= 100)):
         total += EVEN_BONUS * (2 if len(positions) >= 16 and not counter else 1)

@@ -14,6 +14,7 @@ from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.titles import Position, position
 
 MOST_TITLE_ROWS = 300
+_MOST_TITLE_CELLS = 100_000
 _COLUMN_NAME = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
 
@@ -35,7 +36,7 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
     body = [grid.cells(row) for row in spread(range(len(grid) // 2, len(grid)), 3)]
     check_limit("rows", max(map(len, body)), grid.where)  # a column may be a spectrum
     filled = sorted(sum(bool(cell.strip()) for cell in cells) for cells in body)[len(body) // 2]
-    numeric_rows = 0
+    numeric_rows = seen = 0
     for row in range(min(len(grid), MOST_TITLE_ROWS)):
         cells = grid.cells(row)
         if 2 * sum(bool(cell.strip()) for cell in cells) < filled and row + 1 < len(grid) and filled < 50:
@@ -46,7 +47,8 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
         shown = spread(cells, 9)
         numeric = 3 * sum(number(cell) is not None for cell in shown) >= 2 * len(shown)
         numeric_rows = numeric_rows + 1 if numeric else 0
-        if numeric_rows == 2:
+        seen += len(cells) - cells.count("")
+        if numeric_rows == 2 or seen > _MOST_TITLE_CELLS:
             break
     return None
 
@@ -66,14 +68,19 @@ def _stands_below_names(grid: Grid, header: Header) -> bool:
 
 
 def _stands_above_numbers(grid: Grid, header: Header) -> bool:
+    if (
+        header.row == 0
+        and header.weight >= evidence.PHYSICAL
+        and len(header.cells) >= grid.width(len(grid) // 2)
+    ):
+        return True
     if header.row + 1 == len(grid):
         return header.row == 0 or header.weight >= evidence.WITH_UNIT
     rows = spread(range(header.row + 1, len(grid)), 9)
     columns = spread(header.columns, 9)
     cells = [grid.cell(row, column) for row in rows for column in columns]
     numbers = sum(number(cell) is not None for cell in cells)
-    if header.weight >= evidence.WITH_UNIT and header.row == 0:
-        return True
+
     widest = max(map(grid.width, rows))
     full = 3 * len(header.cells) >= 2 * widest or len(header.columns) >= 8 or header.row == 0
     return full and numbers > 0.3 * sum(not is_gap(cell) for cell in cells) and 5 * numbers >= len(cells)
@@ -102,9 +109,7 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
         positions = np.array([found[column].value for column in columns])
         if np.abs(positions).max() > 1e9:
             continue
-        header = Header(
-            row, cells, columns, positions, unit, words, evidence.weight(positions, bool(unit), expect)
-        )
+        header = Header(row, cells, columns, positions, unit, words, evidence.weight(positions, unit, expect))
         if _is_credible(header, below, expect, trusted):
             headers.append(header)
     if not headers:
@@ -114,7 +119,7 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     best = max(
         headers,
         key=lambda h: (
-            h.weight - 3 * (4 * len(h.columns) <= most and len(h.columns) < 3),
+            h.weight - 3 * (len(h.columns) < 3 and (4 - 2 * bool(h.words)) * len(h.columns) <= most),
             len(h.columns),
             not h.words,
         ),
@@ -167,7 +172,8 @@ def _is_credible(header: Header, below: list[str], expect: Axis | None, trusted:
         return physical or (ordered and not _SAMPLE_WORDS.fullmatch(header.words))
     # Bare numbers could be the first spectrum of a table without a header.
     values = np.array([measurement(below[column]) for column in header.columns], dtype=float)
-    if evidence.is_even(np.sort(positions), 0.02) and (physical or ordered):
+    three_even = len(positions) == 3 and physical and positions[1] == positions[::2].mean() != positions[0]
+    if three_even or (evidence.is_even(np.sort(positions), 0.02) and (physical or ordered)):
         return physical or trusted or not evidence.resembles(positions, values)
     if not ordered and len(positions) > 64:
         return physical and not evidence.same_scale(positions, values)

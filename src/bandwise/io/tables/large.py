@@ -52,7 +52,7 @@ def _parse(
             else:
                 negative = text[at] == _MINUS
                 at += np.uint64(negative)
-                start, whole, exponent = at, np.uint64(0), 0
+                start, whole, exponent = at, np.uint64(0), np.int64(0)
                 while _ZERO <= text[at] <= _NINE:
                     whole = whole * ten + np.uint64(text[at] - _ZERO)
                     at += one
@@ -104,7 +104,7 @@ def _divided(whole: np.uint64, power: float) -> float:
     return quotient + ((high - product) - lost + float(low)) / power
 
 
-@njit
+@njit()
 def _halves(value: float) -> tuple[float, float]:
     scaled = value * (2.0**27 + 1)
     upper = scaled - (scaled - value)

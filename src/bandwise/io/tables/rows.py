@@ -6,28 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from bandwise.data import Floats, InputError, check_limit, listing, note
+from bandwise.data import InputError, check_limit, listing, note
 from bandwise.data.axis import NM_TIMES_WAVENUMBER
 from bandwise.io.stored import Stored, unique_names
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import Header, header_at
-from bandwise.io.tables.titles import names_axis, says_percent, signal_of, unit_of
+from bandwise.io.tables.titles import names_axis, position, says_percent, signal_of, unit_of
 
-_SUMMARY = re.compile(
-    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd):?"
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[art%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
 )
 
 
 def read_rows(grid: Grid, header: Header) -> Stored:
     header, extra, first = _whole_header(grid, header)
-    rows = [row for row in range(first, len(grid)) if not _is_remark(grid, row, header)]
+    rows = _without_remarks(grid, range(first, len(grid)), header)
     if not rows:
         raise InputError(f"{grid.where} has a header but no spectra below it. Export it again with its data.")
     header = _with_unnamed_bands(grid, _with_row_names(grid, header, rows), rows)
     check_limit("bands", len(header.columns), grid.where)
     _check_columns(grid, header, rows)
+    _check_short_rows(grid, header, rows)
     width = max(len(header.cells), sorted(map(grid.width, spread(rows)))[len(spread(rows)) // 2])
     if width > len(header.cells):
         for row in spread(rows):
@@ -39,9 +40,9 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     columns = [
         pair for pair in zip(titles, grid.texts(rows, others, width), strict=True) if pair[0] or any(pair[1])
     ]
-    count = len(rows) - _summary_rows(grid, rows, values, [cells for _, cells in columns])
+
     names = unique_names("" if names_axis(title) and "/" in title else title for title, _ in columns)
-    meta = {name: cells[:count] for name, (_, cells) in zip(names, columns, strict=True)}
+    meta = {name: cells for name, (_, cells) in zip(names, columns, strict=True)}
 
     above = [_title(header.columns[0], [cells]) for cells in extra]
     corner = _title(header.columns[0] - 1, [header.cells]) if header.columns[0] else ""
@@ -49,9 +50,9 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     unit = header.unit or next(filter(None, (unit_of(title, header.positions) for title in said)), "")
     signal = next(filter(signal_of, said), "")
     order = evidence.band_order(header.positions)
-    places = [grid.place(row) for row in rows[:count]]
+    places = [grid.place(row) for row in rows]
     return Stored(
-        values[:count, order],
+        values[:, order],
         header.positions[order],
         unit,
         meta,
@@ -115,10 +116,16 @@ def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], 
 
 
 def _is_units(cells: list[str], bands: list[str]) -> bool:
-    """Words or dashes under the bands. Gaps there, beside a label, are a spectrum that failed."""
-    if all(map(is_gap, bands)):
+    """Units, types or names under the bands. Other words or gaps there are a spectrum that failed."""
+    said = {cell.strip() for cell in bands} - {""}
+    if all(map(is_gap, said)):
         return {cell.strip() for cell in cells} == {"", "-"} and all(cell.strip() for cell in bands)
-    return all(number(cell) is None for cell in bands)
+    if any(number(cell) is not None for cell in said):
+        return False
+    return all(
+        (len(cell) > 1 and names_axis(cell)) or signal_of(cell) or _UNIT.fullmatch(cell) or position(cell)
+        for cell in said
+    )
 
 
 def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
@@ -129,7 +136,8 @@ def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
         products = np.array([first, last]) * header.positions[[0, -1]]
         if np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
             return replace(header, row=row, cells=cells, weight=0)
-    if evidence.is_physical(header.positions) or len(header.columns) < 5:
+    labelled = any(cells[column].strip() for column in range(header.columns[0])) or not header.columns[0]
+    if evidence.is_physical(header.positions) or (len(header.columns) < 5 and labelled):
         return None
     second = header_at(grid, row, None)
     if second is None or second.columns != header.columns or not evidence.is_physical(second.positions):
@@ -138,16 +146,21 @@ def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
         [measurement(grid.cell(row + 1, column)) for column in spread(header.columns, 30)], float
     )
     spectrum = evidence.same_scale(np.array(spread(list(second.positions), 30)), below)
-    return second if second.unit or (evidence.is_even(second.positions) and not spectrum) else None
+    return (
+        second
+        if second.unit or ((evidence.is_even(second.positions) or not labelled) and not spectrum)
+        else None
+    )
 
 
-def _is_remark(grid: Grid, row: int, header: Header) -> bool:
-    """A line of prose in or below the table."""
-    line = grid.lines[row]
-    if grid.separator in line or len(header.cells) == 1 or measurement(line) is not None:
-        return False
-    note(f"{grid.where}: {grid.place(row)} ({line.strip()[:30]!r}) holds no spectrum, and is left out.")
-    return True
+def _without_remarks(grid: Grid, rows: range, header: Header) -> Sequence[int]:
+    """Less the lines of prose in or below the table."""
+    lone = (row for row in rows if grid.separator not in grid.lines[row] and len(header.cells) > 1)
+    remarks = dict.fromkeys(row for row in lone if measurement(grid.lines[row]) is None)
+    if not remarks:
+        return rows
+    note(f"{grid.where}: no spectrum stands on {listing(map(grid.place, remarks))}. Such text is left out.")
+    return [row for row in rows if row not in remarks]
 
 
 def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
@@ -211,18 +224,15 @@ def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
             )
 
 
-def _summary_rows(grid: Grid, rows: Sequence[int], values: Floats, texts: list[list[str]]) -> int:
-    """How many last rows are named as a total, mean or deviation of the rest, and are that."""
-    count = 0
-    while count < min(3, len(rows) - 2) and any(_SUMMARY.fullmatch(cells[-1 - count]) for cells in texts):
-        count += 1
-    if not count:
-        return 0
-    body = values[:-count]
-    summaries = [body.sum(axis=0), body.mean(axis=0), body.std(axis=0), body.std(axis=0, ddof=1)]
-    for row in values[-count:]:
-        known = np.isfinite(row + summaries[0])
-        if not any(np.allclose(row[known], summary[known], rtol=0.02, atol=0.005) for summary in summaries):
-            return 0
-    note(f"{grid.where}: {listing(map(grid.place, rows[-count:]))} sums up the other rows, and is left out.")
-    return count
+def _check_short_rows(grid: Grid, header: Header, rows: Sequence[int]) -> None:
+    """Where numbers follow the bands, one missing cell would move the first of them into the last band."""
+    after, width = header.columns[-1] + 1, len(header.cells)
+    if after == width or not header.cells[-1].strip():
+        return
+    if any(grid.width(row) == width and number(grid.cell(row, after)) is not None for row in spread(rows)):
+        for row in rows:
+            if after <= grid.width(row) < width:
+                raise InputError(
+                    f"{grid.where}, {grid.place(row)} has {grid.width(row)} cells where the table has "
+                    f"{width} columns. Put an empty cell where a value is missing."
+                )

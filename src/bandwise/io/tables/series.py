@@ -9,7 +9,7 @@ import numpy as np
 
 from bandwise.data import Floats
 from bandwise.io.stored import Stored, seems_percent
-from bandwise.io.tables.columns import TITLE_ROWS
+from bandwise.io.tables.axis_column import TITLE_ROWS
 
 _LARGEST_FILE = 2**21
 
@@ -67,7 +67,8 @@ class Layout:
 
 
 def _titles(head: list[bytes]) -> list[bytes]:
-    return [line for line in head if line.strip(b",;\t ")][-TITLE_ROWS:]
+    declarations = [line for line in head if b"unit" in line.lower()]
+    return declarations + [line for line in head if line.strip(b",;\t ")][-TITLE_ROWS:]
 
 
 def _lines(path: Path) -> list[bytes]:

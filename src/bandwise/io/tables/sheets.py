@@ -8,8 +8,8 @@ import pandas as pd
 from bandwise.data import InputError, listing, note
 from bandwise.io.stored import opening, unique_names
 from bandwise.io.tables import evidence
+from bandwise.io.tables.axis_column import find_axis_column
 from bandwise.io.tables.cells import as_text
-from bandwise.io.tables.columns import find_axis_column
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS, find_header
 from bandwise.io.tables.table import is_workbook

@@ -1,5 +1,7 @@
 """Files in which a header comes again further down: joined exports, or several tables."""
 
+import numpy as np
+
 from bandwise.data import InputError, listing, unknown_name
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, is_gap
@@ -16,7 +18,7 @@ def one_table(grid: Grid, header: Header, wanted: str | None) -> Grid:
     for row in _suspects(grid, header):
         if _names(grid.cells(row)) == names:
             repeats.add(row)
-        elif row > header.row + 2 and (other := header_at(grid, row, None)) and _is_axis(other):
+        elif row > header.row + 2 and (other := header_at(grid, row, None)) and _is_axis(other, header):
             starts.append(row)
     if len(starts) == 1:
         return grid.take([row for row in range(len(grid)) if row not in repeats]) if repeats else grid
@@ -37,12 +39,14 @@ def _names(cells: list[str]) -> list[str]:
     return [as_text(cell).casefold() for cell in cells if cell.strip()]
 
 
-def _is_axis(header: Header) -> bool:
+def _is_axis(header: Header, first: Header) -> bool:
     positions = header.positions
     if len(positions) < 2 or not evidence.is_physical(positions):
         return False
-    return bool(header.unit or header.words) or (
-        evidence.is_ordered(positions) and evidence.is_even(positions)
+    return (
+        bool(header.unit or header.words)
+        or np.array_equal(positions, first.positions)
+        or (evidence.is_ordered(positions) and evidence.is_even(positions))
     )
 
 

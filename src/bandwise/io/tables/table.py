@@ -8,13 +8,15 @@ from bandwise.data import Axis, InputError, listing
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
 from bandwise.io.tables import evidence
-from bandwise.io.tables.columns import find_axis_column, read_columns
+from bandwise.io.tables.axis_column import find_axis_column
+from bandwise.io.tables.columns import read_columns
 from bandwise.io.tables.grid import Grid
-from bandwise.io.tables.header import find_header
+from bandwise.io.tables.header import Header, find_header
 from bandwise.io.tables.rows import numbered_header, read_rows
 from bandwise.io.tables.stacked import one_table
+from bandwise.io.tables.summaries import without_summaries
 from bandwise.io.tables.text import text_grid
-from bandwise.io.tables.titles import says_percent, signal_of
+from bandwise.io.tables.titles import names_axis, says_percent, signal_of
 
 SIGNAL_COLUMN, JOINS_COLUMN = "signal", "detector_joins"
 
@@ -43,7 +45,7 @@ def read_table(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
         )
     if not grids:
         raise _no_bands(path)
-    return read_grid(*grids.values(), options, expect)
+    return read_grid(next(iter(grids.values())), options, expect)
 
 
 def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
@@ -52,9 +54,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     grid = replace(grid, decimal={"point": ".", "comma": ",", None: None}[options.decimal])
     layout = options.layout
     header = None if layout == "columns" else find_header(grid, expect, trusted=options.unit == "um")
-    settled = layout == "rows" or (
-        header is not None and header.unit and len(header.columns) > 1 and not layout
-    )
+    settled = layout == "rows" or (header is not None and _is_beyond_doubt(header))
     axis = None if settled else find_axis_column(grid, expect, trusted=layout == "columns")
     if header and axis and abs(header.weight - axis.weight) < evidence.CLEAR_LEAD:
         raise InputError(
@@ -62,7 +62,9 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
             "positions. Say where the spectra lie with --layout rows or --layout columns."
         )
     if axis and (header is None or axis.weight > header.weight):
-        return with_stated_signal(read_columns(grid, axis, options), grid.where)
+        return with_stated_signal(
+            without_summaries(read_columns(grid, axis, options), grid.where), grid.where
+        )
     if header:
         single = one_table(grid, header, options.sheet)
         header = header if single is grid else find_header(single, expect, trusted=True)
@@ -71,7 +73,15 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         grid, header = numbered_header(grid)
     if header is None:
         raise _no_bands(grid.where)
-    return with_stated_signal(read_rows(grid, header), grid.where)
+    return with_stated_signal(without_summaries(read_rows(grid, header), grid.where), grid.where)
+
+
+def _is_beyond_doubt(header: Header) -> bool:
+    """Bands with a unit. Beside a column called 'Wavelength' they may be names, such as of particle sizes."""
+    titled = any(map(names_axis, header.cells[:3]))
+    return (
+        bool(header.unit) and header.weight >= evidence.WITH_UNIT and len(header.columns) > 1 and not titled
+    )
 
 
 def with_stated_signal(stored: Stored, where: str) -> Stored:

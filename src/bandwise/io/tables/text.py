@@ -81,7 +81,12 @@ def _is_wide(content: bytes) -> bool:
 
 
 def _words(line: str) -> list[str]:
-    return re.findall(r'"[^"]*"|\S+(?: [(\[]\S+[)\]])?', line) if '"' in line or "(" in line else line.split()
+    line = line.removeprefix("#")  # NumPy and gnuplot write the header as a comment
+    return (
+        re.findall(r'"[^"]*"|\S+(?: [(\[]\S{1,20}[)\]])?', line)
+        if '"' in line or "(" in line
+        else line.split()
+    )
 
 
 def _separator(lines: list[str], of_numbers: bool) -> str:
