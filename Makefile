@@ -8,7 +8,7 @@ demo: .venv/.plain
 	$(BIN)/bandwise demo
 
 # One thread per worker: the tests are small, and run side by side.
-test: .venv/.everything
+test: .venv/.everything tests/node/node_modules
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.everything
@@ -19,6 +19,10 @@ lint: .venv/.everything
 
 bench: .venv/.everything
 	$(BIN)/python benchmarks/run_all.py
+
+# The test that runs a model from JavaScript skips where Node.js is absent.
+tests/node/node_modules: tests/node/package-lock.json
+	if command -v npm >/dev/null; then npm ci --prefix tests/node --no-audit --no-fund; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,11 +19,13 @@ _HOMES = {
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
     "extract": "workflows.extract",
+    "finetune": "workflows.finetune",
     "info": "workflows.info",
     "predict": "workflows.predict",
     "select": "workflows.select",
     "sort": "workflows.sort",
     "train": "workflows.train",
+    "tune": "workflows.tune",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,19 @@ import typer
 from bandwise import __version__
 
 # Each is a function of the same name in a module of the same name.
-COMMANDS = ("demo", "info", "convert", "extract", "train", "predict", "evaluate", "select", "sort")
+COMMANDS = (
+    "demo",
+    "info",
+    "convert",
+    "extract",
+    "train",
+    "predict",
+    "evaluate",
+    "select",
+    "tune",
+    "finetune",
+    "sort",
+)
 
 
 def _print_version(asked: bool) -> None:

@@ -3,10 +3,10 @@ from typing import Annotated, Any
 
 from bandwise.cli.options import DataArgument, Json, ModelArgument, output_option, with_options
 from bandwise.cli.output import finish
-from bandwise.workflows.options import LabelOptions
+from bandwise.workflows.options import EvaluateOptions
 
 
-@with_options(LabelOptions)
+@with_options(EvaluateOptions)
 def evaluate(
     model: ModelArgument,
     data: DataArgument,
@@ -23,5 +23,6 @@ def evaluate(
 
     result = evaluate(model, data, output, **options)
     table = result.scores.per_class.to_string(float_format="{:.3f}".format, na_rep="-")
-    lines = [*verdict(result.scores, result.catch), "", table, *([f"Report: {output}"] if output else [])]
+    lines = verdict(result.scores, result.catch) + ([str(result.detection)] if result.detection else [])
+    lines += ["", table, *([f"Report: {output}"] if output else [])]
     finish(as_json, result.summary(), lines)

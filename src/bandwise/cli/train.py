@@ -16,11 +16,12 @@ ModelOutput = Annotated[
 
 def models_help() -> str:
     """Every model with its settings; models that share their settings are listed together."""
+    from bandwise.networks.spatial import SPATIAL_NETWORKS
     from bandwise.workflows.estimators import MODELS
     from bandwise.workflows.settings import settings_of
 
     families: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for name, builder in MODELS.items():
+    for name, builder in (MODELS | SPATIAL_NETWORKS).items():
         described = tuple((key, setting.description) for key, setting in settings_of(builder).items())
         families.setdefault(described, []).append(name)
     paragraphs = [

@@ -33,6 +33,8 @@ def score_sections(scores: Scores) -> list[Section]:
     ]
 
 
-def evaluation_page(name: str, scores: Scores, catch: Catch | None, notes: list[str]) -> str:
+def evaluation_page(
+    name: str, scores: Scores, catch: Catch | None, notes: list[str], extra: list[Section]
+) -> str:
     opening = Section("Verdict", verdict_blocks(scores, catch) + (["Notes:", notes] if notes else []))
-    return render_page(f"Evaluation on {name}", [opening, *score_sections(scores)])
+    return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores)])

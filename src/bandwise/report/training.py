@@ -52,8 +52,9 @@ def training_page(findings: TrainingFindings, extra: list[Section]) -> str:
 def _verdict(findings: TrainingFindings) -> Section:
     blocks: list[Block] = ["Validation was skipped, so nothing is known of how good this model is."]
     if findings.scores:
+        tested = "A held-out part" if findings.folds == 1 else f"Each of {findings.folds} folds"
         method = (
-            f"How it was tested: {findings.grouping.reason} Each of {findings.folds} folds was judged by a model "
+            f"How it was tested: {findings.grouping.reason} {tested} was judged by a model "
             "that was chosen, tuned and fitted without it. Data from another instrument, season or supplier "
             "may do worse."
         )

@@ -17,7 +17,7 @@ def interval_text(scores: Scores, measure: str) -> str:
 
 def how_good(scores: Scores) -> str:
     classes = int((scores.per_class["spectra"] > 0).sum())
-    chance = 1 / max(len(scores.per_class), 2)
+    chance = 1 / max(classes, 2)
     skill = (scores.balanced_accuracy - chance) / (1 - chance)
     grade = next(words for least, words in GRADES if skill >= least)
     opening = f"The model tells the {classes} classes apart {grade}."

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Axis, InputError, unknown_name
 from bandwise.networks import NETWORKS, thorough_rivals
+from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.selection import FewBand
 from bandwise.workflows.band_models import model_settings
@@ -22,7 +23,7 @@ def build_classifier(
     options: TrainOptions, axis: Axis, checkpoint: Path | None = None, **context: Any
 ) -> Any:
     if options.model not in MODELS:
-        raise unknown_name("model", options.model, MODELS)
+        raise unknown_name("model", options.model, [*MODELS, *SPATIAL_NETWORKS])
     if options.effort == "thorough":
         if options.model != "auto":
             raise InputError("--effort thorough widens what auto considers. Leave out it or --model.")

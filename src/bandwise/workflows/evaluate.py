@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from bandwise.runtime.model import Model, load
 from bandwise.validation.metrics import score
 from bandwise.validation.threshold import catch
 from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
-from bandwise.workflows.labels import in_order, spelling_key
-from bandwise.workflows.options import LabelOptions
+from bandwise.workflows.labels import find_class, in_order, spelling_key
+from bandwise.workflows.options import EvaluateOptions, LabelOptions
 from bandwise.workflows.training_set import fingerprint, group_rows, labelled_rows
+
+if TYPE_CHECKING:
+    from bandwise.validation.detection import DetectionCurve
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +38,13 @@ class Evaluation:
     scores: Scores
     catch: Catch | None
     notes: list[str]
+    detection: "DetectionCurve | None" = None
 
     def summary(self) -> dict[str, Any]:
         return {
             **self.scores.summary(),
             **(asdict(self.catch) if self.catch else {}),
+            **(self.detection.summary() if self.detection else {}),
             "classes": list(self.scores.confusion.index),
             "spectra": int(self.scores.per_class["spectra"].sum()),
             "notes": self.notes,
@@ -50,7 +55,9 @@ def evaluate(
     model: Model | str | Path, data: Data, output: str | Path | None = None, **options: Any
 ) -> Evaluation:
     """Score a model on labelled spectra or cubes. With `output`, write an HTML report there."""
-    chosen, model = LabelOptions.parse(options), load(model)
+    chosen, model = EvaluateOptions.parse(options), load(model)
+    positive = chosen.positive and find_class(chosen.positive, model.classes, f"--positive: {model.name}")
+    detection = None
     if output:
         check_outputs([Path(output)], [model.path, *input_files(data, chosen)])
     with collect_notes() as notes:
@@ -58,13 +65,21 @@ def evaluate(
             from bandwise.workflows.cubes.evaluation import cube_outcomes
 
             outcomes = cube_outcomes(model, data, chosen)
+            if positive:
+                from bandwise.workflows.spatial.detecting import detection_curve
+
+                detection = detection_curve(model, data, chosen, positive)
         else:
             outcomes = _table_outcomes(model, read_spectra(data, chosen, model.axis), chosen)
-        result = Evaluation(*_judge(model, outcomes, chosen.seed, data_name(data)), notes)
+        result = Evaluation(
+            *_judge(model, outcomes, positive, chosen.seed, data_name(data)), notes, detection
+        )
     if output:
+        from bandwise.report.detection import detection_section
         from bandwise.report.scores import evaluation_page
 
-        page = evaluation_page(Path(data_name(data)).name, result.scores, result.catch, notes)
+        extra = [detection_section(detection)] if detection else []
+        page = evaluation_page(Path(data_name(data)).name, result.scores, result.catch, notes, extra)
         write_bytes(Path(output), page.encode())
     return result
 
@@ -82,7 +97,9 @@ def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Ou
     return Outcomes(labels, *model.judge(spectra), group_rows(spectra, column, options).ids)
 
 
-def _judge(model: Model, outcomes: Outcomes, seed: int, name: str) -> tuple[Scores, Catch | None]:
+def _judge(
+    model: Model, outcomes: Outcomes, positive: str | None, seed: int, name: str
+) -> tuple[Scores, Catch | None]:
     label_index, labels = pd.factorize(outcomes.labels)
     exact = {**{known: known for known in model.classes}, **model.info.merged}
     alike = {spelling_key(label): known for label, known in exact.items()}
@@ -104,6 +121,5 @@ def _judge(model: Model, outcomes: Outcomes, seed: int, name: str) -> tuple[Scor
         note(f"{(~whole).sum():,} spectra have gaps: they count as unknown, and in no other figure.")
     truth, best, decision = truth[whole], outcomes.best[whole], model.info.decision
     scores = score(truth, best, classes, outcomes.groups[whole], outcomes.unknown, seed)
-    return scores, catch(
-        truth, best, outcomes.probabilities[whole], classes, decision.positive
-    ) if decision else None
+    positive = positive or (decision.positive if decision else None)
+    return scores, catch(truth, best, outcomes.probabilities[whole], classes, positive) if positive else None

@@ -103,7 +103,7 @@ class SpectralLearner:
     @classmethod
     def prepare(cls, training: TrainingSet, options: TrainOptions) -> "SpectralLearner":
         """Narrow the spectra to the bands that the options allow, and refuse bad options at once."""
-        training, options, steps = _narrow(training, options)
+        training, options, steps = narrow(training, options)
         check_whole(training)
         learner = cls(training, options, steps)
         learner._selection()
@@ -139,7 +139,7 @@ class SpectralLearner:
         return Pipeline(band_steps(self.options, self.training.axis))
 
 
-def _narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:
+def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:
     """Apply a leading crop and --wavelengths, so that the saved model asks for those bands alone."""
     axis, values, steps = training.axis, training.values, training.axis.steps()
     if options.filter_width and not (options.bands or options.wavelengths):

@@ -79,16 +79,28 @@ class WorkerOptions(Options):
 
 
 class PredictOptions(CubeOptions, WorkerOptions):
-    pass
+    grade: Annotated[str | None, "For cubes: grade each object by its share of this class."] = None
+    grade_limits: Annotated[str, Commas, "The shares at which slight, moderate and severe begin."] = (
+        "0.02,0.1,0.3"
+    )
 
 
-class LabelOptions(CubeOptions):
+class SeedOptions(Options):
+    seed: Annotated[int, Field(ge=0, lt=2**31), "Seed of every random choice."] = 0
+
+
+class LabelOptions(CubeOptions, SeedOptions):
     label: Annotated[str | None, "The column of class labels. Default: the only one that could be."] = None
     group: Annotated[
         str | None, "The column that scans of one sample share, or 'none'. Default: replicates are found."
     ] = None
     exact_labels: Annotated[bool, "Keep labels apart that differ only in letter case."] = False
-    seed: Annotated[int, Field(ge=0, lt=2**31), "Seed of every random choice."] = 0
+
+
+class EvaluateOptions(LabelOptions):
+    positive: Annotated[
+        str | None, "The class that must be caught. For cubes with masks, adds its detection curve."
+    ] = None
 
 
 class TrainOptions(LabelOptions):

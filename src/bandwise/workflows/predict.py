@@ -41,6 +41,8 @@ def predict(
             from bandwise.workflows.cubes.prediction import predict_cubes
 
             return predict_cubes(model, data, path, chosen)
+        if chosen.model_fields_set & {"grade", "grade_limits"}:
+            raise InputError("--grade counts the pixels of objects, so it needs cubes. Leave it out.")
         if path:
             check_outputs([path], [model.path, *input_files(data, chosen)])
             if path.suffix.casefold() in {".xlsx", ".xls", ".png", ".hdr", ".onnx", ".html"}:

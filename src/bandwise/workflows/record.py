@@ -22,8 +22,9 @@ def versions() -> dict[str, str]:
     return found
 
 
-def command_line(words: list[object], options: Options) -> str:
+def command_line(words: list[object], options: Options | None = None) -> str:
     """The command that gives these options."""
+    options = options or Options()
     given: dict[str, Any] = {
         **options.model_dump(exclude_defaults=True, exclude={"reading"}),
         **options.reading,

@@ -10,6 +10,7 @@ import numpy as np
 from bandwise.data import Grouping, InputError, Scores, collect_notes, note
 from bandwise.data.results import HEADLINE, Catch
 from bandwise.io.writing import check_outputs, replacing, write_bytes
+from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.runtime.metadata import Decision, ModelInfo
 from bandwise.runtime.model import Model
 from bandwise.runtime.model_file import seal
@@ -112,10 +113,18 @@ def train(data: Data, output: str | Path | None = None, **options: Any) -> Train
     chosen = TrainOptions.parse(options)
     path = check_model_output(output, input_files(data, chosen))
     with collect_notes():
-        training = training_set(data, chosen)
-        check_model_output(path, list(training.files))
+        learner = learner_for(data, chosen)
+        check_model_output(path, list(learner.training.files))
         command = command_line(["train", data_path(data) or "DATA", "-o", path or "model.onnx"], chosen)
-        return run_training(choose_learner(training, chosen), chosen, path, command)
+        return run_training(learner, chosen, path, command)
+
+
+def learner_for(data: Data, options: TrainOptions) -> Learner:
+    if options.model in SPATIAL_NETWORKS:
+        from bandwise.workflows.spatial.learner import spatial_learner
+
+        return spatial_learner(data, options)
+    return choose_learner(training_set(data, options), options)
 
 
 def choose_learner(training: TrainingSet, options: TrainOptions) -> Learner:
@@ -143,7 +152,7 @@ def check_model_output(output: str | Path | None, inputs: list[Path]) -> Path | 
 def run_training(learner: Learner, options: TrainOptions, output: Path | None, command: str) -> TrainResult:
     """What every kind of training shares: validation, the final fit, the model file and the report."""
     training = learner.training
-    options = _with_checked_positive(training, options)
+    options = with_checked_positive(training, options)
     checkpoints = output.with_name(f"{output.name}.resume") if output else None
     with collect_notes() as notes:
         splits = plan_splits(training, options)
@@ -187,7 +196,7 @@ def export_model(
     return Model(seal(graph, ModelInfo(**{**shared, **fields})))
 
 
-def _with_checked_positive(training: TrainingSet, options: TrainOptions) -> TrainOptions:
+def with_checked_positive(training: TrainingSet, options: TrainOptions) -> TrainOptions:
     if options.positive is None:
         if options.sensitivity is not None:
             raise InputError("--sensitivity needs the class to catch. Name it with --positive CLASS.")

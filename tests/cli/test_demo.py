@@ -1,0 +1,22 @@
+import json
+import shlex
+
+from bandwise.cli.app import run
+
+
+def test_the_demo_runs_and_its_commands_repeat_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run(["demo", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert summary["simulated"] and summary["balanced_accuracy"] > 0.9
+    assert "simulated" in (tmp_path / summary["report"]).read_text(encoding="utf-8")
+    commands = [shlex.split(step["command"])[1:] for step in summary["steps"]]
+    assert [words[0] for words in commands] == ["extract", "train", "predict", "train", "sort"]
+    assert [run(words) for words in commands] == [0] * 5
+
+
+def test_the_demo_keeps_out_of_a_folder_with_other_files(tmp_path, capsys):
+    (tmp_path / "labels.csv").write_text("mine")
+    assert run(["demo", str(tmp_path)]) == 2
+    assert "holds other files" in capsys.readouterr().err
+    assert (tmp_path / "labels.csv").read_text() == "mine"
