@@ -42,6 +42,11 @@ def test_every_compression_gives_the_same_values(read, table):
     assert (spectra.axis, spectra.signal) == (bandwise.Axis(range(100, 110), "cm-1"), "absorbance")
 
 
+def test_decimal_commas(read):
+    text = block("100.0 1000.0 1.5\n102.0 -2.5", 3).replace(".5", ",5").replace(".0", ",0")
+    assert read(text).values.tolist() == [[500, 0.75, -1.25]]
+
+
 def test_pairs_in_micrometres(read):
     spectra = read(block("1.1,1000; 1.2,3\n1.5,?", 3, "MICROMETERS", form="XYPOINTS=(XY..XY)"))
     assert spectra.axis == bandwise.Axis([1100, 1200, 1500], "nm")

@@ -231,6 +231,8 @@ def test_refusals_name_the_cause(read_text, text, message):
 
 def test_a_data_frame_reads_as_its_file_does(read_text, make_table):
     table = make_table()
+    with pytest.raises(InputError, match="is empty"):
+        bandwise.read(table[:0])
     for frame in (table, table.iloc[:, :5], table.set_index("sample"), table.astype(str)):
         saved, given = read_text(frame.to_csv(index=frame.index.name is not None)), bandwise.read(frame)
         np.testing.assert_array_equal(given.values, saved.values)
@@ -283,6 +285,7 @@ def test_a_mean_column_is_left_out_only_if_it_is_the_mean(read_text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("Digital Resolution:,228\nnm,Absorbance\n" + csv(*SCAN), "20 bands, but line 1 says 228"),
         ("label,900,902,fat\na,0.1,0.2,12\nb,0.2,12\n", "line 3 has 3 cells"),
         ("label,900,902\na,error,error\nb,0.1,0.2\n", "line 2, column 2"),
         ("900,0.1\n902,oops\n904,0.1\n906,0.1\n908,0.2\n", "line 2, column 2"),

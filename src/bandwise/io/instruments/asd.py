@@ -10,8 +10,12 @@ from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored
 
 HEADER = 484
-RAW, REFLECTANCE, TRANSMITTANCE, ABSORBANCE = 0, 1, 6, 8
-_RATIOS: dict[int, Signal] = {REFLECTANCE: "reflectance", TRANSMITTANCE: "transmittance"}
+RAW, REFLECTANCE, TRANSMITTANCE, ABSOLUTE_REFLECTANCE = 0, 1, 6, 8
+_RATIOS: dict[int, Signal] = {
+    REFLECTANCE: "reflectance",
+    TRANSMITTANCE: "transmittance",
+    ABSOLUTE_REFLECTANCE: "reflectance",
+}
 _NUMBER_TYPES = {0: "f4", 2: "f8"}
 
 
@@ -29,9 +33,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
     if file.content[:3] != b"ASD" and options.signal != "counts":
         after = HEADER + points * np.dtype(dtype).itemsize
         has_reference, remark_size = file.fields("H16xH", after)
-        if kind in (*_RATIOS, ABSORBANCE) or (
-            kind == RAW and has_reference and options.signal == "reflectance"
-        ):
+        if kind in _RATIOS or (kind == RAW and has_reference and options.signal == "reflectance"):
             reference = file.array(dtype, after + 20 + remark_size, points)
             if not reference.any():
                 raise InputError(f"{path} has no white reference. Read its raw counts with --signal counts.")

@@ -103,6 +103,10 @@ def _spectrum(block: Block, path: Path) -> Stored:
 
 
 def _even_table(block: Block, lines: list[str], points: int) -> tuple[Floats, Floats]:
+    # A program that follows the computer's locale writes decimal commas throughout, in the header too.
+    header = "".join(_text(block, label) for label in ("FIRSTX", "LASTX", "FIRSTY", "YFACTOR"))
+    if "," in header and not any("." in line for line in lines):
+        lines = [line.replace(",", ".") for line in lines]
     values, anchors = ordinates(lines, points)
     if len(values) != points or points < 2:
         raise DataError(f"it holds {len(values):,} points, not the {points:,} of ##NPOINTS")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis
+from bandwise.data import Axis, InputError
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, unique_names
 from bandwise.io.tables import evidence
@@ -18,6 +18,8 @@ WHERE = "The DataFrame"
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -> Stored:
     """By the rules for a file. Numeric bands under a plain header skip the detour through text."""
+    if frame.empty:
+        raise InputError(f"{WHERE} is empty. Give one row per spectrum, and one column per band.")
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(
             names=frame.index.name or "" if frame.index.nlevels == 1 else None, allow_duplicates=True

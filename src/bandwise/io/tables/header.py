@@ -34,7 +34,7 @@ class Header:
 def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Header | None:
     """The first row whose positions stand above numbers, before the measurements begin."""
     body = [grid.cells(row) for row in spread(range(len(grid) // 2, len(grid)), 3)]
-    check_limit("rows", max(map(len, body)), grid.where)  # a column may be a spectrum
+    check_limit("rows", max(map(len, body), default=0), grid.where)  # a column may be a spectrum
     filled = sorted(sum(bool(cell.strip()) for cell in cells) for cells in body)[len(body) // 2]
     numeric_rows = seen = 0
     for row in range(min(len(grid), MOST_TITLE_ROWS)):

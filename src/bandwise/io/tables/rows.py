@@ -122,10 +122,8 @@ def _is_units(cells: list[str], bands: list[str]) -> bool:
         return {cell.strip() for cell in cells} == {"", "-"} and all(cell.strip() for cell in bands)
     if any(number(cell) is not None for cell in said):
         return False
-    return all(
-        (len(cell) > 1 and names_axis(cell)) or signal_of(cell) or _UNIT.fullmatch(cell) or position(cell)
-        for cell in said
-    )
+    words = (cell for cell in said if not _UNIT.fullmatch(cell) and not position(cell))
+    return all(signal_of(word) or (len(word) > 1 and names_axis(word)) for word in words)
 
 
 def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:

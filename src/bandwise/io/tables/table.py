@@ -19,6 +19,7 @@ from bandwise.io.tables.text import text_grid
 from bandwise.io.tables.titles import names_axis, says_percent, signal_of
 
 SIGNAL_COLUMN, JOINS_COLUMN = "signal", "detector_joins"
+_COUNT = re.compile(r"(?i)(?:digital resolution|npoints|num_wavelengths)[\t;,:= ]+(\d{1,9})\b")
 
 
 def is_workbook(path: Path) -> bool:
@@ -62,6 +63,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
             "positions. Say where the spectra lie with --layout rows or --layout columns."
         )
     if axis and (header is None or axis.weight > header.weight):
+        _check_count(grid, axis.rows[0], len(axis.rows))
         return with_stated_signal(
             without_summaries(read_columns(grid, axis, options), grid.where), grid.where
         )
@@ -73,7 +75,19 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         grid, header = numbered_header(grid)
     if header is None:
         raise _no_bands(grid.where)
+    _check_count(grid, header.row, len(header.columns))
     return with_stated_signal(without_summaries(read_rows(grid, header), grid.where), grid.where)
+
+
+def _check_count(grid: Grid, preamble: int, bands: int) -> None:
+    """NIRscan, JASCO and SCiO exports say above the table how many bands it has."""
+    for row in range(preamble):
+        stated = _COUNT.match(grid.lines[row])
+        if stated and int(stated[1]) > bands:
+            raise InputError(
+                f"{grid.where} has {bands} bands, but {grid.place(row)} says {stated[1]}. "
+                "Copy the file again; or, if it was cropped on purpose, delete that line."
+            )
 
 
 def _is_beyond_doubt(header: Header) -> bool:
