@@ -25,7 +25,7 @@ class Belt:
         return brightness < self.level if self.bright else brightness >= self.level
 
 
-def find_belt(brightness: Floats, bright: bool | None = None) -> Belt | None:
+def find_belt(brightness: Floats, bright: bool | None = None, faintest: float = FAINTEST) -> Belt | None:
     """The threshold for an image whose border is mostly belt, or None where nothing stands out.
 
     Unlike Otsu's threshold, this keeps dark objects that lie among bright ones, and few among much belt.
@@ -48,7 +48,7 @@ def find_belt(brightness: Floats, bright: bool | None = None) -> Belt | None:
     clear = contrast[contrast > noise]
     if not len(clear):
         return None
-    levels = _object_levels(contrast, max(noise, FAINTEST * float(np.quantile(clear, 0.9))))
+    levels = _object_levels(contrast, max(noise, faintest * float(np.quantile(clear, 0.9))))
     if not len(levels):
         return None
     step = max(EDGE * float(levels.min()), noise / 2)

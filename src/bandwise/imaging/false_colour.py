@@ -12,7 +12,7 @@ STRETCH = (0.005, 0.995)
 def survey_in_colour(scene: Scene) -> tuple[Survey, Array]:
     """The survey and an 8-bit picture (lines, samples, 3), from one pass over the file."""
     (brightness, *channels), status = scene.images(np.vstack([scene.brightness_weights, _channels(scene)]))
-    return Survey(brightness, status), np.stack([_stretched(channel) for channel in channels], axis=-1)
+    return Survey(brightness, status, scene), np.stack([_stretched(channel) for channel in channels], axis=-1)
 
 
 def _channels(scene: Scene) -> Floats:

@@ -9,13 +9,15 @@ import pandas as pd
 from scipy import ndimage
 
 from bandwise.data import Array, Floats
-from bandwise.imaging.belt import MAD_TO_SD, Belt, in_view
+from bandwise.imaging.belt import MAD_TO_SD, Belt
+from bandwise.imaging.contrast import find_contrast
 from bandwise.imaging.scene import Survey
 from bandwise.imaging.splitting import outline_depth, split_touching
 from bandwise.imaging.streaming import line_blocks
 
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object
+CRUMB_HALF_WIDTH = 4  # pixels
 PINHOLE = 0.03  # of the squared half-width; three touching discs enclose 0.16
 RIM_SHARE = 0.15  # of an object's half-width
 GLARE_DEVIATIONS = 4.0
@@ -30,7 +32,6 @@ class Objects:
     count: int
     inner: Array  # neither masked nor on a rim
     glare: Array
-    belt: Belt | None = None
 
     @classmethod
     def drawn(cls, labels: Array, good: Array) -> Objects:
@@ -54,42 +55,56 @@ class Objects:
         return _measure(self.regions, self.count)
 
 
-def find_objects(survey: Survey, belt: Belt | None, min_area: int | None = None) -> Objects:
-    """Objects in reading order, with touching ones split. Without `min_area`, crumbs are left out."""
+def find_objects(
+    survey: Survey, level: float | None = None, bright: bool | None = None, min_area: int | None = None
+) -> Objects:
+    """Objects in reading order, with touching ones split.
+
+    Brightness under `level` is belt (over it, on a `bright` belt). Either is found where it is not given.
+    Without `min_area`, crumbs are left out.
+    """
+    image, belt = (
+        find_contrast(survey, bright) if level is None else (survey.brightness, Belt(level, bool(bright)))
+    )
     regions, good = np.zeros(survey.status.shape, np.int32), survey.good
     inner, glare = np.zeros_like(good), np.zeros_like(good)
     if belt is None:
         return Objects(regions, 0, inner, glare)
-    brightness = in_view(survey.brightness)
-    foreground = belt.holds_object(brightness)
+    foreground = belt.holds_object(image)
     patches, _ = ndimage.label(foreground)
     sizes = np.bincount(patches[foreground], minlength=1)
-    behind = brightness[~foreground][::7]
+    behind = image[~foreground][::7]
     behind = behind[np.isfinite(behind)]
     # A hole is part of its object unless it looks like belt, as the gap between three touching nuts does.
     hole = Belt((belt.level + float(np.median(behind))) / 2, belt.bright) if len(behind) else belt
-    count = 0
+    half_widths = []
     for number, box in enumerate(ndimage.find_objects(patches), 1):
         if sizes[number] < (min_area or SMALLEST_AREA):
             continue
-        patch = _filled(patches[box] == number, brightness[box], hole) & (regions[box] == 0)
+        patch = _filled(patches[box] == number, image[box], hole) & (regions[box] == 0)
         for place, part, depth in split_touching(patch):
-            count += 1
-            regions[box][place][part] = count
+            half_widths.append(depth.max())
+            regions[box][place][part] = len(half_widths)
             inside = _without_rim(part & good[box][place], depth)
             inner[box][place] |= inside
-            glare[box][place][inside] = _is_glare(brightness[box][place][inside])
-    numbers = _reading_order(regions, count, min_area)
-    return Objects(numbers[regions], int(numbers.max()), inner, glare, belt)
+            glare[box][place][inside] = _is_glare(survey.brightness[box][place][inside])
+    numbers = np.zeros(len(half_widths) + 1, np.int32)
+    if half_widths:
+        table = _measure(regions, len(half_widths))
+        areas = table["area"].to_numpy()
+        small = areas < min_area if min_area else _is_crumb(areas, np.array(half_widths))
+        ordered = _reading_order(table[~small], regions)
+        numbers[ordered] = np.arange(1, len(ordered) + 1)
+    return Objects(numbers[regions], int(numbers.max()), inner, glare)
 
 
-def _filled(patch: Array, brightness: Floats, hole: Belt) -> Array:
+def _filled(patch: Array, image: Floats, hole: Belt) -> Array:
     gaps, count = ndimage.label(np.pad(~patch, 1, constant_values=True))
     if count == 1:
         return patch
     gaps = gaps[1:-1, 1:-1]
     sizes = np.bincount(gaps.ravel(), minlength=count + 1)
-    unlike_belt = np.bincount(gaps[hole.holds_object(brightness) | np.isnan(brightness)], minlength=count + 1)
+    unlike_belt = np.bincount(gaps[hole.holds_object(image) | np.isnan(image)], minlength=count + 1)
     fill = unlike_belt > 0.8 * sizes
     if not fill[2:].all():
         fill |= sizes < PINHOLE * outline_depth(patch).max() ** 2
@@ -111,26 +126,24 @@ def _is_glare(brightness: Floats) -> Array:
     return brightness > usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * abs(usual))
 
 
-def _reading_order(regions: Array, count: int, min_area: int | None) -> Array:
-    """New numbers, row by row and left to right, as a lab numbers a tray; 0 for objects too small."""
-    numbers = np.zeros(count + 1, np.int32)
-    if not count:
-        return numbers
-    table = _measure(regions, count)
-    areas = np.sort(table["area"].to_numpy())
-    typical = areas[np.searchsorted(areas.cumsum(), areas.sum() / 2)]
-    # One large thing, such as a reference tile, must not turn all the small ones into crumbs.
-    crumb = max(SMALLEST_AREA, min(CRUMB_SHARE * typical, 0.5 * np.median(areas) if count > 2 else np.inf))
-    table = table[table["area"] >= (min_area or crumb)].sort_values("line", kind="stable")
+def _is_crumb(areas: Array, half_widths: Floats) -> Array:
+    """Thin, and tiny beside the others. Small things that add up to much are what is being sorted."""
+    ordered = np.sort(areas)
+    typical = ordered[np.searchsorted(ordered.cumsum(), areas.sum() / 2)]
+    tiny = (areas < CRUMB_SHARE * typical) & (half_widths < CRUMB_HALF_WIDTH)
+    return (areas < SMALLEST_AREA) | (tiny & (areas[tiny].sum() < CRUMB_SHARE * areas.sum()))
+
+
+def _reading_order(table: pd.DataFrame, regions: Array) -> Array:
+    """The objects row by row and left to right, as a lab numbers a tray."""
+    table = table.sort_values("line", kind="stable")
     boxes = ndimage.find_objects(regions)
     rows, row, row_end = [], 0, -1
     for number, line in zip(table["object"], table["line"], strict=True):
         if line >= row_end:
             row, row_end = row + 1, boxes[number - 1][0].stop
         rows.append(row)
-    ordered = table["object"].to_numpy()[np.lexsort((table["column"], rows))]
-    numbers[ordered] = np.arange(1, len(ordered) + 1)
-    return numbers
+    return table["object"].to_numpy()[np.lexsort((table["column"], rows))]
 
 
 def _measure(regions: Array, count: int) -> pd.DataFrame:

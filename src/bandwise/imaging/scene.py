@@ -29,6 +29,7 @@ class Survey:
 
     brightness: Floats  # NaN where there is no data
     status: Array
+    scene: Scene | None = None  # for a closer look, where brightness does not tell objects from the belt
 
     @property
     def good(self) -> Array:
@@ -118,7 +119,7 @@ class Scene:
 
     def survey(self) -> Survey:
         (brightness,), status = self.images(self.brightness_weights[None])
-        return Survey(brightness, status)
+        return Survey(brightness, status, self)
 
     def images(self, weights: Floats) -> tuple[list[Floats], Array]:
         """One image for each row of weights on the cube's bands, NaN where there is no data; and the status."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -99,11 +100,15 @@ def _outlines(regions: Array) -> Array:
 
 def _numbered(image: Image.Image, table: pd.DataFrame, scale: float) -> Image.Image:
     if 0 < len(table) <= MOST_NUMBERED:
-        font = _font(int(np.clip(0.45 * scale * np.sqrt(table["area"].median()), 11, 28)))
+        sizes = np.clip(0.45 * scale * np.sqrt(table["area"]), 11, 28).astype(int)
         draw = ImageDraw.Draw(image)
-        for number, line, column in zip(table["object"], table["line"], table["column"], strict=True):
+        for number, line, column, size in zip(
+            table["object"], table["line"], table["column"], sizes, strict=True
+        ):
             centre = round((column + 0.5) * scale), round((line + 0.5) * scale)
-            draw.text(centre, str(number), "white", font, anchor="mm", stroke_width=2, stroke_fill="black")
+            draw.text(
+                centre, str(number), "white", _font(size), anchor="mm", stroke_width=2, stroke_fill="black"
+            )
     return image
 
 
@@ -112,6 +117,7 @@ def _short(name: str) -> str:
     return text if len(text) <= 40 else f"{text[:20]}…{text[-19:]}"
 
 
+@cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
     """The font of the report's figures, found without the slow import of matplotlib."""
     matplotlib = find_spec("matplotlib")

@@ -36,6 +36,7 @@ class LinearPixels:
             # Centred weights ignore a spectrum's mean, as SNV does; its spread divides the scores later.
             bias, weights = bias - form.centre @ weights, weights - weights.mean(axis=0)
         projection = np.vstack([novelty["basis"].T, weights.T]).astype(np.float32)
+        projection = np.pad(projection, ((0, -len(projection) % 4), (0, 0)))  # BLAS works in fours
         centre = None if form.steps else form.centre[:, None]
         return cls(projection, centre, bias.astype(np.float32)[:, None], novelty)
 
@@ -44,11 +45,11 @@ class LinearPixels:
         basis = self.novelty["basis"]
         count = basis.shape[1]
         measures = np.empty((len(spectra), len(self.projection) + 1, spectra.shape[2]), np.float32)
-        if self.centre is None:
-            np.matmul(self.projection, spectra, out=measures[:, :-1])
-        else:
-            np.matmul(self.projection[:count], spectra, out=measures[:, :count])
-            np.matmul(self.projection[count:], spectra - self.centre, out=measures[:, count:-1])
+        np.matmul(
+            self.projection, spectra if self.centre is None else spectra - self.centre, out=measures[:, :-1]
+        )
+        if self.centre is not None:
+            measures[:, :count] += basis.T @ self.centre
         rest = np.matmul(basis, measures[:, :count], out=np.empty_like(spectra))
         rest -= spectra
         np.einsum("lbs,lbs->ls", rest, rest, out=measures[:, -1])
@@ -57,7 +58,8 @@ class LinearPixels:
     def finish(self, measures: Floats) -> tuple[Floats, Floats]:
         """Probabilities (lines, samples, classes) and novelty (lines, samples)."""
         bands, count = self.novelty["basis"].shape
-        coordinates, scores, residual = measures[:, :count], measures[:, count:-1], measures[:, -1]
+        coordinates, residual = measures[:, :count], measures[:, -1]
+        scores = measures[:, count : count + len(self.bias)]
         contrast = residual + np.einsum("lks,lks->ls", coordinates[:, 1:], coordinates[:, 1:])
         if self.centre is None:
             scores = scores / np.maximum(np.sqrt(contrast / bands), LEAST_SPREAD)[:, None]

@@ -12,12 +12,14 @@ from bandwise.data import Array, Floats
 from bandwise.data.limits import LIMITS
 from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
-from bandwise.runtime.cube_pixels import least_lines, pixel_scorer
+from bandwise.runtime.cube_pixels import PixelScores, least_lines, pixel_scorer
 from bandwise.runtime.cube_verdicts import Verdicts, count_votes, judge_objects
 from bandwise.runtime.model import UNKNOWN, Model
 
 if TYPE_CHECKING:
     from bandwise.imaging.objects import Objects
+
+Watcher = Callable[[slice, PixelScores], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +66,16 @@ def map_values(classes: list[str]) -> Array:
     return np.array([*values, max(values) + 1], np.uint8)
 
 
-def classify_pixels(model: Model, scene: Scene) -> PixelClasses:
-    """One pass over the file."""
+def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) -> PixelClasses:
+    """One pass over the file. `watch` sees the scores of each block, from any thread."""
     best, status, unknown = (np.empty(scene.shape, kind) for kind in (np.uint8, np.uint8, bool))
     confidence, brightness = np.empty(scene.shape, np.float32), np.empty(scene.shape, np.float32)
     score = pixel_scorer(model, scene)
 
     def classify(lines: slice) -> None:
         scores = score(lines)
+        if watch:
+            watch(lines, scores)
         best[lines] = choice = model.decide(scores.probabilities)
         confidence[lines] = np.take_along_axis(scores.probabilities, choice[..., None], axis=-1)[..., 0]
         unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
@@ -80,11 +84,15 @@ def classify_pixels(model: Model, scene: Scene) -> PixelClasses:
 
     for _ in scene.stream(classify, "Classifying pixels", least_lines(model)):
         pass
-    return PixelClasses(best, confidence, unknown, Survey(brightness, status))
+    return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
 
 
 def map_scene(
-    model: Model, scene: Scene, locate: Callable[[Survey], Objects], hide_belt: bool = False
+    model: Model,
+    scene: Scene,
+    locate: Callable[[Survey], Objects],
+    hide_belt: bool = False,
+    watch: Watcher | None = None,
 ) -> MappedScene:
     """A model of object means judges each object whole. Any other judges pixels, which then vote."""
     values = map_values(model.classes)
@@ -95,7 +103,7 @@ def map_scene(
         labels = np.insert(values[np.where(verdicts.unknown, -1, verdicts.best)], 0, 0)[objects.regions]
         confidence = np.insert(np.nan_to_num(verdicts.confidence), 0, 0)[objects.regions]
         return MappedScene(ClassMap(labels, confidence, model.classes), objects, verdicts, survey.saturated)
-    pixels = classify_pixels(model, scene)
+    pixels = classify_pixels(model, scene, watch)
     objects = locate(pixels.survey)
     verdicts = _vote(model, scene, pixels, objects)
     hidden = pixels.survey.status != GOOD
@@ -113,12 +121,13 @@ def map_scene(
 
 
 def _vote(model: Model, scene: Scene, pixels: PixelClasses, objects: Objects) -> Verdicts:
-    """Every inner pixel votes for its best class, so that a strange blemish is not left out of the shares."""
-    voters, classes = objects.regions[objects.inner].astype(np.intp), len(model.classes)
-    ballots = voters * classes + pixels.best[objects.inner]
+    """Each pixel votes for its best class. Only on the rim, where belt mixes in, do unknown ones abstain."""
+    voting = (objects.regions > 0) & (objects.inner | (pixels.survey.good & ~pixels.unknown))
+    voters, classes = objects.regions[voting].astype(np.intp), len(model.classes)
+    ballots = voters * classes + pixels.best[voting]
     votes = np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]
     if model.info.window == 1:
         return judge_objects(model, scene.means(objects.cores(), objects.count), votes)
     # A spatial network cannot judge a mean spectrum.
-    strange = np.bincount(voters[pixels.unknown[objects.inner]], minlength=objects.count + 1)[1:]
+    strange = np.bincount(voters[pixels.unknown[voting]], minlength=objects.count + 1)[1:]
     return count_votes(votes, 2 * strange > votes.sum(axis=1))

@@ -65,7 +65,7 @@ def extract(data: Data, output: str | Path | None = None, **options: Any) -> Ext
         if sheet:
             io.read_sheet(sheet)  # a bad sheet is refused before the long work
         parts, failures = for_each_capture(
-            partial(extract_capture, chosen, path, several), sources, "Extracting"
+            partial(extract_capture, chosen, path, several), sources, "Extracting", chosen
         )
         spectra, misfits = gather(parts)
         if sheet:

@@ -3,30 +3,44 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from bandwise.data import InputError, listing, note, progress
+from bandwise.data import Cube, InputError, listing, note, progress
 from bandwise.imaging.scene import Faults
 from bandwise.workflows.cubes.sources import Source
+from bandwise.workflows.options import WorkerOptions
+from bandwise.workflows.parallel import Workers
 
 Result = TypeVar("Result")
 
 
 def for_each_capture(
-    task: Callable[[Source], Result], sources: Sequence[Source], description: str
+    task: Callable[[Source], Result], sources: Sequence[Source], description: str, options: WorkerOptions
 ) -> tuple[list[Result], list[str]]:
     """The results, and a message for each capture that failed. Where all fail, the job does."""
-    results, failures = [], []
-    with progress(description, len(sources)) as advance:
-        for source in sources:
-            try:
-                results.append(task(source))
-            except InputError as error:
-                named = len(sources) == 1 or str(source.file) in str(error)
-                failures.append(str(error) if named else f"{source.name}: {error}")
+    # An opened cube stays here: sending it to a worker would copy all of it.
+    cluster = None if isinstance(sources[0].data, Cube) else options.cluster
+    results: dict[int, Result] = {}
+    failures: dict[int, str] = {}
+    with (
+        Workers(task, min(options.jobs, len(sources)), cluster, files=True) as workers,
+        progress(description, len(sources)) as advance,
+    ):
+        for done in workers.run(_perform, sources):
+            if done.result is not None:
+                results[done.index] = done.result
+            elif isinstance(done.error, InputError):
+                named = len(sources) == 1 or str(done.item.file) in str(done.error)
+                failures[done.index] = str(done.error) if named else f"{done.item.name}: {done.error}"
+            elif done.error:
+                raise done.error
             advance()
     if not results:
         others = f" None of the other {len(failures) - 1:,} captures could be used either."
         raise InputError(failures[0] + others * (len(failures) > 1))
-    return results, failures
+    return [results[index] for index in sorted(results)], [failures[index] for index in sorted(failures)]
+
+
+def _perform(task: Callable[[Source], Result], source: Source) -> Result:
+    return task(source)
 
 
 def note_faults(faults: Sequence[Faults]) -> None:

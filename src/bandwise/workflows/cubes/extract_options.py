@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from bandwise.workflows.options import Commas, CubeOptions
+from bandwise.workflows.options import Commas, CubeOptions, WorkerOptions
 
 MOST_GROUPS, LARGEST_GROUP = 10_000, 300
 
@@ -40,7 +40,7 @@ def _check_sample(text: str | None) -> str | None:
     return text
 
 
-class ExtractOptions(CubeOptions):
+class ExtractOptions(CubeOptions, WorkerOptions):
     rectangle: Annotated[
         str | None, Commas, _shape("LEFT,TOP,WIDTH,HEIGHT"), "The region, as LEFT,TOP,WIDTH,HEIGHT in pixels."
     ] = None

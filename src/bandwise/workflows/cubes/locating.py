@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bandwise.data import Array
-from bandwise.imaging.belt import Belt, find_belt
 from bandwise.imaging.objects import Objects, find_objects
 from bandwise.imaging.scene import Survey
 from bandwise.io.cubes import Mask
@@ -30,8 +29,7 @@ class Locator:
         if self.drawn is not None:
             return Objects.drawn(self.drawn, survey.good)
         bright = None if self.options.belt is None else self.options.belt == "bright"
-        belt = find_belt(survey.brightness, bright) if self.level is None else Belt(self.level, bool(bright))
-        return find_objects(survey, belt, self.options.min_area)
+        return find_objects(survey, self.level, bright, self.options.min_area)
 
 
 def object_table(source: Source, objects: Objects, mask: Mask | None) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def predict_cubes(model: Model, data: Any, output: Path | None, options: Predict
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
         check_outputs([*maps, plan.table], [model.path, *job_files(data, sources, options)])
     done, failures = for_each_capture(
-        partial(predict_capture, model, options, plan), sources, "Mapping captures"
+        partial(predict_capture, model, options, plan), sources, "Mapping captures", options
     )
     note_faults([capture.faults for capture in done])
     note_empty([capture.name for capture in done if capture.table.empty])

@@ -1,0 +1,178 @@
+import json
+import pickle
+import shutil
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import bandwise
+from bandwise.cli.app import run
+from bandwise.data import Axis, Cube, InputError
+from bandwise.io.cubes import write_envi
+from bandwise.workflows.cubes.extract_options import ExtractOptions
+from bandwise.workflows.cubes.extraction import extract_capture
+from bandwise.workflows.cubes.sources import find_sources
+
+AXIS = Axis(np.linspace(1000, 1500, 6), "nm")
+SHAPE = np.linspace(0.8, 1.2, 6)
+
+
+def two_squares(bands=slice(None), **fields):
+    values = np.full((30, 50, 6), 0.03, np.float32)
+    values[5:20, 5:20], values[10:25, 30:42] = 0.5 * SHAPE, 0.7 * SHAPE[::-1]
+    return Cube(values[..., bands], AXIS[bands], **fields)
+
+
+def test_command_writes_a_table_that_train_groups_unasked(trays, tmp_path, capsys):
+    table = tmp_path / "nuts.csv"
+    assert (
+        run(["extract", str(trays.captures), "--labels", str(trays.labels), "-o", str(table), "--json"]) == 0
+    )
+    summary, rows = json.loads(capsys.readouterr().out), pd.read_csv(table)
+    truth = [found for objects in trays.objects.values() for found in objects]
+    assert (summary["captures"], summary["objects"]) == (9, len(truth))
+    assert list(rows.columns[:7]) == ["capture", "object", "line", "column", "area", "signal", "label"]
+    assert rows["label"].tolist() == [found.label for found in truth]
+    assert rows[["line", "column"]].to_numpy() == pytest.approx(np.array([o.centre for o in truth]), abs=0.7)
+    assert len(list((tmp_path / "nuts-objects").glob("*.png"))) == 9
+    result = bandwise.train(table, model="lda", preprocess="snv")
+    assert (result.grouping.count, result.model.info.level, result.model.info.signal) == (
+        9,
+        "object",
+        "reflectance",
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "areas"),
+    [
+        ({}, [225, 180]),
+        ({"background": 0.6}, [180]),
+        ({"rectangle": "30,10,12,15"}, [180]),
+        ({"circle": (35, 17, 5)}, [81]),
+    ],
+)
+def test_ways_to_say_where_the_objects_are(options, areas):
+    spectra = bandwise.extract(two_squares(), **options).spectra
+    assert spectra.meta["area"].tolist() == areas
+    assert spectra.values[-1] == pytest.approx(0.7 * SHAPE[::-1], abs=1e-5)
+
+
+def test_a_mask_gives_its_regions_and_their_classes(tmp_path):
+    mask = np.zeros((30, 50), np.uint8)
+    mask[6:9, 6:9], mask[12:14, 32:40] = 4, 9
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    spectra = bandwise.extract(two_squares(), mask=tmp_path / "mask.png").spectra
+    assert spectra.meta[["area", "mask_class"]].to_numpy().tolist() == [[9, "4"], [16, "9"]]
+    assert spectra.values[0] == pytest.approx(0.5 * SHAPE)
+
+
+def test_sampling_cleans_out_stray_pixels_and_repeats_with_its_seed():
+    cube, rng = two_squares(), np.random.default_rng(0)
+    cube.values[5:20:4, 5:20:3] = 0.05
+    cube.values[:] += rng.normal(0, 0.002, cube.values.shape)
+    first, again, other = (
+        bandwise.extract(cube, rectangle="5,5,15,15", sample="25x30", seed=seed).spectra for seed in (0, 0, 1)
+    )
+    assert first.meta["draw"].tolist() == list(range(1, 26))
+    assert first.values == pytest.approx(np.tile(0.5 * SHAPE, (25, 1)), abs=0.003)
+    assert first.meta["pixels"].mean() == pytest.approx(30 * (1 - 20 / 225), abs=1)
+    assert np.array_equal(first.values, again.values)
+    assert not np.array_equal(first.values, other.values)
+
+
+@pytest.mark.parametrize("title", ["capture", "File", "tray"])
+def test_labels_join_on_capture_and_object(tmp_path, title):
+    for name in ("a", "b"):
+        write_envi(tmp_path / "in" / f"{name}.hdr", two_squares())
+    sheet = tmp_path / "lab.csv"
+    sheet.write_text(f"{title},Object,toxin,area\nb.hdr,2,high,x\na,2,007,y\nA,1,low,z\n", encoding="utf-8")
+    result = bandwise.extract(tmp_path / "in", labels=sheet)
+    assert result.spectra.meta["toxin"].tolist() == ["low", "007", "", "high"]
+    assert result.spectra.meta["area"].tolist() == [225, 180] * 2
+    assert any("no label for b 1" in text for text in result.notes)
+
+
+def test_bad_captures_are_reported_and_the_rest_kept(trays, tmp_path, capsys):
+    folder = shutil.copytree(trays.captures, tmp_path / "captures")
+    (folder / "tray01.img").write_bytes(b"short")
+    write_envi(folder / "tray05.hdr", two_squares())
+    assert run(["extract", str(folder), "-o", str(tmp_path / "t.csv")]) == 1
+    failed = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Failed")]
+    assert [("tray01" in line, "tray05" in line) for line in failed] == [(True, False), (False, True)]
+    assert pd.read_csv(tmp_path / "t.csv")["capture"].nunique() == 7
+
+
+def test_captures_share_the_bands_that_all_can_give_and_misfits_fail(tmp_path):
+    write_envi(tmp_path / "a.hdr", two_squares(slice(3)))
+    write_envi(tmp_path / "b.hdr", two_squares(good_bands=np.arange(6) != 2))
+    write_envi(tmp_path / "c.hdr", two_squares())
+    write_envi(tmp_path / "d.hdr", two_squares(scale=2))
+    result = bandwise.extract(tmp_path)
+    assert result.spectra.axis.values.tolist() == [1000, 1100, 1300, 1400, 1500]
+    assert result.spectra.values[0] == pytest.approx(result.spectra.values[2])
+    assert ["one camera" in result.failures[0], "holds reflectance" in result.failures[1]] == [True, True]
+    assert any("1200 nm" in text for text in result.notes)
+
+
+def test_captures_of_one_name_stay_apart(tmp_path):
+    for day in ("mon", "tue"):
+        write_envi(tmp_path / "in" / day / "scan.hdr", two_squares())
+    result = bandwise.extract(tmp_path / "in", tmp_path / "t.csv")
+    assert result.spectra.meta["capture"].unique().tolist() == ["mon/scan", "tue/scan"]
+    assert [path.name for path in result.written if path.exists()] == [
+        "t.csv",
+        "mon-scan.png",
+        "tue-scan.png",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"background": 5}, "no object"),
+        ({"sample": "25"}, "GROUPSxPIXELS"),
+        ({"sample": "25x290"}, "enough pixels"),
+        ({"circle": "1,2,-3"}, "X,Y,RADIUS"),
+        ({"rectangle": "99,0,5,5"}, "50 wide and 30 high"),
+        ({"rectangle": "0,0,5,5", "background": 0.1}, "Give one of them"),
+    ],
+)
+def test_bad_options_are_refused(options, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        bandwise.extract(two_squares(), tmp_path / "t.csv", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_sheet_is_never_replaced(trays):
+    with pytest.raises(InputError, match="is an input"):
+        bandwise.extract(trays.sheet, trays.sheet)
+
+
+def test_a_captures_task_can_be_sent_to_a_worker(trays):
+    options = ExtractOptions()
+    task = partial(extract_capture, options, None, True, find_sources(trays.captures, options)[0])
+    sent = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))()))
+    assert np.array_equal(sent.values, task().values)
+
+
+def test_the_preview_has_the_cubes_size_and_true_colours(tmp_path):
+    values = np.full((7, 11, 31), 0.1, np.float32)
+    values[:3, :, 20:] = values[5:, :, :10] = 0.8
+    values[4, 0], values[3, :, 10:20] = np.nan, 0.8
+    bandwise.info(Cube(values, Axis(np.linspace(400, 700, 31), "nm")), tmp_path / "p.png")
+    picture = np.array(Image.open(tmp_path / "p.png"))
+    assert picture.shape == (7, 11, 3)
+    assert picture[[0, 4, 6], 0].tolist() == [[255, 0, 0], [0, 0, 0], [0, 0, 255]]
+
+
+def test_the_corn_kernel_and_each_salami_are_one_object(real_data):
+    assert len(bandwise.extract(real_data / "formats/envi/corn-kernel-hyperspectral.hdr").spectra) == 1
+    meta = bandwise.extract(real_data / "cubes/salami").spectra.meta
+    slices = meta[meta["area"] > 2000]  # one capture also shows a sliver of the plate's edge
+    assert len(slices) == slices["capture"].nunique() == 5
+    assert slices["area"].between(60_000, 85_000).all()
+    assert len(meta) <= 7

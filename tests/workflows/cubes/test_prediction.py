@@ -1,0 +1,158 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import spectral
+from PIL import Image
+
+import bandwise
+from bandwise.cli.app import run
+from bandwise.data import Cube, InputError
+from bandwise.io.cubes import read_cube, read_mask, write_envi
+from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.cube_linear import LinearPixels
+from bandwise.runtime.cube_map import classify_pixels, map_values
+from bandwise.simulate import tray, write_captures
+
+
+def references(captures):
+    return {"white": captures.white, "dark": captures.dark}
+
+
+@pytest.mark.parametrize(
+    ("options", "folds"),
+    [
+        ({"preprocess": "snv,d1"}, True),
+        ({"preprocess": "crop:1000-1600,d1"}, True),
+        ({"wavelengths": "1000,1200,1450,1600"}, True),
+        ({"preprocess": "snv", "model": "pls-da", "positive": "shell", "sensitivity": 0.7}, True),
+        ({"preprocess": "minmax"}, False),
+    ],
+)
+def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, folds):
+    model = bandwise.train(mixed_trays.sheet, **{"model": "lda", "folds": 0, **options}).model
+    assert (LinearPixels.of(model) is not None) == folds
+    made = tray(40, 64, 32, glare=1, foreign=0.5, contrast=3)
+    white, dark = made.white.values.mean(axis=0), made.dark.values.mean(axis=0)
+    table = bandwise.Spectra(((made.cube.values - dark) / (white - dark)).reshape(-1, 32), made.cube.axis)
+    expected = model.predict(table)
+    for values in (made.cube.values, np.ascontiguousarray(made.cube.values)):
+        found = classify_pixels(
+            model, scene_for(model, replace(made.cube, values=values), made.white, made.dark)
+        )
+        good = found.survey.good.ravel()
+        assert 0.9 < good.mean() < 1
+        assert (
+            np.array(model.classes)[found.best.ravel()[good]].tolist()
+            == expected["best_class"][good].tolist()
+        )
+        assert found.confidence.ravel()[good] == pytest.approx(
+            expected["confidence"][good].to_numpy(), abs=2e-3
+        )
+        assert np.array_equal(found.unknown.ravel()[good], expected["is_unknown"][good])
+
+
+@pytest.mark.parametrize("kind", ["pixel_model", "object_model"])
+def test_each_object_gets_its_verdict(kind, request, tmp_path):
+    captures = write_captures(
+        tmp_path, 1, 128, 128, 32, mixed=True, foreign=0.25, glare=0.3, contrast=3, seed=5
+    )
+    result = bandwise.predict(request.getfixturevalue(kind), captures.captures)
+    truth, found = (
+        [o.label.replace("foreign", "unknown") for o in captures.objects["tray01"]],
+        result.maps["tray01"],
+    )
+    assert "unknown" in truth
+    assert result.table["class"].tolist() == truth
+    mask = read_mask(tmp_path / "masks/tray01.hdr")
+    named = pd.Series(mask.labels.ravel()).map({0: "background", **mask.names}).replace("foreign", "unknown")
+    assert (pd.Series(found.labels.ravel()).map(found.names) == named).mean() > 0.96
+
+
+def test_shares_measure_the_decayed_part(tmp_path):
+    captures = write_captures(tmp_path, 3, 96, 128, 32, ["berry"], mixed=True, decayed=0.6)
+    model = bandwise.train(captures.sheet, model="lda", preprocess="snv", folds=0).model
+    table = bandwise.predict(model, captures.captures).table
+    truth = np.array([o.decayed_share for objects in captures.objects.values() for o in objects])
+    assert (table["share_berry"] + table["share_decayed"]).to_numpy() == pytest.approx(1)
+    assert table["share_decayed"].to_numpy() == pytest.approx(truth, abs=0.04)
+    assert (table["share_decayed"][truth == 0] < 0.01).all()
+
+
+def test_png_and_envi_maps_hold_the_same(pixel_model, mixed_trays, tmp_path):
+    scene = mixed_trays.captures / "tray01.hdr"
+    found = bandwise.predict(pixel_model, scene, **references(mixed_trays)).maps["tray01"]
+    written = bandwise.predict(pixel_model, scene, tmp_path / "a.png", **references(mixed_trays)).written
+    assert [path.name for path in written] == ["a.png", "a-confidence.png", "a-legend.png", "a-objects.csv"]
+    assert sorted(tmp_path.iterdir()) == sorted(written)
+    assert np.array_equal(Image.open(tmp_path / "a.png"), found.labels)
+    assert np.array(Image.open(tmp_path / "a-confidence.png")) / 255 == pytest.approx(
+        found.confidence, abs=0.002
+    )
+    bandwise.predict(pixel_model, scene, tmp_path / "b.hdr", **references(mixed_trays))
+    classes, confidence = (
+        spectral.open_image(str(tmp_path / name)) for name in ("b.hdr", "b-confidence.hdr")
+    )
+    assert classes.metadata["class names"] == ["background", "almond", "hazelnut", "shell", "unknown"]
+    assert np.array_equal(classes.read_band(0), found.labels)
+    assert np.array_equal(confidence.read_band(0), found.confidence)
+
+
+def test_a_map_keeps_the_numbers_of_its_mask():
+    assert map_values(["2", "7", "10"]).tolist() == [2, 7, 10, 11]
+    assert map_values(["0", "250", "500"]).tolist() == [1, 2, 3, 4]
+
+
+def test_raw_counts_and_weak_bands_are_refused(pixel_model, trays, tmp_path):
+    scene, white = trays.captures / "tray01.hdr", read_cube(trays.white)
+    with pytest.raises(InputError, match="raw counts.*--white and --dark"):
+        bandwise.predict(pixel_model, scene, tmp_path / "m.png")
+    assert not list(tmp_path.iterdir())
+    values = np.array(white.values)
+    values[..., 0] = read_cube(trays.dark).values[0, :, 0] + 2
+    write_envi(tmp_path / "weak.hdr", Cube(values, white.axis))
+    weak = {"white": tmp_path / "weak.hdr", "dark": trays.dark}
+    with pytest.raises(InputError, match="unusable here.*900 nm"):
+        bandwise.predict(pixel_model, scene, **weak)
+    model = bandwise.train(trays.sheet, model="lda", folds=0, **weak).model
+    assert model.axis == white.axis[1:]
+    assert len(bandwise.predict(model, scene, **weak).table) == len(trays.objects["tray01"])
+
+
+def test_a_bad_capture_fails_alone_and_no_input_is_replaced(object_model, mixed_trays, tmp_path, capsys):
+    folder, model = shutil.copytree(mixed_trays.captures, tmp_path / "in"), tmp_path / "m.onnx"
+    object_model.save(model)
+    (folder / "tray02.img").unlink()
+    assert run(["predict", str(model), str(folder), "-o", str(tmp_path / "out")]) == 1
+    assert "tray02" in capsys.readouterr().err
+    assert pd.read_csv(tmp_path / "out/objects.csv")["capture"].unique().tolist() == [
+        "tray01",
+        "tray03",
+        "tray04",
+    ]
+    assert len(list((tmp_path / "out").glob("*-map.png"))) == 3
+    (folder / "tray01.hdr").rename(folder / "tray01.img.hdr")
+    for name in ("tray01.img.hdr", "tray01.hdr", "white_reference.hdr"):
+        with pytest.raises(InputError, match="is an input"):
+            bandwise.predict(
+                model, folder / "tray01.img.hdr", folder / name, white=folder / "white_reference.hdr"
+            )
+
+
+@pytest.mark.parametrize("kind", ["pixel_model", "object_model"])
+def test_an_empty_belt_has_no_verdicts(kind, request, trays, tmp_path):
+    empty = tray(40, 128, 32, fill=0).cube
+    result = bandwise.predict(request.getfixturevalue(kind), empty, tmp_path / "m.png", **references(trays))
+    assert result.summary()["rows"] == 0
+    assert "class" in pd.read_csv(tmp_path / "m-objects.csv").columns
+
+
+def test_a_background_level_hides_the_belt_and_a_mask_gives_the_objects(pixel_model, mixed_trays):
+    scene, mask = mixed_trays.captures / "tray01.hdr", mixed_trays.sheet.parent / "masks/tray01.hdr"
+    found = bandwise.predict(pixel_model, scene, background=2, **references(mixed_trays)).maps["tray01"]
+    assert not found.labels.any()
+    table = bandwise.predict(pixel_model, scene, mask=mask, **references(mixed_trays)).table
+    assert sorted(table["area"]) == sorted(o.area for o in mixed_trays.objects["tray01"])
+    assert table["best_class"].tolist() == table["mask_class"].tolist()

@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import bandwise
+from bandwise.data import Axis, Cube, InputError
+from bandwise.workflows.cubes import training
+from bandwise.workflows.options import TrainOptions
+
+AXIS = Axis(np.linspace(1000, 1500, 12), "nm")
+SPECTRA = 0.5 + 0.2 * np.sin(np.arange(3)[:, None] * 2 + np.linspace(0, 5, 12))
+
+
+def painted(labels, seed=0):
+    noise = np.random.default_rng(seed).normal(0, 0.01, (*np.shape(labels), 12))
+    return Cube((SPECTRA[labels] + noise).astype(np.float32), AXIS)
+
+
+def saved(folder, labels):
+    Image.fromarray(np.asarray(labels, np.uint8)).save(folder / "mask.png")
+    return folder / "mask.png"
+
+
+def stripes():
+    return np.tile(np.arange(48) // 4 % 3, (48, 1))
+
+
+def training_set(data, **options):
+    return training.cube_training_set(data, TrainOptions.parse(options))
+
+
+def test_masks_give_pixels_and_whole_captures_are_held_out(mixed_trays):
+    result = bandwise.train(mixed_trays.sheet, model="lda", preprocess="snv,d1")
+    captures, info = result.training.rows["capture"], result.model.info
+    assert pd.crosstab(captures, result.grouping.ids).astype(bool).to_numpy().sum() == captures.nunique() == 4
+    assert (info.level, info.signal, info.classes) == (
+        "pixel",
+        "reflectance",
+        ["almond", "hazelnut", "shell"],
+    )
+    assert result.scores.balanced_accuracy > 0.95
+    assert any("Saturated pixels masked" in text for text in result.notes)
+
+
+def test_large_classes_are_thinned_evenly(trays, monkeypatch):
+    monkeypatch.setattr(training, "PIXELS_PER_CLASS", (30, 30))
+    assert training_set(trays.sheet).rows["capture"].value_counts().tolist() == [10] * 9
+
+
+@pytest.mark.parametrize("level", [None, "pixel"])
+def test_a_label_for_each_capture(trays, level):
+    found = training_set(trays.captures, labels=trays.labels, level=level)
+    assert (found.level, found.grouping.count, found.label) == (level or "object", 9, "label")
+    assert (len(found.y) == sum(map(len, trays.objects.values()))) == (level is None)
+    labels = {name: objects[0].label for name, objects in trays.objects.items()}
+    assert found.rows["capture"].map(labels).tolist() == [found.classes[index] for index in found.y]
+
+
+def test_a_group_column_joins_captures_and_a_repeated_cube_is_one(trays):
+    sheet, path = pd.read_csv(trays.sheet), trays.sheet.with_name("grouped.csv")
+    sheet.assign(day=np.arange(9) // 3).to_csv(path, index=False)
+    assert training_set(path, group="Day").grouping.count == 3
+    pd.concat([sheet, sheet]).to_csv(path, index=False)
+    assert training_set(path).grouping.count == 9
+
+
+def test_one_capture_is_validated_in_buffered_blocks(tmp_path):
+    cube = painted(stripes())
+    found = training_set(cube, mask=saved(tmp_path, stripes()))
+    positions = found.rows[["line", "column"]].to_numpy()
+    assert np.array_equal(found.values, cube.values[tuple(positions.T)])
+    assert np.array_equal(found.y + 1, stripes()[tuple(positions.T)])
+    assert sorted(np.concatenate([test for _, test in found.splits])) == list(range(len(found.y)))
+    for train, test in found.splits:
+        assert np.abs(positions[train, None] - positions[test]).max(axis=2).min() == 3
+
+
+def test_unlabelled_pixels_count_nowhere(tmp_path):
+    model = bandwise.train(painted(stripes()), mask=saved(tmp_path, stripes()), model="lda", folds=0).model
+    scores = bandwise.evaluate(model, painted([[1, 2, 1, 2]]), mask=saved(tmp_path, [[0, 1, 1, 2]])).scores
+    assert scores.accuracy == pytest.approx(2 / 3)
+    assert scores.confusion.to_numpy().tolist() == [[1, 1], [0, 1]]
+
+
+def test_evaluation_by_pixel_and_by_object(pixel_model, object_model, mixed_trays, trays):
+    objects = [found for objects in mixed_trays.objects.values() for found in objects]
+    by_pixel, by_object = (
+        bandwise.evaluate(model, mixed_trays.sheet) for model in (pixel_model, object_model)
+    )
+    assert by_pixel.summary()["spectra"] == pytest.approx(sum(found.area for found in objects), rel=0.02)
+    assert by_object.summary()["spectra"] == len(objects)
+    assert min(by_pixel.scores.accuracy, by_object.scores.accuracy) > 0.95
+    voted = bandwise.evaluate(pixel_model, trays.captures, labels=trays.labels)
+    assert (voted.summary()["spectra"], voted.scores.accuracy) == (sum(map(len, trays.objects.values())), 1)
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        (None, "has no labels"),
+        (np.zeros((48, 48)), "no pixel is labelled"),
+        (np.ones((48, 48)), "only one class"),
+        (np.ones((48, 40)), "48 lines × 40 samples"),
+        (np.pad([[7]], ((0, 47), (0, 47)), constant_values=1), "nothing is left of the classes 7"),
+    ],
+)
+def test_unusable_truth_is_refused(tmp_path, mask, message):
+    cube = painted(stripes())
+    cube.values[0, 0] = np.nan
+    with pytest.raises(InputError, match=message):
+        training_set(cube, mask=None if mask is None else saved(tmp_path, mask))
+
+
+def test_salami_by_day(real_data):
+    result = bandwise.train(real_data / "cubes/salami/captures.csv", group="day", model="lda")
+    assert result.grouping.count == 5
+    assert result.scores.balanced_accuracy > 0.95
+
+
+def test_indian_pines_trains_and_maps(real_data):
+    folder = real_data / "cubes/indian-pines"
+    model = bandwise.train(folder / "scene.hdr", mask=folder / "random-train.png", model="lda", folds=0).model
+    labels = bandwise.predict(model, folder / "scene.hdr").maps["scene"].labels
+    truth = np.array(Image.open(folder / "random-test.png"))
+    scores = bandwise.evaluate(model, folder / "scene.hdr", mask=folder / "random-test.png").scores
+    assert np.mean((labels == truth)[truth > 0]) == pytest.approx(scores.accuracy, abs=scores.unknown + 1e-9)
+    assert scores.accuracy > 0.65
