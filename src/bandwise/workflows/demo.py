@@ -55,7 +55,7 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
             steps.append(Step(command if isinstance(command, str) else command_line(command), outcome))
             advance()
 
-        captures = write_captures(folder, seed=options.seed)
+        captures = write_captures(folder, count=15, seed=options.seed)
         objects = extract(captures.captures, table, labels=captures.labels).spectra
         done(
             ["extract", captures.captures, "--labels", captures.labels, "-o", table],
@@ -66,7 +66,9 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
         assert trained.scores
         done(trained.command, how_good(trained.scores))
 
-        fresh = write_captures(folder / "new", count=1, mixed=True, foreign=0.15, seed=1000 + seed)
+        fresh = write_captures(
+            folder / "new", count=1, lines=192, samples=256, mixed=True, foreign=0.1, seed=1000 + seed
+        )
         picture = folder / "new" / "map.png"
         verdicts = predict(full, fresh.captures, picture).table
         done(
