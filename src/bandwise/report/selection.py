@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from bandwise.data import Floats, Grouping, Scores, listing
 from bandwise.report import figures
 from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, render_page, styled
+from bandwise.report.palette import class_colours
 from bandwise.report.verdict import interval_text
 from bandwise.selection.results import BandSet
 
@@ -118,7 +119,7 @@ def _methods(findings: SelectionFindings) -> Section:
     ]
     for count in sorted({found.count for found in findings.sets}):
         sets = [found for found in findings.sets if found.count == count]
-        blocks += [Picture.of(methods_figure(sets), f"Where each method puts {count}."), _table(sets)]
+        blocks += [Picture.of(methods_figure(sets), f"Each method's set of {count}."), _table(sets)]
     return Section("Methods side by side", blocks)
 
 
@@ -176,7 +177,7 @@ def bands_figure(findings: SelectionFindings, found: BandSet) -> Figure:
 def curve_figure(curve: list[BandSet], full: Scores) -> Figure:
     figure, axes = figures.new_axes(3.8)
     methods, lines = list(dict.fromkeys(found.method for found in curve)), []
-    for method, colour in zip(methods, figures.class_colours(len(methods)), strict=True):
+    for method, colour in zip(methods, class_colours(len(methods)), strict=True):
         scored = {found.count: found.scores for found in curve if found.method == method and found.scores}
         counts, accuracy = list(scored), [scores.balanced_accuracy for scores in scored.values()]
         lines += axes.plot(counts, accuracy, "o-", color=colour, markersize=4, linewidth=1.3)
@@ -196,7 +197,7 @@ def curve_figure(curve: list[BandSet], full: Scores) -> Figure:
 @styled
 def methods_figure(sets: list[BandSet]) -> Figure:
     figure, axes = figures.new_axes(0.9 + 0.28 * len(sets))
-    for row, (found, colour) in enumerate(zip(sets, figures.class_colours(len(sets)), strict=True)):
+    for row, (found, colour) in enumerate(zip(sets, class_colours(len(sets)), strict=True)):
         axes.plot(found.bands.values, np.full(found.count, row), "o", color=colour, markersize=6, alpha=0.8)
     axes.update_datalim([(position, 0) for position in sets[0].axis.values])
     axes.set_yticks(range(len(sets)), [found.method for found in sets])

@@ -1,6 +1,6 @@
 """What all selectors share: the camera's constraints, input checks and keeping the chosen columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.space import Space, bands_in_range, distinct_bands, quiet_bands
 from bandwise.validation.splits import codes
 
-Range = tuple[float, float] | None
+Range = Sequence[float] | None  # its two ends
 MOST_ROWS = 20_000
+MOST_VALUES = 2**24
 
 
 class BandSelector(SelectorMixin, BaseEstimator):
@@ -60,7 +61,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
         if not classes.any():
             raise InputError(f"There is only one class, '{labels[0]}'. Choosing bands needs two or more.")
         # Rows class by class, so that the searches work on slices.
-        rows = balanced_rows(classes, self.most_rows, self.random_state)
+        rows = balanced_rows(classes, min(self.most_rows, MOST_VALUES // values.shape[1]), self.random_state)
         rows = rows[np.argsort(classes[rows], kind="stable")]
         values, classes = values[rows], classes[rows]
         self.searched_, space = self._usable(values, classes, sizes)

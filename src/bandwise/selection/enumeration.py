@@ -5,16 +5,15 @@ search removes two bands from both scatter matrices by rank-one steps, and score
 rest in closed form. The cost of a subset does not depend on the number of spectra or classes.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numba
 import numpy as np
 
 from bandwise.data import Floats, Indices
+from bandwise.selection.threads import each
 
 MOST_ENUMERATED = 4
-THREADED_BANDS = 100
 
 
 def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> tuple[Indices, Floats]:
@@ -22,6 +21,8 @@ def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> 
 
     Rows rise. Band `a` may stand below band `b` where `a < below[b]`.
     """
+    subsets: Indices
+    scores: Floats
     bands = np.arange(len(total))
     if count == 1:
         subsets, scores = bands[:, None], between.diagonal() / total.diagonal()
@@ -34,9 +35,7 @@ def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> 
     elif count == 3:
         subsets, scores = _best_triples(total, between, below)
     else:
-        threads = numba.config.NUMBA_NUM_THREADS if len(total) >= THREADED_BANDS else 1
-        with ThreadPoolExecutor(threads) as pool:
-            found = list(pool.map(partial(_best_quadruples, total, between, below), bands[::-1]))
+        found = each(partial(_best_quadruples, total, between, below), range(len(total))[::-1])
         subsets, scores = (np.concatenate(part) for part in zip(*found, strict=True))
     order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
     return subsets[order], scores[order]

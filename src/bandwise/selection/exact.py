@@ -69,7 +69,7 @@ class Exact(BandSelector):
     ) -> dict[int, Indices]:
         scatter, chosen = Scatter.of(X, y), {}
         rows = balanced_rows(y, RERANKING_ROWS, self.random_state)
-        found = np.empty((0, 0), np.intp)
+        found: Indices = np.empty((0, 0), np.intp)
         for count in counts:
             if found.shape[1] < MOST_ENUMERATED:
                 found = enumerate_subsets(scatter, space, min(count, MOST_ENUMERATED))

@@ -1,10 +1,7 @@
 """MLPW-SR's fitness of a set of bands: the cross-validated accuracy of a Gaussian SVM."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations, groupby
 
-import numba
 import numpy as np
 
 from bandwise.classifiers.kernel_machine import squared_distances
@@ -12,6 +9,7 @@ from bandwise.data import Floats, Indices
 from bandwise.selection.base import class_starts
 from bandwise.selection.space import Space
 from bandwise.selection.svm_folds import held_out_error
+from bandwise.selection.threads import each
 from bandwise.validation.splits import Split
 
 COST = 10.0
@@ -33,7 +31,7 @@ class Fitness:
     def with_each(self, kept: Indices, others: Indices) -> Floats:
         """The fitness of the kept bands joined by each other band in turn."""
         shared = self._kernel(kept, len(kept) + 1)
-        errors = _each(lambda band: self._error(shared * self._kernel(band, len(kept) + 1)), others[:, None])
+        errors = each(lambda band: self._error(shared * self._kernel(band, len(kept) + 1)), others[:, None])
         return 1 - np.array(errors)
 
     def best_subset(self, bands: Indices, count: int, space: Space) -> Indices | None:
@@ -55,7 +53,7 @@ class Fitness:
                 errors[row] = self._error(kernel, errors.min() + TIE)
 
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
-        _each(score, [list(rows) for _, rows in runs])
+        each(score, [list(rows) for _, rows in runs])
         return bands[subsets[np.argmax(errors <= errors.min() + TIE)]]
 
     def _kernel(self, bands: Indices, count: int) -> Floats:
@@ -65,8 +63,3 @@ class Fitness:
 
     def _error(self, kernel: Floats, give_up: float = np.inf) -> float:
         return float(held_out_error(kernel, self.starts, self.folds, COST, give_up))
-
-
-def _each(job: Callable[..., object], items: Iterable[object]) -> list[object]:
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-        return list(pool.map(job, items))

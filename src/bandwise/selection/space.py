@@ -1,5 +1,6 @@
 """Which bands a camera could use, and which of them can be used together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,7 +72,7 @@ class Space:
         return np.sort(chosen)
 
 
-def bands_in_range(axis: Axis, search_range: tuple[float, float] | None, filter_width: float) -> Indices:
+def bands_in_range(axis: Axis, search_range: Sequence[float] | None, filter_width: float) -> Indices:
     """Bands in the range whose whole filter lies on the axis, by rising position, each position once."""
     positions, bands = np.unique(axis.values, return_index=True)
     low, high = sorted(search_range) if search_range else (-np.inf, np.inf)

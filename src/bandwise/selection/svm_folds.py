@@ -81,7 +81,7 @@ def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[
         top, row_i, unsettled = slope[i], _row(kernel, rows, i, cache, cached), False
         for t in range(size):
             gap = max(top - slope[t] - no_fall[t], np.float32(0))
-            unsettled |= gap > np.float32(TOLERANCE)
+            unsettled |= bool(gap > np.float32(TOLERANCE))
             merit[t] = gap * gap / (np.float32(1.000001) - row_i[t])
         if not unsettled:
             break
@@ -99,7 +99,7 @@ def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[
     bottom = BARRED
     for t in range(size):
         bottom = min(bottom, slope[t] + no_fall[t])
-    return weights, (top + bottom) / 2
+    return weights, float(top + bottom) / 2
 
 
 @numba.njit(inline="always")
@@ -119,4 +119,4 @@ def _argmax(bits: Array) -> int:
     for t in range(len(bits)):
         ordered = bits[t] ^ ((bits[t] >> 31) & 0x7FFFFFFF)
         best = max(best, (np.int64(ordered) << 32) | t)
-    return best & 0xFFFFFFFF
+    return int(best & 0xFFFFFFFF)

@@ -47,7 +47,7 @@ def build_selector(options: TrainOptions, axis: Axis) -> BandSelector:
     )
 
 
-def _search_range(text: str | None, axis: Axis) -> tuple[float, float] | None:
+def _search_range(text: str | None, axis: Axis) -> list[float] | None:
     try:
         return None if text is None else parse_range(text.strip().lower(), axis)
     except InputError as fault:

@@ -52,8 +52,8 @@ class SelectResult:
                 "position": found.bands.values,
                 "unit": found.axis.unit,
                 "filter_width": self.filter_width,
-                "share_of_folds": found.frequency()[found.columns],
-                "balanced_accuracy": found.scores.balanced_accuracy if found.scores else np.nan,
+                "share_of_folds": found.frequency()[found.columns].round(4),
+                "balanced_accuracy": round(found.scores.balanced_accuracy, 4) if found.scores else np.nan,
             }
             for found in self.sets
         ]
@@ -125,12 +125,12 @@ def select(data: Data, output: str | Path | None = None, **options: Any) -> Sele
                 one = learner.options.model_copy(update={"method": method})
                 curve += _band_sets(training, one, chosen.counts, splits)
                 advance()
-            everything = [np.arange(len(training.axis))] * len(splits)
+            everything: list[Indices] = [np.arange(len(training.axis))] * len(splits)
             full = _validate(
                 training, training.values, _without_selection(learner.options), splits, everything
             )
             advance()
-        words = ["select", data_path(data) or "DATA", *(["-o", output] if output else [])]
+        words: list[object] = ["select", data_path(data) or "DATA", *(["-o", output] if output else [])]
         asked = [found for found in curve if found.count in chosen.counts]
         command = command_line(words, chosen)
         result = SelectResult(
@@ -198,6 +198,5 @@ def _without_selection(options: TrainOptions) -> TrainOptions:
 
 def _measures(scores: Scores | None) -> dict[str, float | None]:
     return {
-        name: scores and getattr(scores, name)
-        for name in ("accuracy", "balanced_accuracy", "macro_f1", "kappa")
+        name: getattr(scores, name, None) for name in ("accuracy", "balanced_accuracy", "macro_f1", "kappa")
     }

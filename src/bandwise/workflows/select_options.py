@@ -19,9 +19,9 @@ def _counts(text: str) -> str:
 
 
 class SelectOptions(TrainOptions):
-    bands: Annotated[  # type: ignore[assignment]
+    bands: Annotated[
         str, Commas, AfterValidator(_counts), "How many bands to choose; several counts as in 4,10."
-    ] = "4"
+    ] = "4"  # type: ignore[assignment]
     method: Annotated[str, "How bands are chosen; the methods are listed below, and 'all' compares them."] = (
         "exact"
     )
