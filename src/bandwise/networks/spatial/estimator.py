@@ -35,7 +35,8 @@ LENGTH = 32  # of a 3D network's spectra by default
 LOST_SHARE = 0.02
 LARGEST_INPUT = 20.0  # in units of the inputs' spread: glare must not outweigh the rest of a window
 SOUND_POWER = 1e30
-MOST_BATCH_VALUES = 2**26  # in one layer
+MOST_CHANNELS = 1024
+MOST_BATCH_VALUES = 2**26  # in one layer; training keeps some dozens of layers
 
 
 def _odd(value: int) -> int:
@@ -92,6 +93,7 @@ class SpatialNetwork(TrainingOptions):
         paper, seed, bands = options.protocol == "paper", options.seed(), windows.spectra.shape[1]
         self.classes_, classes = np.unique(np.asarray(y), return_inverse=True)
         layout, regime = options.layout(bands), options.overriding(PAPER if paper else DEFAULT)
+        options._check_size(layout, regime)
         require_extra("torch", "deep")
         from bandwise.networks.devices import repeatable
         from bandwise.networks.spatial.module import SpatialModule
@@ -158,6 +160,11 @@ class SpatialNetwork(TrainingOptions):
         start = Extent(length, 1) if self.is_3d else Extent(1, length)
         given = to_depth(self.widths or self.usual_widths, len(self.usual_widths))
         widths = tuple(max(1, round(self.width * channels)) for channels in given)
+        if max(widths) > MOST_CHANNELS:
+            raise InputError(
+                f"These settings give a layer of {max(widths):,} channels, past the limit of {MOST_CHANNELS:,}. "
+                "Lower the setting width or widths."
+            )
         body = self._body(widths)
         pool = MeanPool(self.window - 2 * start.after(*body).reach)
         return SpatialLayout(
@@ -170,6 +177,16 @@ class SpatialNetwork(TrainingOptions):
 
     def _head(self, widths: tuple[int, ...]) -> Layers:
         return (Dropout(given_or(self.dropout, self.usual_dropout)),)
+
+    def _check_size(self, layout: SpatialLayout, regime: Regime) -> None:
+        extents = [layout.start.after(*layout.layers[:at]) for at in range(len(layout.layers))]
+        pixels = regime.batch_size * (self.window + given_or(self.tile, 1) - 1) ** 2
+        values = pixels * max(extent.positions * extent.channels for extent in extents)
+        if values > MOST_BATCH_VALUES:
+            raise InputError(
+                f"These settings give {values:,} values in a layer of one batch, past the limit of "
+                f"{MOST_BATCH_VALUES:,}. Lower the setting batch_size, window, length or width."
+            )
 
     def _fit_inputs(self, spectra: Floats, classes: Indices, start: Extent, scaling: Scaling) -> float:
         """Learn how spectra become inputs, and give the inputs' spread within classes."""

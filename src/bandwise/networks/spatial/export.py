@@ -22,7 +22,7 @@ from bandwise.runtime.graph import Graph, Tensor
 
 def add_features(graph: Graph, tiles: Tensor, module: SpatialModule) -> Tensor:
     """From (n, lines, samples, length) to the features of each whole window, (n, lines, samples, width)."""
-    x, solid = graph.op("Transpose", tiles, perm=[0, 3, 1, 2]), module.layout.start.positions > 1
+    x, solid = graph.op("Transpose", tiles, perm=[0, 3, 1, 2]), module.layout.start.channels == 1
     writer = _Writer(graph, module.layout.activation, solid)
     x = writer.add(graph.op("Unsqueeze", x, [1]) if solid else x, module.layers)
     return graph.op("Transpose", x, perm=[0, 2, 3, 1])

@@ -19,6 +19,7 @@ from bandwise.workflows.cubes.map_files import OutputPlan
 from bandwise.workflows.cubes.sources import Source, find_sources, job_files
 from bandwise.workflows.options import PredictOptions
 from bandwise.workflows.predict import Prediction
+from bandwise.workflows.spatial.grading import Grading
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,13 @@ class CapturePrediction:
 
 
 def predict_cubes(model: Model, data: Any, output: Path | None, options: PredictOptions) -> Prediction:
-    sources = find_sources(data, options)
+    sources, grading = find_sources(data, options), Grading.asked(model, options)
     plan = OutputPlan(output, len(sources) > 1) if output else None
     if plan:
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
         check_outputs([*maps, plan.table], [model.path, *job_files(data, sources, options)])
     done, failures = for_each_capture(
-        partial(predict_capture, model, options, plan), sources, "Mapping captures", options
+        partial(predict_capture, model, options, grading, plan), sources, "Mapping captures", options
     )
     note_faults([capture.faults for capture in done])
     note_empty([capture.name for capture in done if capture.table.empty])
@@ -52,7 +53,7 @@ def predict_cubes(model: Model, data: Any, output: Path | None, options: Predict
 
 
 def predict_capture(
-    model: Model, options: PredictOptions, plan: OutputPlan | None, source: Source
+    model: Model, options: PredictOptions, grading: Grading | None, plan: OutputPlan | None, source: Source
 ) -> CapturePrediction:
     """The whole task for one capture. It writes its own maps, so that only a small table comes back."""
     opened, files = source.open(), plan.maps(source) if plan else None
@@ -63,6 +64,8 @@ def predict_capture(
     locate = Locator(options, mask.labels if mask else None, model.info.background)
     mapped = map_scene(model, scene, locate, hide_belt=locate.level is not None and mask is None)
     table = object_table(source, mapped.objects, mask).join(mapped.verdicts.table(model.classes))
+    if grading:
+        table = grading.added_to(table)
     if files:
         files.write(mapped, table)
     faults = scene.faults(mapped.saturated)
