@@ -37,7 +37,8 @@ def label_column(spectra: Spectra, name: str | None) -> str:
             f"{spectra.name} has no column of labels, only bands. Add one, or use --labels SHEET."
         )
     raise InputError(
-        f"{spectra.name}: name the column of class labels with --label. The columns are: {listing(columns, 24)}."
+        f"{spectra.name}: name the column of class labels with --label. The columns are: {listing(columns, 24)}. "
+        "If the class is part of a name, take it out with --pattern, as in 'Wine_{sample}_{label}_*'."
     )
 
 
