@@ -104,7 +104,7 @@ def test_weak_and_clipped_bands_leave_the_axis_and_are_refused_to_a_model():
     white[..., 0], white[:, 2:10, 3] = 12, 4095
     scene = Scene.of(cube(flat(11)), cube(white), cube(flat(10)))
     assert scene.axis.values.tolist() == [910, 920, 940]
-    with pytest.raises(InputError, match="unusable here.*900, 930 nm"):
+    with pytest.raises(InputError, match=r"unusable here.*900, 930 nm"):
         scene.on(scene.cube.axis, BandMap.picking(np.arange(5)))
 
 

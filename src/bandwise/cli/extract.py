@@ -13,7 +13,7 @@ Captures = Annotated[
 Output = Annotated[Path, output_option("The table to write (.csv). Numbered pictures go beside it.")]
 
 
-@with_options(ExtractOptions)
+@with_options(ExtractOptions, without=("layout", "sheet", "decimal"))
 def extract(captures: Captures, output: Output, as_json: Json = False, **options: Any) -> None:
     """Turn captures into a table with one spectrum per object.
 

@@ -46,6 +46,7 @@ class Calibration:
         """
         needed = self.usable if needed is None else needed
         lines, samples, bands = raw.shape
+        values: Floats
         if self.gain.flags.c_contiguous:
             values = np.empty(raw.shape, np.float32)
         else:

@@ -143,7 +143,7 @@ def _reading_order(table: pd.DataFrame, regions: Array) -> Array:
         if line >= row_end:
             row, row_end = row + 1, boxes[number - 1][0].stop
         rows.append(row)
-    return table["object"].to_numpy()[np.lexsort((table["column"], rows))]
+    return table["object"].to_numpy()[np.lexsort((table["column"].to_numpy(), np.array(rows)))]
 
 
 def _measure(regions: Array, count: int) -> pd.DataFrame:

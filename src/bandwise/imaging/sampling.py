@@ -22,7 +22,7 @@ def places_by_region(regions: Array, count: int) -> list[Indices]:
     places = np.flatnonzero(regions)
     members = regions.ravel()[places]
     ends = np.bincount(members, minlength=count + 1).cumsum()
-    return np.split(places[np.argsort(members, kind="stable")], ends)[1:-1]
+    return [*np.split(places[np.argsort(members, kind="stable")], ends)[1:-1]]
 
 
 def draw_groups(places: Indices, groups: int, size: int, rng: np.random.Generator) -> Indices:

@@ -154,7 +154,8 @@ class Scene:
         """The mean spectrum of the good pixels of regions 1 to `count`; NaN for a region that has none."""
 
         def add_up(block: slice) -> list[tuple[Indices, Floats, Floats]]:
-            return [self._sums(lines, regions[lines]) for lines in self.pieces(block) if regions[lines].any()]
+            pieces = (lines for lines in self.pieces(block) if regions[lines].any())
+            return [sums for at in pieces for sums in map(_line_sums, *self.calibrated(at), regions[at])]
 
         totals, sizes = np.zeros((count + 1, len(self.cube.axis))), np.zeros((count + 1, 1))
         for _, parts in self.stream(add_up, "Averaging objects"):
@@ -167,12 +168,6 @@ class Scene:
     def faults(self, saturated: int) -> Faults:
         return Faults(saturated, len(self.calibration.repairs), int(self.calibration.unlit.sum()))
 
-    def _sums(self, lines: slice, regions: Array) -> tuple[Indices, Floats, Floats]:
-        values, status = self.calibrated(lines)
-        present = np.unique(regions[regions > 0])
-        members = (np.where(status == GOOD, regions, 0)[:, None, :] == present[:, None]).astype(np.float32)
-        return present, (members @ values).sum(axis=0, dtype=np.float64), members.sum(axis=(0, 2))
-
     @cached_property
     def _run(self) -> slice | None:
         columns = self.bands.columns
@@ -184,4 +179,12 @@ class Scene:
         _, samples, bands = self.cube.values.shape
         steps = np.abs(self.cube.values.strides)
         # MATLAB stores lines next to each other, and reading few of them wastes most of each fetch.
-        return max(CACHED_VALUES // (samples * bands), 16 if steps[0] < steps[1:].min() else 1)
+        return max(CACHED_VALUES // (samples * max(bands, 32)), 16 if steps[0] < steps[1:].min() else 1)
+
+
+def _line_sums(values: Floats, status: Array, regions: Array) -> tuple[Indices, Floats, Floats]:
+    """The regions on one line, and the sum and the count of each one's good pixels there."""
+    regions = np.where(status == GOOD, regions, 0)
+    present = np.unique(regions[regions > 0])
+    members = (regions == present[:, None]).astype(np.float32)
+    return present, members @ values, members.sum(axis=1)

@@ -11,9 +11,11 @@ def scene_for(model: Model, cube: Cube, white: Cube | None = None, dark: Cube | 
         note("The model was trained on raw counts, so the references are not applied.")
         white = dark = None
     scene = Scene.of(cube, white, dark)
-    if scene.calibration.signal == "counts" and model.info.signal == "reflectance":
+    # Cubes of counts are always recognised, so a model from cubes that names no signal saw calibrated ones.
+    unnamed = model.info.signal is None and model.info.level != "spectrum"
+    if scene.calibration.signal == "counts" and (model.info.signal == "reflectance" or unnamed):
         raise InputError(
-            f"{cube.name} holds raw counts, but the model was trained on calibrated reflectance. "
+            f"{cube.name} holds raw counts, but the model was trained on calibrated data. "
             "Give the capture's references with --white and --dark."
         )
     return scene.on(model.axis, model.band_map(cube.axis, scene.calibration.signal, cube.name))

@@ -96,6 +96,13 @@ def test_labels_join_on_capture_and_object(tmp_path, title):
     assert any("no label for b 1" in text for text in result.notes)
 
 
+def test_a_pattern_takes_columns_from_the_captures_names(tmp_path):
+    for name in ("manuka_1", "clover_2"):
+        write_envi(tmp_path / f"{name}.hdr", two_squares())
+    meta = bandwise.extract(tmp_path, pattern="{label}_{jar}", circle="10,10,3").spectra.meta
+    assert meta[["label", "jar"]].to_numpy().tolist() == [["clover", "2"], ["manuka", "1"]]
+
+
 def test_bad_captures_are_reported_and_the_rest_kept(trays, tmp_path, capsys):
     folder = shutil.copytree(trays.captures, tmp_path / "captures")
     (folder / "tray01.img").write_bytes(b"short")

@@ -107,14 +107,14 @@ def test_a_map_keeps_the_numbers_of_its_mask():
 
 def test_raw_counts_and_weak_bands_are_refused(pixel_model, trays, tmp_path):
     scene, white = trays.captures / "tray01.hdr", read_cube(trays.white)
-    with pytest.raises(InputError, match="raw counts.*--white and --dark"):
+    with pytest.raises(InputError, match=r"raw counts.*--white and --dark"):
         bandwise.predict(pixel_model, scene, tmp_path / "m.png")
     assert not list(tmp_path.iterdir())
     values = np.array(white.values)
     values[..., 0] = read_cube(trays.dark).values[0, :, 0] + 2
     write_envi(tmp_path / "weak.hdr", Cube(values, white.axis))
     weak = {"white": tmp_path / "weak.hdr", "dark": trays.dark}
-    with pytest.raises(InputError, match="unusable here.*900 nm"):
+    with pytest.raises(InputError, match=r"unusable here.*900 nm"):
         bandwise.predict(pixel_model, scene, **weak)
     model = bandwise.train(trays.sheet, model="lda", folds=0, **weak).model
     assert model.axis == white.axis[1:]

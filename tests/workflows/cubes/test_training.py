@@ -83,6 +83,13 @@ def test_unlabelled_pixels_count_nowhere(tmp_path):
     assert scores.confusion.to_numpy().tolist() == [[1, 1], [0, 1]]
 
 
+def test_a_model_of_ready_calibrated_cubes_refuses_counts(tmp_path):
+    cube = painted(stripes())
+    model = bandwise.train(cube, mask=saved(tmp_path, stripes()), model="lda", folds=0).model
+    with pytest.raises(InputError, match="raw counts"):
+        bandwise.predict(model, Cube((cube.values * 3000).astype(np.uint16), AXIS))
+
+
 def test_evaluation_by_pixel_and_by_object(pixel_model, object_model, mixed_trays, trays):
     objects = [found for objects in mixed_trays.objects.values() for found in objects]
     by_pixel, by_object = (

@@ -40,7 +40,7 @@ def extract_capture(
         values, rows = _sampled(scene, objects, rows, options, source.name)
     else:
         values = scene.means(objects.cores(), objects.count)
-        whole = np.isfinite(values).all(axis=1)
+        whole = np.asarray(np.isfinite(values).all(axis=1))
         if not whole.all():
             note(
                 f"{source.name}: left out objects without a usable pixel: {listing(rows['object'][~whole])}."

@@ -75,7 +75,7 @@ def _on_axis(part: CaptureSpectra, axis: Axis, signal: Signal | None, usual: Arr
         ) from None
     if bands.interpolated:
         note(f"Captures with {part.axis} were interpolated to the others' {axis}.")
-    has = part.kept[bands.columns].all(axis=1)
+    has = np.asarray(part.kept[bands.columns].all(axis=1))
     if 2 * (has & usual).sum() < usual.sum():
         raise InputError(
             f"{part.name} lacks most of the bands that other captures have. Check its references."

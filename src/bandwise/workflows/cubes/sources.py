@@ -13,7 +13,8 @@ import pandas as pd
 from bandwise import io
 from bandwise.data import Cube, InputError, note
 from bandwise.io.cubes import read_captures, read_cube
-from bandwise.workflows.inputs import data_path, is_cubes
+from bandwise.io.labels import apply_pattern
+from bandwise.workflows.inputs import data_name, data_path, is_cubes
 from bandwise.workflows.options import CubeOptions
 
 
@@ -78,9 +79,20 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
         )
     given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
     references = {path.resolve() for path in (options.white, options.dark) if path}
-    scenes = [source for source in found if not (source.file and source.file.resolve() in references)]
+    scenes = [
+        source for source in found if not (source.file and source.file.resolve() in references)
+    ] or found
+    if pattern := options.reading.get("pattern"):
+        stems = pd.DataFrame(
+            {"capture": [s.name if "/" in pattern else s.name.rpartition("/")[2] for s in scenes]}
+        )
+        parts = apply_pattern(stems, pattern, ["capture"], data_name(data)).iloc[:, 1:]
+        scenes = [
+            replace(source, meta=source.meta | {str(column): cell for column, cell in row.items()})
+            for source, row in zip(scenes, parts.to_dict("records"), strict=True)
+        ]
     reading = {name: options.reading[name] for name in options.reading.keys() & {"unit", "signal"}}
-    sources = [replace(source, **given, reading=reading) for source in scenes or found]
+    sources = [replace(source, **given, reading=reading) for source in scenes]
     if not options.dark and any(source.dark and not source.white for source in sources):
         note("A dark reference without a white one cannot give reflectance, so it is not applied.")
         sources = [source if source.white else replace(source, dark=None) for source in sources]
@@ -105,7 +117,9 @@ def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
             )
         names = [source.name for source in sources]
         keys = pd.DataFrame({"capture": names, "file": names})
-        joined = io.join_labels(keys, Path(sheet), list(keys), only_one=True).drop(columns=list(keys))
+        joined = io.join_labels(keys, Path(sheet), ["capture", "file"], only_one=True).drop(
+            columns=list(keys)
+        )
         table = table.drop(columns=joined.columns, errors="ignore").join(joined)
     return table
 

@@ -58,7 +58,7 @@ def assemble(
     spectra, failures = gather(parts)
     if failures:
         raise InputError(failures[0])
-    spectra = spectra[np.isfinite(spectra.values).all(axis=1)]
+    spectra = spectra[np.flatnonzero(np.isfinite(spectra.values).all(axis=1))]
     labels = spectra.meta["label"].to_numpy(dtype=object)
     if lost := {label for capture in truth.captures for label in capture.classes()} - set(labels):
         raise InputError(
