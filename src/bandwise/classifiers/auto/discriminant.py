@@ -14,8 +14,7 @@ from bandwise.classifiers.auto.targets import Targets, log_softmax
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats
 
-FLOAT32_STEP = float(np.finfo(np.float32).eps)
-MOST_ROUNDING = 2e-3  # in class scores; a probability moves by at most half as much
+MOST_ROUNDING = 1e-3  # typical error in a class score; it keeps probabilities within 1e-3
 SPREAD_POOLING = 0.25  # how far the discriminants' variances are drawn towards their mean
 
 
@@ -57,7 +56,7 @@ def best_trial(name: str, recipe: str, features: Features, path: RidgePath, targ
     weights = path.weights @ mixing.mT
     weights -= weights.mean(axis=2, keepdims=True)
     # A penalty so weak that float32 rounding would show in the saved model is not on offer.
-    rounding = FLOAT32_STEP * np.sqrt((features.squared_sizes @ weights**2).max(axis=1))
+    rounding = features.rounding(weights).max(axis=1)
     best = int(np.argmin(np.where(rounding <= max(MOST_ROUNDING, rounding.min()), losses, np.inf)))
     bias = mixing[best] @ path.intercepts[best] + offsets[best] * sharpness[best, 0]
     part = Part(features, weights[best].copy(), bias - bias.mean())

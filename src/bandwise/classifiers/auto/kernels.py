@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from bandwise.classifiers.auto.parts import Projection
+from bandwise.classifiers.auto.parts import FLOAT32_STEP, Projection
 from bandwise.data import Floats
 from bandwise.runtime.graph import Graph, Tensor
 
 EXPONENTIAL_COST = 8  # multiply-adds that one exponential is counted as
+PROBES = 16
 LEAST_SQUARED_LENGTH = 1e-6  # whitened components have a mean squared length of 1
 
 
@@ -61,9 +62,16 @@ class Similarities:
     def landmark_cost(self) -> int:
         return len(self.exponents) + EXPONENTIAL_COST
 
-    @property
-    def squared_sizes(self) -> Floats:
-        return self.mean**2
+    def rounding(self, weights: Floats) -> Floats:
+        # An exponent's error becomes a relative one, and its terms grow with the landmark's length.
+        own = FLOAT32_STEP**2 * (self.mean * (1 + 2 * self.exponents[-1] ** 2)) @ weights**2
+        # The components' errors move all similarities together, so their effect is measured.
+        probes = self.exponents[:-2, :: -(-len(self.mean) // PROBES)].T / (2 * self.shape.sharpness)
+        errors = np.random.default_rng(0).normal(
+            0, self.projection.errors, (len(probes), len(self.whitening))
+        )
+        moved = (self.of_points(probes + errors @ self.whitening) - self.of_points(probes)) @ weights
+        return np.sqrt(own + (moved**2).mean(axis=1))
 
     def __call__(self, X: Floats) -> Floats:
         return self.of_points(self.projection(X) @ self.whitening)

@@ -1,6 +1,7 @@
 """What a fitted ensemble is made of. Each piece predicts, counts its multiply-adds and saves itself."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from bandwise.data import Floats
 from bandwise.preprocess import Transform
 from bandwise.runtime.graph import Graph, Tensor
 
+FLOAT32_STEP = float(np.finfo(np.float32).eps)
 STEP_COST = 3  # multiply-adds per band that SNV or a logarithm is counted as
 
 
@@ -23,9 +25,8 @@ class Features(Protocol):
     def cost(self) -> int:
         """Multiply-adds per spectrum after the projection."""
 
-    @property
-    def squared_sizes(self) -> Floats:
-        """For each column, the mean square of the numbers that float32 rounds on the way to it."""
+    def rounding(self, weights: Floats) -> Floats:
+        """The typical error that float32 leaves in each class score, for a stack of weight matrices."""
 
     def __call__(self, X: Floats) -> Floats: ...
 
@@ -39,7 +40,7 @@ class Base:
     name: str
     step: Transform | None
     centre: Floats
-    squared_sizes: Floats
+    squared_sizes: Floats  # per band, of the numbers that float32 rounds
 
     def __call__(self, X: Floats) -> Floats:
         return (X if self.step is None else self.step.transform(X)) - self.centre
@@ -65,9 +66,13 @@ class Projection:
         bands, results = self.matrix.shape
         return bands * (results + (0 if self.base.step is None else STEP_COST))
 
-    @property
-    def squared_sizes(self) -> Floats:
-        return self.base.squared_sizes @ self.matrix**2
+    @cached_property
+    def errors(self) -> Floats:
+        """The typical float32 error of each column."""
+        return FLOAT32_STEP * np.sqrt(self.base.squared_sizes @ self.matrix**2)
+
+    def rounding(self, weights: Floats) -> Floats:
+        return np.sqrt(self.errors**2 @ weights**2)
 
     def __call__(self, X: Floats) -> Floats:
         return self.base(X) @ self.matrix

@@ -82,10 +82,9 @@ def _solve(sums: Floats, roughness: Floats, penalties: Floats) -> tuple[Floats, 
     centred = sums[:width] - np.outer(sums[width, :width], means)
     gram, products = centred[:, :width], centred[:, width + 1 :]
     gram[np.diag_indices(width)] += JITTER * (np.trace(sums[:width, :width]) or 1.0)
+    # NumPy's factorisation lets other threads run, and SciPy's does not.
+    factors = (np.linalg.cholesky((gram + penalty * roughness).T) for penalty in penalties)
     weights = np.array(
-        [
-            linalg.cho_solve(linalg.cho_factor((gram + penalty * roughness).T, overwrite_a=True), products)
-            for penalty in penalties
-        ]
+        [linalg.cho_solve((lower.T, False), products, check_finite=False) for lower in factors]
     )
     return weights, means[width + 1 :] - means[:width] @ weights, products.T @ weights

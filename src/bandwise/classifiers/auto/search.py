@@ -66,8 +66,8 @@ class Search:
                 matrix, columns = view.apply(centred)
                 projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
                 trials.append(self._linear(str(view), projection, decomposition))
-                if kernels and view.kernels:
-                    spaces.append(Space.of(str(view), projection, decomposition))
+                if kernels and view.kernels and (space := Space.of(str(view), projection, decomposition)):
+                    spaces.append(space)
         return trials + self._kernels(spaces)
 
     def _kernels(self, spaces: list[Space]) -> list[Trial]:

@@ -10,6 +10,7 @@ from bandwise.classifiers.auto.ridge import Decomposition
 from bandwise.data import Floats
 
 MOST_COMPONENTS = 96
+MOST_ROUNDING = 2e-3  # of a component's spread
 BACKGROUND = 0.05  # added to each direction's between-class share, so that none is lost
 LEAST_WITHIN = 0.02  # share of a discriminant's variance that is taken to lie within the classes
 
@@ -23,11 +24,18 @@ class Space:
     decomposition: Decomposition
 
     @classmethod
-    def of(cls, recipe: str, view: Projection, whole: Decomposition) -> Self:
+    def of(cls, recipe: str, view: Projection, whole: Decomposition) -> Self | None:
+        """None if the spectra hardly differ in this view."""
         values = whole.values[:MOST_COMPONENTS]
-        rows, root = whole.rows[:, : len(values)].copy(), np.sqrt(len(whole.rows))
+        rows, root = whole.rows[:, : len(values)], np.sqrt(len(whole.rows))
         matrix = view.matrix @ whole.weights(np.diag(root / values))
-        return cls(recipe, Projection(view.base, matrix), Decomposition(rows, values))
+        # Whitening would blow up a component that holds little but rounding, as SNV leaves one.
+        sound = Projection(view.base, matrix).errors < MOST_ROUNDING
+        if not sound.any():
+            return None
+        return cls(
+            recipe, Projection(view.base, matrix[:, sound]), Decomposition(rows[:, sound], values[sound])
+        )
 
     @property
     def most_freedom(self) -> int:
