@@ -96,6 +96,24 @@ def test_numbers_run_in_reading_order_and_crumbs_are_left_out():
     assert objects_in(image, min_area=5000).count == 0
 
 
+def test_a_belt_so_crowded_that_objects_cover_most_of_the_border():
+    centres = [(line, column) for line in (0, 30, 60, 89) for column in (0, 30, 60, 90, 119)]
+    image = picture(*((disc(*centre, 12), 0.4 + 0.02 * index) for index, centre in enumerate(centres)))
+    assert objects_in(image).count == 20
+
+
+def test_a_bright_belt_under_uneven_light():
+    nuts, light = disc(30, 30, 12) | disc(60, 80, 15), 1 - 0.45 * ((COLUMN - 60) / 60) ** 2
+    values = np.where(nuts[..., None], np.linspace(0.4, 0.7, 10), 0.9) * light[..., None]
+    values += np.random.default_rng(0).normal(0, 0.005, values.shape)
+    assert np.array_equal(find_objects(Scene.of(Cube(values, Axis.numbered(10))).survey()).regions > 0, nuts)
+
+
+def test_the_lit_middle_of_a_long_scan_is_no_object():
+    light = 1 - 0.5 * ((COLUMN - 60) / 60) ** 2
+    assert objects_in(np.tile(picture((disc(45, 60, 12), 0.7), belt=0.15) * light, (8, 1))).count == 8
+
+
 def test_a_given_level_is_taken_as_it_is():
     image = picture((disc(25, 25, 10), 0.3), (disc(25, 70, 10), 0.6))
     assert objects_in(image, level=0.4).count == 1

@@ -11,6 +11,9 @@ CLEAR = 5.0  # an object stands out from the belt by this many of the belt's sta
 FAINTEST = 0.1  # and by this share of the contrast of the strongest objects
 EDGE = 0.4  # an outline lies this far from the belt's level to that of the faintest object
 SMALLEST_SEED = 9  # pixels
+EVEN_SHARE = 0.15  # of the border
+UNEVEN = 4.0  # times the spread of the border's evenest part
+CROWDED = 0.35  # of the image
 MAD_TO_SD = 1.4826
 
 
@@ -37,8 +40,40 @@ def find_belt(brightness: Floats, bright: bool | None = None, faintest: float = 
         border = brightness[np.isfinite(brightness)]
     if not len(border):
         return None
-    belt = float(np.median(border))
-    spread = MAD_TO_SD * float(np.median(np.abs(border - belt)))
+    usual, even = _level_and_spread(border), _level_and_spread(_evenest_part(border, bright))
+    if usual[1] > UNEVEN * even[1]:
+        found = _threshold(brightness, *even, bright, faintest)
+        if found and _is_crowded(brightness, even[0], found):
+            return found
+    return _threshold(brightness, *usual, bright, faintest)
+
+
+def _level_and_spread(sample: Floats) -> tuple[float, float]:
+    level = float(np.median(sample))
+    return level, MAD_TO_SD * float(np.median(np.abs(sample - level)))
+
+
+def _evenest_part(border: Floats, bright: bool | None) -> Floats:
+    """What is belt, if objects cover most of the border."""
+    border = np.sort(border)
+    if bright is not None:
+        border = border[len(border) // 2 :] if bright else border[: len(border) // 2 + 1]
+    count = max(int(EVEN_SHARE * len(border)), 1)
+    start = int(np.argmin(border[count - 1 :] - border[: len(border) - count + 1]))
+    low, high = border[start], border[start + count - 1]
+    return border[np.abs(border - (low + high) / 2) <= 2 * (high - low)]
+
+
+def _is_crowded(brightness: Floats, level: float, belt: Belt) -> bool:
+    """Much of the image stands out, across a real gap: uneven light or a landscape has none."""
+    reach = abs(belt.level - level) / 2
+    on_belt, on_edge = (np.count_nonzero(np.abs(brightness - at) <= reach) for at in (level, belt.level))
+    return bool(belt.holds_object(brightness).mean() > CROWDED and on_edge < on_belt / 3)
+
+
+def _threshold(
+    brightness: Floats, belt: float, spread: float, bright: bool | None, faintest: float
+) -> Belt | None:
     contrast = np.nan_to_num(brightness - belt, copy=False)
     noise = max(CLEAR * spread, 1e-4 * abs(belt))
     if bright is None:
@@ -63,7 +98,9 @@ def in_view(brightness: Floats) -> Floats:
 
 
 def _border(image: Floats) -> Floats:
-    return np.concatenate([image[0], image[-1], image[1:-1, 0], image[1:-1, -1]])
+    """Light varies along a line, so the end lines count double however long the scan is."""
+    lines = np.linspace(0, len(image) - 1, max(image.shape[1] // 2, 1)).astype(int)
+    return np.concatenate([image[0], image[-1], image[lines, 0], image[lines, -1]])
 
 
 def _object_levels(contrast: Floats, least: float) -> Floats:

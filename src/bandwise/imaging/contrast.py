@@ -1,5 +1,7 @@
 """The image in which objects stand out best: brightness, or else the difference from the belt's spectrum."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bandwise.data import Array, BandMap, Floats
@@ -8,7 +10,7 @@ from bandwise.imaging.scene import Scene, Survey
 
 PLAIN_RATIO = 1.5  # of the outline's brightness to the belt's, or the reverse, from which brightness will do
 SHADING_WEIGHT = 0.3  # shadows and uneven light change brightness, so it counts less than a change of shape
-LEAST_DIFFERENCE = 0.03  # as a share of the belt's spectrum
+LEAST_DIFFERENCE = 0.02  # as a share of the belt's spectrum
 FAINTEST = 0.2  # of the difference of the strongest objects; shadows and stains stay under it
 SHAPES = 3
 PROBED_LINES, PROBED_PIXELS = 48, 2000
@@ -20,8 +22,7 @@ def find_contrast(survey: Survey, bright: bool | None = None) -> tuple[Floats, B
     belt = find_belt(brightness, bright)
     if survey.scene is None or bright is not None or (belt and _is_plain(brightness, belt)):
         return brightness, belt
-    difference = _difference_from_belt(survey.scene, np.isfinite(brightness) & survey.good)
-    if difference is not None:
+    for difference in _differences_from_belt(survey.scene, np.isfinite(brightness) & survey.good):
         difference[np.isnan(brightness)] = np.nan
         by_colour = find_belt(difference, bright=False, faintest=FAINTEST)
         if by_colour and by_colour.level >= LEAST_DIFFERENCE:
@@ -36,14 +37,17 @@ def _is_plain(brightness: Floats, belt: Belt) -> bool:
     return high >= PLAIN_RATIO * low
 
 
-def _difference_from_belt(scene: Scene, usable: Array) -> Floats | None:
-    """Each pixel's distance from the border's spectrum, along the few directions in which the scene varies."""
+def _differences_from_belt(scene: Scene, usable: Array) -> Iterator[Floats]:
+    """Each pixel's distance from the border's spectrum, along the few directions in which the scene varies.
+
+    Then the same in shape alone, for a belt that is lit very unevenly.
+    """
     lines = np.unique(np.linspace(0, len(usable) - 1, PROBED_LINES).round().astype(int))
     line, column = np.nonzero(usable[lines])
     places = lines[line] * usable.shape[1] + column
     on_border = np.isin(line, [0, len(lines) - 1]) | np.isin(column, [0, usable.shape[1] - 1])
     if not on_border.any():
-        return None
+        return
     bands = np.flatnonzero(scene.calibration.usable)
     whole = scene.on(scene.cube.axis[bands], BandMap.picking(bands))
     border, probe = (
@@ -53,15 +57,17 @@ def _difference_from_belt(scene: Scene, usable: Array) -> Floats | None:
     belt = np.median(border, axis=0)
     size = float(np.linalg.norm(belt))
     if not 0 < size < np.inf:
-        return None
+        return
     along = belt / size
     across = (probe - np.outer(probe @ along, along)).astype(np.float64)
     shapes = np.linalg.eigh(across.T @ across)[1].T[::-1][:SHAPES]
     shapes = shapes - np.outer(shapes @ along, along)
     weights = np.zeros((1 + len(shapes), len(scene.cube.axis)), np.float32)
     weights[:, bands] = np.vstack([SHADING_WEIGHT * along, shapes]) / size
-    (difference, *others), _ = scene.images(weights)
-    difference -= SHADING_WEIGHT
-    for other in others:
-        np.hypot(difference, other, out=difference)
-    return difference
+    (shading, *others), _ = scene.images(weights)
+    shape = np.abs(others.pop())
+    while others:
+        np.hypot(shape, others.pop(), out=shape)
+    shading -= SHADING_WEIGHT
+    yield np.hypot(shading, shape, out=shading)
+    yield shape

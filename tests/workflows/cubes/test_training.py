@@ -128,7 +128,9 @@ def test_salami_by_day(real_data):
 def test_indian_pines_trains_and_maps(real_data):
     folder = real_data / "cubes/indian-pines"
     model = bandwise.train(folder / "scene.hdr", mask=folder / "random-train.png", model="lda", folds=0).model
-    labels = bandwise.predict(model, folder / "scene.hdr").maps["scene"].labels
+    result = bandwise.predict(model, folder / "scene.hdr")
+    labels = result.maps["scene"].labels
+    assert result.table.empty  # fields are not objects on a belt
     truth = np.array(Image.open(folder / "random-test.png"))
     scores = bandwise.evaluate(model, folder / "scene.hdr", mask=folder / "random-test.png").scores
     assert np.mean((labels == truth)[truth > 0]) == pytest.approx(scores.accuracy, abs=scores.unknown + 1e-9)
