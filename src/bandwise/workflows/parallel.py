@@ -57,9 +57,13 @@ class Workers(Generic[Shared]):
     With `files`, tasks read or write files, so a cluster's workers must see the current folder.
     """
 
-    def __init__(self, shared: Shared, jobs: int = 1, cluster: str | None = None, files: bool = False) -> None:
+    def __init__(
+        self, shared: Shared, jobs: int = 1, cluster: str | None = None, files: bool = False
+    ) -> None:
         if cluster and jobs > 1:
-            raise InputError("--jobs starts local processes and --cluster uses a cluster's. Give one of the two.")
+            raise InputError(
+                "--jobs starts local processes and --cluster uses a cluster's. Give one of the two."
+            )
         self._shared = shared
         self._job = Job(secrets.token_hex(8), __version__, Path.cwd() if files else None)
         self._pool: Pool | None = DaskPool(cluster) if cluster else LocalPool(jobs) if jobs > 1 else None
@@ -127,7 +131,9 @@ class Workers(Generic[Shared]):
         self._supplied.add(name)
         return pool.submit(name, perform, self._job, parcel, pickle.dumps((task, ticket.item)))
 
-    def _collect(self, pool: Pool, name: str, future: Future[Reply], ticket: _Ticket) -> Done[Any, Any] | None:
+    def _collect(
+        self, pool: Pool, name: str, future: Future[Reply], ticket: _Ticket
+    ) -> Done[Any, Any] | None:
         """The task's outcome, or None if it must run again."""
         try:
             reply = pool.result(name, future)

@@ -1,0 +1,22 @@
+from typing import Any
+
+from bandwise.cli.options import DataArgument, Json, with_options
+from bandwise.cli.output import finish
+from bandwise.cli.train import ModelOutput, models_help, training_lines
+from bandwise.workflows.tuning.options import TuneOptions
+
+
+@with_options(TuneOptions, without=("line_rate",), epilog=models_help)
+def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
+    """Search a model's settings, then train with the best. An interrupted search resumes.
+
+    Example: bandwise tune oils.csv --label country --model svm -o oils.onnx
+    """
+    from bandwise.workflows.tune import tune
+
+    result = tune(data, output, **options)
+    summary = result.summary()
+    winner = ", ".join(f"{name}={value}" for name, value in result.settings.items()) or "the model's defaults"
+    finish(
+        as_json, summary, [f"Best of {summary['trials']:,} trials: {winner}", *training_lines(result, output)]
+    )

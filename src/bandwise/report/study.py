@@ -1,0 +1,163 @@
+"""The report of a study."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bandwise.report import study_tables as tables
+from bandwise.report.detection import detection_figure
+from bandwise.report.figures import confusion_figure
+from bandwise.report.network import HEADINGS, curves_figure, kernel_density_figure
+from bandwise.report.page import Block, Code, Picture, Section, Table, render_page
+from bandwise.report.scores import RATES
+from bandwise.report.study_figures import accuracy_lines, difference_figure, score_map
+from bandwise.report.study_findings import ExperimentFindings, StudyFindings
+
+MOST_DRAWN = 120  # variants in one figure
+
+
+@dataclass
+class Gallery:
+    """The figures of a page, by the name of the file that each is also saved in."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def add(self, name: str, figure: Figure, caption: str) -> Picture:
+        picture = Picture.of(figure, caption)
+        words = "-".join(re.findall("[a-z0-9]+", name.lower()))[:80]
+        self.files[f"{len(self.files) + 1:02}-{words}.svg"] = picture.content
+        return picture
+
+
+def study_page(findings: StudyFindings) -> tuple[str, dict[str, bytes]]:
+    """The page, and its figures as SVG by file name."""
+    gallery, sections = Gallery(), [_verdict(findings)]
+    if findings.failures:
+        advice = "These runs failed, and are missing from the scores. The same command tries them again."
+        sections.append(Section("Failed runs", [advice, findings.failures]))
+    for experiment in findings.experiments:
+        blocks = [*_method(experiment), *_scores(experiment, gallery), *_details(experiment, gallery)]
+        sections.append(Section(experiment.title, blocks))
+    title = findings.title + (" (quick)" if findings.quick else "")
+    return render_page(title, [*sections, _repeat(findings)]), gallery.files
+
+
+def _verdict(findings: StudyFindings) -> Section:
+    reading = (
+        "The scores that count come from grouped splits. "
+        f"{findings.grouping} The highest of many scores is partly luck, so go by the intervals."
+    )
+    blocks: list[Block] = [tables.QUICK] if findings.quick else []
+    blocks += [
+        f"{findings.about} {findings.runs:,} runs on {findings.data}.",
+        tables.verdict_lines(findings),
+        reading,
+    ]
+    return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))
+
+
+def _method(experiment: ExperimentFindings) -> Iterator[Block]:
+    train, test, samples = experiment.sizes
+    settings = "the paper's" if experiment.protocol == "paper" else "the default"
+    fixed = ", ".join(f"{name}={value}" for name, value in experiment.fixed.items())
+    repeats = "There is one repeat, so no standard deviation."
+    if experiment.repeats > 1:
+        how = "with other seeds on one split" if experiment.same_split else "each with its own split and seed"
+        repeats = f"Figures are the mean ± sd of {experiment.repeats} repeats, {how}."
+    yield (
+        f"{experiment.about} Training uses {settings} settings{f', with {fixed}' if fixed else ''}. The first "
+        f"split trains on {train:,} spectra and tests {test:,}, from {samples:,} held-out groups. {repeats}"
+    )
+    if experiment.copies:
+        yield "Every spectrum is a sample of its own here, so the random split is the grouped one and cannot leak."
+    elif any(split.startswith("random") for split in experiment.splits):
+        yield (
+            "A random split, as in the paper, puts spectra of one sample or neighbouring pixels on both sides. "
+            "The leak is the points that this adds. It includes the luck of a different test set."
+        )
+    if any("positive" in measure for measure in experiment.measures):
+        yield f"F1 is that of the class '{experiment.positive}'."
+
+
+def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]:
+    measure = tables.measure_name(experiment.measures[0])
+    title, splits = experiment.title, [split for split in experiment.splits if split not in experiment.copies]
+    yield f"{measure[0].upper()}{measure[1:]}, in percent:"
+    yield tables.leading_table(experiment)
+    factors = experiment.factors.drop(experiment.baselines)
+    means = pd.DataFrame(
+        {split: experiment.of(split, experiment.measures[0])["mean"] for split in splits[:2]}
+    )
+    if 1 < len(factors) <= MOST_DRAWN and means.loc[factors.index].notna().to_numpy().any():
+        caption = f"Mean {measure}, in percent. Shading runs from the lowest to the highest."
+        yield gallery.add(f"{title} heat map", score_map(factors, means.loc[factors.index]), caption)
+    if 0 < len(experiment.differences) <= MOST_DRAWN:
+        caption = (
+            f"Each variant less the baseline on the same test spectra ({tables.SPLITS[splits[0]]}). The 95% "
+            "intervals come from reweighting whole samples and repeats. One that crosses 0 shows no clear difference."
+        )
+        figure = difference_figure(experiment.differences, f"Points of {measure} above the baseline")
+        yield gallery.add(f"{title} differences", figure, caption)
+    for split in splits:
+        if further := tables.further_table(experiment, split):
+            yield from (f"Further measures, {tables.SPLITS[split]}:", further)
+
+
+def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]:
+    details, title = experiment.details, experiment.title
+    source = f"first repeat, {tables.SPLITS[experiment.splits[0]]}"
+    if details.silhouettes:
+        yield "The silhouette of the classes runs from −1 to 1, and is higher where they lie further apart:"
+        yield Table(pd.DataFrame(details.silhouettes.items(), columns=["recipe", "silhouette"]).round(3))
+    for model, analyses in details.kernels.items():
+        caption = f"Density of the kernel weights of {model} before BatchNorm is folded in ({source})."
+        yield gallery.add(f"{title} kernel weights {model}", kernel_density_figure(analyses), caption)
+        parts = pd.concat({name: analysis.table[list(HEADINGS)] for name, analysis in analyses.items()})
+        table = parts.rename(columns=HEADINGS).round(4).reset_index(names=[model, "Layer"])
+        yield Table(table.sort_values("Layer", kind="stable"))
+    for name, history in details.curves.items():
+        caption = f"Training curves of {name} ({source}), from its training batches."
+        yield gallery.add(f"{title} curves {name}", curves_figure(history), caption)
+    if details.watched:
+        lines = {
+            name: [(epoch.number, epoch.validation_accuracy) for epoch in history.epochs]
+            for name, history in details.watched.items()
+        }
+        caption = f"Accuracy after each epoch ({source}), on up to 1,000 test pixels. It decided nothing."
+        yield gallery.add(f"{title} accuracy by epoch", accuracy_lines(lines, "Epoch"), caption)
+    if details.bands:
+        yield f"The bands chosen ({source}):"
+        yield Table(pd.DataFrame(details.bands.items(), columns=["variant", "bands"]))
+    if details.elimination:
+        figure = accuracy_lines(details.elimination, "Bands left", falling=True)
+        yield gallery.add(f"{title} elimination", figure, f"Accuracy as MLPW-SR drops bands ({source}).")
+    if details.detections:
+        caption = f"Detection rate against false positives per image ({source}). The tables give it at one."
+        yield gallery.add(f"{title} detection", detection_figure(details.detections), caption)
+    for name, grades in details.grades.items():
+        caption = f"Objects by their grade in the mask and in the map of {name} ({source})."
+        yield gallery.add(f"{title} grades {name}", confusion_figure(grades), caption)
+    for name, confusion in details.confusions.items():
+        caption = f"Confusion matrix of {name} ({source}). Shading is the share of the true class."
+        yield gallery.add(f"{title} confusion {name}", confusion_figure(confusion), caption)
+    for name, classes in details.per_class.items():
+        yield f"Each class, for {name} ({source}):"
+        yield Table(classes.rename(columns={"f1": "F1"}).reset_index(names="class"), RATES)
+
+
+def _repeat(findings: StudyFindings) -> Section:
+    record = findings.record
+    seeds = record["seeds"]
+    facts = [
+        f"SHA-256 of the spectra, labels and groups: {record['data_sha256']}",
+        f"Seeds: {seeds[0]} to {seeds[-1]}, one for each repeat" if len(seeds) > 1 else f"Seed: {seeds[0]}",
+        *(
+            "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
+            for versions in record["versions_of_runs"]
+        ),
+        "Times were taken as each run was done, on whichever machine did it.",
+    ]
+    return Section("Repeat this study", [Code(record["command"]), facts])

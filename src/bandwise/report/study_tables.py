@@ -1,0 +1,109 @@
+"""A study's scores as sentences and tables."""
+
+import pandas as pd
+
+from bandwise.report.page import Table
+from bandwise.report.study_findings import ExperimentFindings, StudyFindings
+
+QUICK = (
+    "This is a quick look, with a smaller grid and short training. It does not settle which method is best."
+)
+SPLITS = {
+    "grouped": "grouped split",
+    "random": "random split",
+    "grouped-folds": "grouped folds",
+    "random-folds": "random folds",
+}
+# A name, then the factor and the format of its values.
+MEASURES = {
+    "accuracy": ("accuracy (%)", 100, ".1f"),
+    "balanced_accuracy": ("balanced accuracy (%)", 100, ".1f"),
+    "macro_f1": ("macro F1 (%)", 100, ".1f"),
+    "kappa": ("kappa (%)", 100, ".1f"),
+    "positive_f1": ("F1 (%)", 100, ".1f"),
+    "training_accuracy": ("training accuracy (%)", 100, ".1f"),
+    "training_positive_f1": ("training F1 (%)", 100, ".1f"),
+    "detection_rate": ("detection rate (%)", 100, ".1f"),
+    "grade_accuracy": ("right grades (%)", 100, ".1f"),
+    "parameters": ("parameters", 1, ",.0f"),
+    "training_seconds": ("training (s)", 1, ",.1f"),
+    "test_seconds": ("test (s)", 1, ",.3f"),
+    "step_milliseconds": ("step (ms)", 1, ",.1f"),
+}
+
+
+def measure_name(measure: str) -> str:
+    return MEASURES[measure][0].removesuffix(" (%)")
+
+
+def verdict_lines(findings: StudyFindings) -> list[str]:
+    """For each experiment: its best row, the baseline, and what a random split makes of that row."""
+    lines = []
+    for experiment in findings.experiments:
+        split, measure = experiment.splits[0], experiment.measures[0]
+        means = experiment.of(split, measure)["mean"]
+        rivals = means.drop(experiment.baselines).dropna()
+        if rivals.empty:
+            lines.append(f"{experiment.title}: no variant has a score.")
+            continue
+        best = str(rivals.idxmax())
+        line = f"{experiment.title}: the highest {measure_name(measure)} is {means[best]:.1%} ({best})"
+        if best in experiment.differences.index:
+            difference, low, high = 100 * experiment.differences.loc[[best]].to_numpy()[0]
+            baseline = experiment.factors["model"][experiment.baselines[0]]
+            line += f", {difference:+.1f} points on {baseline} (95% interval {low:+.1f} to {high:+.1f})"
+        leaky = split.replace("grouped", "random")
+        if leaky in set(experiment.splits) - set(experiment.copies):
+            flattered = experiment.of(leaky, measure)["mean"][best]
+            line += f". Split at random, it has {flattered:.1%}" if pd.notna(flattered) else ""
+        lines.append(line + ".")
+    return lines
+
+
+def mean_and_sd(experiment: ExperimentFindings, split: str, measure: str) -> "pd.Series[str]":
+    _, factor, form = MEASURES[measure]
+
+    def text(mean: float, sd: float, repeats: int) -> str:
+        if not repeats:
+            return "–"
+        spread = f"\u00a0±\u00a0{factor * sd:{form}}" if repeats > 1 and measure != "parameters" else ""
+        partial = f" ({repeats} of {experiment.repeats})" if repeats < experiment.repeats else ""
+        return f"{factor * mean:{form}}{spread}{partial}"
+
+    rows = experiment.of(split, measure)
+    return pd.Series([text(*row) for row in rows.itertuples(index=False)], rows.index)
+
+
+def leading_table(experiment: ExperimentFindings) -> Table:
+    """The first measure on every split, with what each random split adds to its grouped one."""
+    measure, table = experiment.measures[0], _factors(experiment)
+    for split in experiment.splits:
+        table[SPLITS[split]] = mean_and_sd(experiment, split, measure)
+        honest = split.replace("random", "grouped")
+        if honest != split and honest in experiment.splits and split not in experiment.copies:
+            gain = experiment.of(split, measure)["mean"] - experiment.of(honest, measure)["mean"]
+            table["leak" if split == "random" else "leak in folds"] = gain.map(_points)
+    if len(experiment.differences):
+        texts = {
+            name: f"{_points(difference)}\u00a0({_points(low)}\u00a0to\u00a0{_points(high)})"
+            for name, difference, low, high in experiment.differences.itertuples()
+        }
+        table["against the baseline"] = [texts.get(name, "") for name in table.index]
+    return Table(table)
+
+
+def further_table(experiment: ExperimentFindings, split: str) -> Table | None:
+    """The other measures on one split, without those that no run has."""
+    shown = [name for name in experiment.measures[1:] if experiment.of(split, name)["repeats"].any()]
+    columns = {MEASURES[name][0]: mean_and_sd(experiment, split, name) for name in shown}
+    return Table(_factors(experiment).join(pd.DataFrame(columns))) if shown else None
+
+
+def _factors(experiment: ExperimentFindings) -> pd.DataFrame:
+    table = experiment.factors.rename(columns=lambda name: name.removeprefix("select.").replace("_", " "))
+    table.loc[experiment.baselines, "model"] += " (baseline)"
+    return table
+
+
+def _points(share: float) -> str:
+    return "–" if pd.isna(share) else f"{100 * share:+.1f}"

@@ -1,0 +1,139 @@
+"""One fit among the many of a search or a study. Most need no `unknown` rule and no model file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from bandwise.data import Floats, Indices, require_extra, unknown_name
+from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
+from bandwise.networks import NETWORKS
+from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.preprocess import recipe_steps
+from bandwise.validation.splits import Split, fit_grouped
+from bandwise.workflows.band_models import band_steps
+from bandwise.workflows.estimators import MODELS, build_pipeline
+from bandwise.workflows.inputs import Data
+from bandwise.workflows.journal import digest
+from bandwise.workflows.learner import Fitted, SpectralLearner
+from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.settings import Builder
+from bandwise.workflows.spatial.learner import SpatialLearner, build_network, spatial_learner
+from bandwise.workflows.training_set import TrainingSet, training_set
+
+Prepared = SpectralLearner | SpatialLearner
+
+# The options that still matter once the data is read.
+FIT_OPTIONS = {
+    *("model", "preprocess", "settings", "seed", "effort", "protocol", "device"),
+    *("bands", "method", "search_range", "spacing", "filter_width"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    probabilities: Callable[[Indices], Floats]  # of every class, for rows of the training set
+    classifier: Any
+    selector: Any = None
+    whole: Fitted | None = None  # what a model file is made from
+
+
+def builder_of(model: str) -> Builder:
+    models = {**MODELS, **SPATIAL_NETWORKS}
+    if model not in models:
+        raise unknown_name("model", model, models)
+    return models[model]
+
+
+def window_of(options: TrainOptions) -> int:
+    return build_network(options).checked().window if options.model in SPATIAL_NETWORKS else 1
+
+
+def prepare(data: Data, options: TrainOptions) -> Prepared:
+    """Read the data once. It then serves any options whose window is no larger than that of these."""
+    if options.model in SPATIAL_NETWORKS:
+        return spatial_learner(data, options)
+    return SpectralLearner.prepare(training_set(data, options), options)
+
+
+def data_digest(learner: Prepared) -> str:
+    """A hash of the spectra, their axis, classes and groups, and of the pixels around them."""
+    training = learner.training
+    parts = [training.values, training.axis.values, training.y, training.classes, training.grouping.ids]
+    if isinstance(learner, SpatialLearner):
+        windows = learner.windows
+        parts += [windows.shapes, windows.keys, windows.centres, windows.spectra]
+    return digest(*parts)
+
+
+def fit_identity(options: TrainOptions) -> dict[str, Any]:
+    return options.model_dump(mode="json", include=FIT_OPTIONS)
+
+
+def is_one_image(training: TrainingSet) -> bool:
+    return training.splits is not None
+
+
+def kept_apart(training: TrainingSet, split: Split, window: int) -> Split:
+    """In a single image, the split without the pixels whose windows would meet across it."""
+    if not is_one_image(training) or not len(split[1]):
+        return split
+    return keep_apart(training.rows[["line", "column"]].to_numpy(), training.y, *split, buffer_for(window))
+
+
+def check_fit(training: TrainingSet, options: TrainOptions) -> None:
+    """Refuse now whatever about these options would be refused when they are fitted."""
+    axis = training.axis[: options.bands]
+    if options.bands:
+        band_steps(options, training.axis)
+    if options.model in SPATIAL_NETWORKS:
+        recipe_steps(options.preprocess or "", axis)
+        build_network(options).checked().layout(len(axis))
+    else:
+        classifier = build_pipeline(options, axis)[-1]
+        if options.model in NETWORKS:
+            classifier.checked().layout(len(axis))
+    if uses_torch(options):
+        require_extra("torch", "deep")
+
+
+def uses_torch(options: TrainOptions) -> bool:
+    networks = options.model in NETWORKS or options.model in SPATIAL_NETWORKS
+    return networks or options.effort == "thorough" or (bool(options.bands) and options.method == "mlpw-sr")
+
+
+def fit_rows(
+    learner: Prepared,
+    options: TrainOptions,
+    rows: Indices,
+    checkpoint: Path | None = None,
+    watched: Indices | None = None,
+    whole: bool = False,
+) -> Fit:
+    """Fit as `train` would on these rows. A spatial network's history follows its accuracy on `watched`."""
+    if options.model in SPATIAL_NETWORKS:
+        assert isinstance(learner, SpatialLearner)
+        spatial = replace(learner, options=options).fit(rows, checkpoint, watched)
+        return Fit(lambda chosen: spatial.outputs(chosen)[0], spatial.network, whole=spatial)
+    training = learner.training
+    if whole:
+        spectral = SpectralLearner(training, options, learner.steps).fit(rows, checkpoint)
+        return Fit(lambda chosen: spectral.outputs(chosen)[0], spectral.pipeline[-1], whole=spectral)
+    values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
+    axis, selector = training.axis, None
+    inputs: Callable[[Floats], Floats] = np.asarray
+    if options.bands:
+        selection = fit_grouped(Pipeline(band_steps(options, axis)), values, y, groups)
+        selector, inputs = selection[-1], selection.transform
+        axis = axis[selector.bands_]
+    pipeline = fit_grouped(build_pipeline(options, axis, checkpoint), inputs(values), y, groups)
+
+    def probabilities(chosen: Indices) -> Floats:
+        table = np.zeros((len(chosen), len(training.classes)), np.float32)
+        table[:, pipeline.classes_] = pipeline.predict_proba(inputs(training.values[chosen]))
+        return table
+
+    return Fit(probabilities, pipeline[-1], selector)

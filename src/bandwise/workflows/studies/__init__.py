@@ -1,0 +1,1 @@
+"""The engine behind `study`, and its presets."""

@@ -1,0 +1,148 @@
+"""From experiments and data to the list of runs. Equal runs have one key, and are done once."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from bandwise.data import Indices, InputError, note
+from bandwise.networks import NETWORKS
+from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.preprocess import recipe_steps
+from bandwise.validation.splits import Split
+from bandwise.workflows.fits import check_fit, fit_identity, window_of
+from bandwise.workflows.journal import digest, result_key
+from bandwise.workflows.studies.design import Experiment, SplitKind
+from bandwise.workflows.studies.material import Material
+from bandwise.workflows.studies.runs import Run
+from bandwise.workflows.studies.splits import make_splits, subsample
+from bandwise.workflows.studies.variants import Variant
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A run's place in an experiment."""
+
+    variant: Variant
+    split: SplitKind
+    repeat: int
+    fold: int
+    run: Run
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    experiment: Experiment
+    variants: list[Variant]
+    cells: list[Cell]
+    watched: list[Cell]  # further runs that are tested after every epoch, which would spoil their times
+
+
+def plan_experiment(experiment: Experiment, variants: list[Variant], material: Material) -> Planned | None:
+    """None where the data has nothing to transfer to."""
+    training, seed = material.subject(experiment.transfer).training, material.options.seed
+    source, rows = None, np.arange(len(training.y))
+    if experiment.transfer:
+        if not (parts := material.transfer_rows()):
+            note(f"'{experiment.title}' is left out: give data with other classes as --transfer DATA.")
+            return None
+        source, rows = parts
+    if experiment.needs_maps and not material.can_map:
+        note(
+            "Detections and grades are left out: they need several captures with masks, and --positive CLASS."
+        )
+    for variant in variants:
+        _check(variant, material, experiment)
+    window = max(window_of(variant.options) for variant in variants)
+
+    @cache
+    def splits(kind: SplitKind, spectra: int | None, turn: int) -> list[tuple[Split, str]]:
+        chosen = subsample(training, rows, spectra, seed + turn)
+        made = make_splits(training, chosen, kind, experiment, window, seed + turn)
+        _check_tested(made, chosen, material, experiment)
+        return [(split, digest(*split)) for split in made]
+
+    def cell(variant: Variant, kind: SplitKind, repeat: int, fold: int, *more: str) -> Cell:
+        turn = 0 if experiment.same_split else repeat
+        (train, test), split_digest = splits(kind, variant.spectra, turn)[fold]
+        options = variant.options.model_copy(update={"seed": (seed + repeat) % 2**31})
+        extras = sorted([*_extras(experiment, variant, repeat, fold), *more])
+        run = Run("", options, train, test, tuple(extras), experiment.transfer, variant.recipe_first)
+        identity = [
+            material.digests[experiment.transfer],
+            split_digest,
+            fit_identity(options),
+            extras,
+            run.recipe_first,
+        ]
+        if variant.frozen:
+            run = replace(run, source=source)
+            identity.append(material.digests[0])
+        if experiment.needs_maps and material.can_map and not experiment.transfer and not more:
+            # A random split has no capture to itself, so it is mapped on the grouped split's captures.
+            honest = splits(kind.replace("random", "grouped"), variant.spectra, turn)
+            run = replace(run, captures=_captures(material, honest[fold % len(honest)][0][1]))
+            identity += [run.captures, material.maps_digest]
+        return Cell(variant, kind, repeat, fold, replace(run, key=result_key(*identity)))
+
+    cells = [
+        cell(variant, kind, repeat, fold)
+        for variant in variants
+        for kind in experiment.splits
+        for repeat in range(experiment.repeats)
+        for fold in range(len(splits(kind, variant.spectra, 0 if experiment.same_split else repeat)))
+    ]
+    watched = [
+        cell(variant, experiment.splits[0], 0, 0, "watch")
+        for variant in variants
+        if "accuracy-by-epoch" in experiment.details
+        and variant.options.model in SPATIAL_NETWORKS
+        and not variant.frozen
+    ]
+    return Planned(experiment, variants, cells, watched)
+
+
+def _extras(experiment: Experiment, variant: Variant, repeat: int, fold: int) -> list[str]:
+    """What the run must record beyond its verdicts and times."""
+    options, first = variant.options, repeat == fold == 0 and not variant.frozen
+    wanted = {
+        "training": bool({"training_accuracy", "training_positive_f1"} & set(experiment.measures)),
+        "kernels": first
+        and "kernel-weights" in experiment.details
+        and options.model in {*NETWORKS, *SPATIAL_NETWORKS},
+        "elimination": first and "elimination" in experiment.details and options.method == "mlpw-sr",
+    }
+    return [name for name in wanted if wanted[name]]
+
+
+def _check(variant: Variant, material: Material, experiment: Experiment) -> None:
+    training = material.subject(experiment.transfer and not variant.frozen).training
+    try:
+        recipe_steps(variant.recipe_first or "", training.axis)
+        check_fit(training, variant.options)
+    except InputError as error:
+        row = ", ".join(f"{name} {value}" for name, value in variant.factors.items() if value != "all")
+        raise InputError(f"'{experiment.title}', {row}: {error}") from None
+
+
+def _check_tested(splits: list[Split], rows: Indices, material: Material, experiment: Experiment) -> None:
+    training = material.subject(experiment.transfer).training
+    tested = {label for _, test in splits for label in np.unique(training.y[test])}
+    if len(tested) < 2:
+        raise InputError(
+            f"'{experiment.title}': {training.name} has too few separate samples to test two classes. "
+            f"{training.grouping.reason} Add samples, or raise test_share."
+        )
+    if set(np.unique(training.y[rows])) - tested:
+        note(
+            f"'{experiment.title}': some classes have too few separate samples to be in every test set. "
+            "A score covers the classes that its test set has."
+        )
+
+
+def _captures(material: Material, test: Indices) -> tuple[str, ...]:
+    """Those that the rows lie in; none unless there is something in them to detect."""
+    training = material.learner.training
+    if training.classes.index(material.positive or "") not in training.y[test]:
+        return ()
+    return tuple(training.rows["capture"].iloc[test].unique())

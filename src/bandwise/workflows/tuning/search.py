@@ -1,0 +1,177 @@
+"""Tree-structured Parzen estimation (Bergstra et al., 2011) by Optuna, in rounds.
+
+A round's proposals depend only on the seed and on earlier rounds. A search therefore takes the same
+course on any number of workers, and after any interruption.
+"""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from itertools import chain, count, takewhile
+from typing import Any
+
+import numpy as np
+import optuna
+
+from bandwise.data import Indices, InputError, note, progress
+from bandwise.data.feedback import logger
+from bandwise.validation.splits import Split
+from bandwise.workflows.fits import Prepared, data_digest, fit_identity
+from bandwise.workflows.journal import Journal, digest, result_key
+from bandwise.workflows.parallel import Workers
+from bandwise.workflows.tuning.options import TuneOptions
+from bandwise.workflows.tuning.spaces import Space
+from bandwise.workflows.tuning.trials import Proposal, Trial, try_settings
+
+RANDOM_TRIALS = 7  # before TPE has enough to learn from
+TRIALS_BEFORE_PRUNING = 4
+TPE_DRAWS, RANDOM_DRAWS = 3, 300  # for settings that were not tried before
+
+
+@dataclass(eq=False)
+class Search:
+    rows: Indices  # all that it may see
+    splits: list[Split]
+    space: Space
+    trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials, key=lambda trial: trial.standing)
+
+    def proposals(self, numbers: range, options: TuneOptions) -> dict[int, dict[str, Any]]:
+        """Settings that were not tried yet, by trial number; fewer where the space has run out."""
+        seed = int(np.random.default_rng([options.seed, numbers.start]).integers(2**31))
+        seen, proposed = [trial.settings for trial in self.trials], {}
+        with _quiet():
+            chance = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed + 1))
+            guided = self._ranked(
+                optuna.samplers.TPESampler(
+                    seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=True, constant_liar=True
+                )
+            )
+            studies = [guided] * TPE_DRAWS * (options.sampler == "tpe") + [chance] * RANDOM_DRAWS
+            for number in numbers:
+                drawn = (_rounded(study.ask(self.space).params, self.space) for study in studies)
+                settings = next((new for new in drawn if new not in seen), None) if number else {}
+                if settings is None:
+                    break
+                proposed[number] = settings
+                seen.append(settings)
+        return proposed
+
+    def bars(self) -> list[float]:
+        """The median loss of the complete trials after each fold but the last."""
+        complete = [trial.losses for trial in self.trials if trial.state == "complete"]
+        return np.median(complete, axis=0)[:-1].tolist() if len(complete) >= TRIALS_BEFORE_PRUNING else []
+
+    def importance(self) -> dict[str, float]:
+        """Each setting's share in what set the best quarter of the trials apart (Watanabe et al., 2023)."""
+        if len(self.trials) <= RANDOM_TRIALS + 1:
+            return {}
+        with _quiet():
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+            shares = optuna.importance.get_param_importances(self._ranked(None), evaluator=evaluator)
+        return {name: float(share) for name, share in shares.items()}
+
+    def _ranked(self, sampler: optuna.samplers.BaseSampler | None) -> optuna.Study:
+        """TPE needs only the order of the trials, so pruned and failed ones can teach it too."""
+        study = optuna.create_study(sampler=sampler)
+        rank = {
+            trial.number: at for at, trial in enumerate(sorted(self.trials, key=lambda one: one.standing))
+        }
+        study.add_trials(
+            optuna.trial.create_trial(
+                params=trial.settings, distributions=self.space, value=rank[trial.number]
+            )
+            for trial in self.trials
+            if trial.number
+        )
+        return study
+
+
+def run_searches(learner: Prepared, searches: list[Search], options: TuneOptions, journal: Journal) -> None:
+    """Fill each search's `trials`, from the journal as far as it goes."""
+    shared = learner, [search.splits for search in searches]
+    keys = _keys(learner, searches, options)
+    total, size, resumed = options.trial_count, options.round_size, 0
+    deadline = time.monotonic() + 60 * (options.minutes or np.inf)
+    shown = total * len(searches) if options.trials or not options.minutes else None
+    with (
+        Workers(shared, options.jobs, options.cluster) as workers,
+        progress("Trying settings", shown) as advance,
+    ):
+        for start in count(0, size):
+            found, missing = [], []
+            for index, search in enumerate(searches):
+                bars = [] if options.no_pruning else search.bars()
+                for number, settings in search.proposals(
+                    range(start, min(start + size, total)), options
+                ).items():
+                    if kept := journal.get(digest(keys[index], number)):
+                        found.append((index, Trial(**kept)))
+                    else:
+                        missing.append(Proposal(index, number, settings, bars))
+            if missing and (resumed or found) and resumed >= 0:
+                logger.warning(f"Resuming after {resumed + len(found):,} trials kept in {journal.path}.")
+            resumed = -1 if missing or resumed < 0 else resumed + len(found)
+            advance(len(found))
+            planned = len(found) + len(missing)
+            missing.sort(key=lambda proposal: proposal.number)
+            in_time = takewhile(lambda one: not one.number or time.monotonic() < deadline, missing)
+            for done in workers.run(try_settings, in_time):
+                tried = done.item
+                trial = done.result or Trial(tried.number, tried.settings, "failed", failure=done.failure)
+                found.append((tried.search, trial))
+                # If the defaults fail, the cause is more likely the machine than the settings.
+                if trial.number or done.result:
+                    journal.put(digest(keys[tried.search], trial.number), asdict(trial))
+                advance()
+            for index, trial in sorted(found, key=lambda pair: pair[1].number):
+                searches[index].trials.append(trial)
+            if not planned or len(found) < planned:
+                break
+    for search in searches:
+        if search.best.state != "complete":
+            raise InputError(f"Every trial failed. The first said: {search.trials[0].failure}")
+    if not planned and len(searches[0].trials) < total:
+        note(f"The search ended after {len(searches[0].trials):,} trials, with no new settings left to try.")
+
+
+def _keys(learner: Prepared, searches: list[Search], options: TuneOptions) -> list[str]:
+    """Everything that decides a search's course. How long it goes on does not."""
+    way = options.model_dump(include={"sampler", "no_pruning", "round_size"})
+    common = data_digest(learner), fit_identity(learner.options), way
+    return [
+        result_key(
+            *common,
+            {
+                name: optuna.distributions.distribution_to_json(values)
+                for name, values in search.space.items()
+            },
+            *chain.from_iterable(search.splits),
+        )
+        for search in searches
+    ]
+
+
+def _rounded(settings: dict[str, Any], space: Space) -> dict[str, Any]:
+    """Three digits, so that the winner can be typed in exactly."""
+    for name, values in space.items():
+        if isinstance(values, optuna.distributions.FloatDistribution):
+            settings[name] = min(max(float(f"{settings[name]:.3g}"), values.low), values.high)
+    return settings
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
