@@ -121,9 +121,8 @@ class SpatialNetwork(TrainingOptions):
             lost_share=LOST_SHARE,
         )
         with repeatable(seed):
-            module = SpatialModule(layout, len(self.classes_))
-        self.history_ = options.run(module, source, regime.training(len(classes), seed))
-        self.module_ = module
+            self.module_ = SpatialModule(layout, len(self.classes_))
+        self.history_ = options.run(self.module_, source, regime.training(len(classes), seed))
         return self
 
     def predict_proba(self, windows: Windows) -> Floats:

@@ -56,7 +56,8 @@ class ConvolutionLayer(nn.Module):
         if x.shape[3] == taps == 1:
             result = functional.conv2d(x[:, :, :, 0].movedim(3, 1), self.weight[:, :, :, 0].movedim(3, 1))
             return result.movedim(1, 3).unsqueeze(3)
-        kernels = self.weight.movedim(4, 1)
+        # Over one position a stride changes nothing, but gives wrong bfloat16 gradients in oneDNN.
+        kernels, stride = self.weight.movedim(4, 1), min(stride, x.shape[3])
         return functional.conv3d(x.movedim(4, 1), kernels, None, (1, 1, stride), (0, 0, taps // 2)).movedim(
             1, 4
         )

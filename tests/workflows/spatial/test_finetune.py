@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import bandwise
+from bandwise import InputError
+from bandwise.cli.app import run
+from bandwise.simulate import write_captures
+
+pytest.importorskip("torch")
+
+
+def features(model, values):
+    return model.session.run(["features"], {model.session.get_inputs()[0].name: values})[0].tobytes()
+
+
+@pytest.fixture(scope="module")
+def spectral(make_table):
+    options = {"model": "mlp", "preprocess": "snv", "settings": {"max_steps": 60, "width": 0.25}, "folds": 0}
+    return bandwise.train(make_table(), label="label", **options).model
+
+
+def test_a_spectral_network_learns_other_classes_with_the_same_features(spectral, make_table):
+    def season(seed):
+        table = make_table(("w", "x", "y", "z"), samples=12, scans=2, contrast=0.1, seed=seed)
+        return table.assign(**{band: 20 * table[band] for band in table.columns[2:]})
+
+    result = bandwise.finetune(spectral, season(1), label="label", group="sample")
+    again = bandwise.finetune(result.model, make_table(seed=3), label="label", folds=0).model
+    values = np.random.default_rng(0).uniform(0, 1, (30, 40)).astype(np.float32)
+    assert features(spectral, values) == features(result.model, values) == features(again, values)
+    onnx.checker.check_model(onnx.load_from_string(again.content), full_check=True)
+    assert (result.model.classes, result.grouping.count) == (["w", "x", "y", "z"], 48)
+    assert result.scores.accuracy > 0.9
+
+    verdicts = result.model.predict(season(2))
+    assert (verdicts["class"] == verdicts["label"]).mean() > 0.85
+    assert spectral.predict(season(2))["is_unknown"].all()
+    assert result.model.predict(make_table())["is_unknown"].all()
+
+
+def test_validation_of_random_labels_is_at_chance(spectral, make_table):
+    table = make_table(samples=20, scans=3, seed=5)
+    table["label"] = np.repeat(np.random.default_rng(0).permutation(["p", "q"] * 30), 3)
+    assert bandwise.finetune(spectral, table, label="label", group="sample").scores.accuracy < 0.68
+
+
+def test_a_spatial_network_learns_other_classes_with_the_same_features(trained, tmp_path, capsys):
+    nuts, others = (
+        write_captures(tmp_path / str(seed), 4, 64, 128, 24, mixed=True, contrast=3, seed=seed)
+        for seed in (1, 2)
+    )
+    assert run(["finetune", *map(str, [trained, nuts.sheet, "-o", tmp_path / "nuts.onnx"]), "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["classes"], summary["groups"]) == (["almond", "hazelnut", "shell"], 4)
+    old, new = bandwise.load(trained), bandwise.load(tmp_path / "nuts.onnx")
+    tiles = np.random.default_rng(0).uniform(0, 1, (2, 12, 15, 24)).astype(np.float32)
+    assert features(old, tiles) == features(new, tiles)
+    onnx.checker.check_model(onnx.load_from_string(new.content), full_check=True)
+    scores = bandwise.evaluate(new, others.sheet).scores
+    assert min(scores.accuracy, summary["accuracy"]) > 0.85
+    assert scores.unknown < 0.05
+    assert "Frozen features" in (tmp_path / "nuts.html").read_text(encoding="utf-8")
+
+
+def test_reusing_the_training_data_is_pointed_out(spectral, make_table):
+    assert any("flatter" in note for note in bandwise.finetune(spectral, make_table(), label="label").notes)
+
+
+def test_what_cannot_be_finetuned_gets_a_message(spectral, trained, make_table):
+    table = make_table()
+    linear = bandwise.train(table, label="label", model="lda", folds=0).model
+    for model, data, options, message in [
+        (linear, table, {}, "not a network"),
+        (trained, table, {}, "holds single spectra"),
+        (spectral, table, {"preprocess": "d1"}, "--preprocess was settled"),
+        (spectral, make_table(bands=20), {}, "1195"),
+        (trained, table, {"output": trained}, "input"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            bandwise.finetune(model, data, label="label", **options)
