@@ -24,6 +24,7 @@ _HOMES = {
     "predict": "workflows.predict",
     "select": "workflows.select",
     "sort": "workflows.sort",
+    "study": "workflows.study",
     "train": "workflows.train",
     "tune": "workflows.tune",
 }

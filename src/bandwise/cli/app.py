@@ -21,6 +21,7 @@ COMMANDS = (
     "select",
     "tune",
     "finetune",
+    "study",
     "sort",
 )
 
