@@ -147,6 +147,13 @@ def test_any_table_gives_probabilities_that_the_saved_model_repeats(
     np.testing.assert_allclose(run_graph(model, values), probabilities, atol=1e-3)
 
 
+@pytest.mark.parametrize("step", [4, 6, 10, 14])
+def test_a_few_bands_are_saved_without_their_rounding_noise(make_table, run_graph, step):
+    X, y, groups = arrays(make_table(samples=20, scans=2))
+    model = Auto().fit(X[:, ::step], y, groups)
+    np.testing.assert_allclose(run_graph(model, X[:, ::step]), model.predict_proba(X[:, ::step]), atol=1e-3)
+
+
 def test_the_unit_of_the_values_does_not_matter(make_table):
     X, y, _ = arrays(make_table(contrast=0.01))
     new = arrays(make_table(contrast=0.01, seed=1))[0]

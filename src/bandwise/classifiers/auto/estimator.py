@@ -47,7 +47,9 @@ class Auto(Classifier):
         max_cost: int | None = None,
         rivals: Sequence[tuple[str, Any]] = (),
         random_state: int | None = 0,
-        kernels: Annotated[int, Field(ge=0, description="most kernel models kept; fewer predict faster")] = 8,
+        kernels: Annotated[
+            int, Field(ge=0, description="most kernel models kept; fewer predict faster")
+        ] = 12,
         search_rows: Annotated[
             int, Field(ge=20, le=5000, description="most spectra on which recipes are compared")
         ] = 1000,

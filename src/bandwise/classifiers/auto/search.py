@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.classifiers.auto.discriminant import Trial, best_trial
+from bandwise.classifiers.auto.discriminant import RidgePath, Trial, best_trial
 from bandwise.classifiers.auto.kernels import Shape, Similarities
 from bandwise.classifiers.auto.parts import Projection
 from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
@@ -16,6 +16,7 @@ from bandwise.data import Floats, Indices
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
 LEADING_VIEWS = 2
+SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_FREEDOM = 6  # and one more per class
 
 
@@ -87,7 +88,7 @@ class Search:
     def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> Trial:
         rank = len(decomposition.values)
         freedoms = np.append(np.geomspace(min(3, rank / 3), 0.8 * rank, 9), [0.95 * rank, 0.995 * rank])
-        path = decomposition.path(decomposition.penalties(freedoms), self.targets.indicators, self.blocks)
+        path = self._path(decomposition, decomposition.penalties(freedoms))
         return best_trial(f"{recipe}: linear", recipe, projection, path, self.targets)
 
     def _kernel(self, space: Space, kernel: Kernel) -> Trial:
@@ -97,8 +98,15 @@ class Search:
         features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
         decomposition = Decomposition.of_kernel(matrix)
         penalties = KERNEL_PENALTIES * decomposition.values.sum() / len(matrix)
-        path = decomposition.path(penalties, self.targets.indicators, self.blocks)
+        path = self._path(decomposition, penalties)
         return best_trial(f"{space.recipe}: {kernel}", space.recipe, features, path, self.targets)
+
+    def _path(self, decomposition: Decomposition, penalties: Floats) -> RidgePath:
+        # A nearly exact fit to many classes has directions without misses by chance, held out or not.
+        classes, rows = self.targets.indicators.shape
+        most_freedom = max(rows - 1 - SPARE_ROWS_PER_CLASS * (classes - 2), rows / 2)
+        allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([most_freedom]))))
+        return decomposition.path(allowed[::-1], self.targets.indicators, self.blocks)
 
 
 def _within(kernel: Kernel, space: Space) -> Kernel:

@@ -67,9 +67,7 @@ class View:
         spread = np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
         varying = spread > 1e-9 * spread.max()
         floor = NOISE_FLOOR * np.median(spread[varying]) if varying.any() else 1.0
-        scale = varying / (
-            spread + floor * (self.window > 1 or len(spread) >= LEAST_SPECTRUM_BANDS) + ~varying
-        )
+        scale = varying / (spread + floor)
         return matrix @ sparse.diags_array(scale), columns * scale
 
 
