@@ -11,7 +11,7 @@ from bandwise.data import Array, InputError, note
 from bandwise.data.limits import LIMITS
 from bandwise.io.cubes.errors import reading_as
 
-_WHITE = 0xFFFFFF
+_WHITE, _BLACK_PAINT = 0xFFFFFF, 0x1000000
 _MOST_GREY_CLASSES = 32  # more levels than this, up to white, come from a soft brush
 _BLEND_TOLERANCE = 3.0  # of 255
 
@@ -33,7 +33,7 @@ def read_picture(path: Path, by_colour: bool) -> tuple[Array, dict[int, str]]:
     if present[0] != 0 and present[-1] == _WHITE:
         note(f"{path} has no black or transparent pixels, so white was taken as unlabelled.")
         colours[colours == _WHITE] = 0
-    return colours, {colour: f"#{colour:06x}" for colour in np.unique(colours).tolist()}
+    return colours, {colour: f"#{colour & _WHITE:06x}" for colour in np.unique(colours).tolist()}
 
 
 def palettes_disagree(paths: Sequence[Path]) -> bool:
@@ -56,17 +56,22 @@ def palettes_disagree(paths: Sequence[Path]) -> bool:
 
 
 def _colours(picture: Image.Image) -> Array:
-    """0xRRGGBB per pixel; transparent counts as black."""
+    """0xRRGGBB per pixel; 0 for transparent. On a transparent layer, black is paint like any other."""
     packed = np.asarray(picture.convert("RGBA")).view(">u4")[:, :, 0]
-    return np.where(packed & 0xFF, packed >> 8, 0).astype(np.int32)
+    opaque, black = packed & 0xFF > 0, packed >> 8 == 0
+    colours = np.where(opaque, packed >> 8, 0).astype(np.int32)
+    if np.count_nonzero(~opaque) > np.count_nonzero(opaque & black):
+        colours[opaque & black] = _BLACK_PAINT
+    return colours
 
 
 def _indices_are_classes(indices: Array, colours: Array) -> bool:
-    """Not where another index is the black background, as in a palette that a program has packed."""
+    """Not where another index is the background, as in a palette that a program has packed."""
     unlabelled = colours[indices == 0]
     if len(unlabelled) and unlabelled[0] == 0:
         return True
-    return not np.any(colours == 0) or len(np.unique(colours)) < len(np.unique(indices))
+    has_background = np.any(colours == 0) or np.count_nonzero(colours == _WHITE) > len(unlabelled) > 0
+    return not has_background or len(np.unique(colours)) < len(np.unique(indices))
 
 
 def _without_blends(colours: Array, path: Path) -> Array:
@@ -78,7 +83,7 @@ def _without_blends(colours: Array, path: Path) -> Array:
     blended = np.zeros(len(thin), bool)
     if len(solid) <= _MOST_GREY_CLASSES and len(thin) <= 2**16:
         points = _channels(thin)
-        for start, end in combinations(_channels(solid), 2):
+        for start, end in combinations(np.unique(_channels(solid), axis=0), 2):
             share = ((points - start) @ (end - start) / np.sum((end - start) ** 2)).clip(0, 1)
             blended |= np.abs(start + share[:, None] * (end - start) - points).max(axis=1) <= _BLEND_TOLERANCE
     blended &= thin != 0

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from bandwise.data import Array, Cube, InputError, check_limit
+from bandwise.data import Array, Cube, InputError, check_limit, note
 from bandwise.io.cubes.band_axis import axis_from_names, unit_in
 from bandwise.io.cubes.errors import reading_as
 from bandwise.io.cubes.scratch import unpacking_space
@@ -62,9 +62,9 @@ def _values(file: Any, path: Path) -> Array:
         raise InputError(
             f"{path} holds an image of shape {shape}, not a cube. Save all bands of one capture in one file."
         )
-    # tifffile stores a plain (lines, samples, bands) array as one page per line.
-    lines_first = first.kind == "shaped" and axes == "QYX" and len(planes) == 1 and shape[2] < shape[0]
-    band_axis = 2 if lines_first else next((i for i, name in enumerate(axes) if name not in "YX"), 2)
+    band_axis = next((index for index, name in enumerate(axes) if name not in "YX"), 2)
+    if first.kind == "shaped" and axes == "QYX" and len(planes) == 1:
+        band_axis = _band_axis_of_array(shape, path)
     check_limit("bands", shape[band_axis], path)
     check_limit("pixels", math.prod(shape) // shape[band_axis], path)
     for page in (page for plane in planes for page in plane.pages if page is not None):
@@ -80,6 +80,16 @@ def _values(file: Any, path: Path) -> Array:
         for plane, part in zip(planes, stored.reshape(len(planes), *first.shape), strict=True):
             plane.asarray(out=part)
     return np.moveaxis(stored, band_axis, 2)
+
+
+def _band_axis_of_array(shape: tuple[int, ...], path: Path) -> int:
+    """tifffile writes a plain array as pages whichever axis holds the bands, so the shape has to tell."""
+    last = shape[1] != shape[2] and (shape[0] == shape[1] or shape[2] < min(shape[:2]))
+    note(
+        f"{path} does not say which axis of {shape} holds the bands, so the {'last' if last else 'first'} was taken. "
+        "If that is wrong, save the cube as a .npy of (lines, samples, bands)."
+    )
+    return 2 if last else 0
 
 
 def _gdal_items(xml: str) -> dict[str, list[str]]:

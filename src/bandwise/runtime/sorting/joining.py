@@ -16,18 +16,20 @@ LOST, TRUNCATED = 1, 2  # flags of a line, which its objects inherit
 # Columns of an object's facts.
 FIRST_LINE, FIRST_ENCODER, LAST_LINE, LAST_ENCODER, LAST_TIME, LEFT, RIGHT = range(7)
 AREA, LINE_SUM, COLUMN_SUM, MARKS, INNER, _PARENT, _GOES_ON = range(7, 14)
-_FREE, _NOBODY, _CUT_OFF = -1, -1, -2
+_NOBODY, _CUT_OFF = -1, -2
 
 
 class Objects(NamedTuple):
     facts: Indices
-    sums: Floats  # laid out like `Runs.sums`
+    votes: Floats  # like those of `Runs`
+    sums: Floats
 
 
 class Joiner:
-    def __init__(self, samples: int, sums: int, min_area: int, max_lines: int) -> None:
+    def __init__(self, samples: int, classes: int, bands: int, min_area: int, max_lines: int) -> None:
         slots = samples + 2  # the objects of two lines
-        self._open = Objects(np.full((slots, _GOES_ON + 1), _FREE, np.int64), np.zeros((slots, sums)))
+        facts = np.zeros((slots, _GOES_ON + 1), np.int64)
+        self._open = Objects(facts, np.zeros((slots, classes + 1)), np.zeros((slots, bands + 1)))
         self._owners = np.full(samples, _NOBODY, np.int64)  # by column, the object that goes on there
         self._slots = np.zeros((2, slots), np.int64)  # all slots, those in use first; and each run's
         self._slots[0] = np.arange(slots)
@@ -41,7 +43,7 @@ class Joiner:
         count, self._in_use = _join(
             runs, tags, self._open, self._owners, self._slots, self._in_use, *self._limits, ended
         )
-        return Objects(ended.facts[:count], ended.sums[:count]) if count else None
+        return Objects(ended.facts[:count], ended.votes[:count], ended.sums[:count]) if count else None
 
 
 @kernel
@@ -61,7 +63,7 @@ def _join(
         row, last = runs.places[first, ROW], first
         while last < len(runs.places) and runs.places[last, ROW] == row:
             slot, in_use = slots[0, in_use], in_use + 1
-            _begin(forest, slot, runs.places[last], runs.sums[last], tags[row])
+            _begin(forest, slot, runs, last, tags[row])
             slots[1, last - first], previous = slot, _NOBODY
             for owner in owners[runs.places[last, START] : runs.places[last, STOP]]:
                 if owner == _CUT_OFF:
@@ -84,6 +86,7 @@ def _join(
             slot = _root(facts, slots[1, run - first])
             if not facts[slot, _GOES_ON] and facts[slot, AREA] >= min_area:
                 _copy(facts[slot], ended.facts[count])
+                _copy(forest.votes[slot], ended.votes[count])
                 _copy(forest.sums[slot], ended.sums[count])
                 facts[slot, AREA], count = 0, count + 1
         kept = 0
@@ -96,16 +99,18 @@ def _join(
 
 
 @inlined
-def _begin(forest: Objects, slot: int, place: Indices, sums: Floats, tag: Indices) -> None:
+def _begin(forest: Objects, slot: int, runs: Runs, run: int, tag: Indices) -> None:
     """Each run starts as an object, and takes in those that it touches."""
-    fact, width = forest.facts[slot], place[STOP] - place[START]
+    fact, place = forest.facts[slot], runs.places[run]
+    width = place[STOP] - place[START]
     fact[FIRST_LINE] = fact[LAST_LINE] = tag[NUMBER]
     fact[FIRST_ENCODER] = fact[LAST_ENCODER] = tag[ENCODER]
     fact[LAST_TIME], fact[MARKS] = tag[TIME], tag[FLAGS]
     fact[LEFT], fact[RIGHT], fact[AREA] = place[START], place[STOP] - 1, width
     fact[LINE_SUM], fact[COLUMN_SUM] = width * tag[NUMBER], width * (place[START] + place[STOP] - 1) // 2
     fact[INNER], fact[_PARENT], fact[_GOES_ON] = place[HAS_INNER], slot, 0
-    _copy(sums, forest.sums[slot])
+    _copy(runs.votes[run], forest.votes[slot])
+    _copy(runs.sums[run], forest.sums[slot])
 
 
 @inlined
@@ -119,13 +124,12 @@ def _merge(forest: Objects, slot: int, other: int) -> None:
     for column in (AREA, LINE_SUM, COLUMN_SUM):
         ours[column] += theirs[column]
     ours[MARKS] |= theirs[MARKS]
-    target, source = forest.sums[slot], forest.sums[other]
+    _add(forest.votes[other], forest.votes[slot])
     if theirs[INNER] > ours[INNER]:  # the sums of a rim stand only until there is an inside
         ours[INNER] = theirs[INNER]
-        _copy(source, target)
+        _copy(forest.sums[other], forest.sums[slot])
     elif theirs[INNER] == ours[INNER]:
-        for index in range(len(target)):
-            target[index] += source[index]
+        _add(forest.sums[other], forest.sums[slot])
     theirs[_PARENT] = slot
 
 
@@ -141,3 +145,9 @@ def _root(facts: Indices, slot: int) -> int:
 def _copy(source: Array, target: Array) -> None:
     for index in range(len(source)):
         target[index] = source[index]
+
+
+@inlined
+def _add(source: Array, target: Array) -> None:
+    for index in range(len(source)):
+        target[index] += source[index]

@@ -9,7 +9,6 @@ from bandwise.data import BandMap, InputError, unknown_name
 from bandwise.runtime.cube_verdicts import Verdicts, count_votes
 from bandwise.runtime.model import UNKNOWN, Model
 from bandwise.runtime.sorting.joining import LOST, MARKS, TRUNCATED, Objects
-from bandwise.runtime.sorting.runs import AVERAGED, STRANGE_VOTES, VOTES
 from bandwise.runtime.sorting.scoring import voting_classes
 
 SortedObject = dict[str, Any]
@@ -78,11 +77,10 @@ class Judge:
         return records
 
     def _verdicts(self, objects: Objects) -> Verdicts:
-        sums, votes = objects.sums, objects.sums[:, VOTES : VOTES + self._voting]
+        votes, strange_votes, pixels = objects.votes[:, :-1], objects.votes[:, -1], objects.sums[:, -1]
         if self._model.info.window > 1:  # a spatial network cannot judge a mean spectrum
-            return count_votes(votes, 2 * sums[:, STRANGE_VOTES] > votes.sum(axis=1))
-        pixels = sums[:, AVERAGED]
-        means = sums[:, VOTES + self._voting :] / np.maximum(pixels, 1)[:, None]
+            return count_votes(votes, 2 * strange_votes > votes.sum(axis=1))
+        means = objects.sums[:, :-1] / np.maximum(pixels, 1)[:, None]
         probabilities, novelty = self._model.run(self._bands.apply(means))
         whole = (pixels > 0) & np.isfinite(probabilities).all(axis=1)
         unknown = ~(whole & (novelty <= 1))

@@ -5,7 +5,9 @@ once and runs on sixteen pixels, with the sums kept in registers. Numbers mix fr
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -18,12 +20,15 @@ BLOCK = 8  # the side of the square that `transpose_block` turns
 Lanes = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# numba renews its cache when a kernel's own file changes, but not when an inlined part's does.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 _INDEX = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that allocates nothing. Threads would otherwise fight over reference counts."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
     return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 

@@ -25,7 +25,7 @@ from bandwise.runtime.sorting.lanes import (
     store,
 )
 
-BELT, SATURATED, MEASURED, STRANGE = range(4)  # a pixel's state; only spatial networks find strange ones
+BELT, SATURATED, MEASURED, STRANGE = range(4)  # a pixel's state; strange is measured, with novelty above 1
 NONE, ABSORBANCE, ROOT = 0, 1, 2  # what is done to each value
 CENTRE, SNV, PARETO, MINMAX = 1, 2, 3, 4  # and then to each spectrum
 CLASSES_AT_ONCE = 4
@@ -53,6 +53,7 @@ class Pixels(NamedTuple):
     state: Array  # (lines, samples)
     brightness: Floats
     best: Array  # the class; set only where an object is
+    has_novelty: bool  # whether strange pixels have been looked for
 
 
 @kernel
@@ -98,16 +99,16 @@ def _calibrate(
     raw: Array, detector: Detector, tile: int, values: Floats, spare: Floats
 ) -> tuple[Lanes, Lanes]:
     """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
-    (bands, samples), usable = raw.shape, len(detector.bands)
+    samples, usable = raw.shape[1], len(detector.bands)
+    ahead = (tile + 3) * WIDTH  # tiles cut across memory, which the processor does not foresee
     total = peak = filled(0)
     for place in range(detector.needed):
-        # Tiles cut across memory, so a later line is fetched in its own order meanwhile.
-        lanes.prefetch(raw, (LINES_AT_ONCE * bands, (tile * bands + place) * WIDTH))
+        lanes.prefetch(raw, (detector.bands[place], ahead))
         value, counts = calibrated(raw, detector, tile, place)
         store(values, (place, 0), value)
         total, peak = total + value, larger(counts, peak)
     for place in range(detector.needed, usable):
-        lanes.prefetch(raw, (LINES_AT_ONCE * bands, (tile * bands + place) * WIDTH))
+        lanes.prefetch(raw, (detector.bands[place], ahead))
         total += calibrated(raw, detector, tile, place)[0]
     start = tile_start(tile, samples)
     if detector.first_repair[start] < detector.first_repair[start + WIDTH]:

@@ -1,7 +1,8 @@
 """Runs, the stretches of one line that lie on an object, and what each adds to its object's sums.
 
-As in `imaging.objects`, a rim and saturated pixels count towards the area alone, and glare votes but stays
-out of the mean spectrum. Here the rim is one pixel wide, and glare is judged within its run.
+As in `imaging.objects`, the mean spectrum leaves out the rim, glare and saturated pixels. Here the rim is
+one pixel wide, and glare is judged within its run. As in `cube_map`, a pixel of the rim votes unless belt
+mixes into it. The fused pass has no novelty per pixel, so there its brightness has to show that.
 """
 
 from typing import NamedTuple
@@ -9,35 +10,44 @@ from typing import NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.imaging.belt import MAD_TO_SD
-from bandwise.imaging.objects import GLARE_DEVIATIONS, GLARE_RATIO
 from bandwise.runtime.sorting import lanes
-from bandwise.runtime.sorting.detector import Detector, calibrated, repaired, tile_start
-from bandwise.runtime.sorting.lanes import WIDTH, filled, if_less, inlined, kernel, load
+from bandwise.runtime.sorting.detector import Detector
+from bandwise.runtime.sorting.lanes import WIDTH, inlined, kernel, load
+from bandwise.runtime.sorting.mean_spectrum import add_spectra, leave_out_glare
 from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, STRANGE, Pixels
 
 ROW, START, STOP, HAS_INNER, CONTINUES = range(5)  # columns of `Runs.places`
-AVERAGED, STRANGE_VOTES, VOTES = range(3)  # columns of `Runs.sums`: then the votes, then the spectrum
+MOST_BELT = 0.2  # the share of belt in a pixel's light, above which it does not vote
 
 
 class Runs(NamedTuple):
-    """A run that is all rim sums its rim, in case the whole object is that thin."""
-
     places: Indices
-    sums: Floats
+    votes: Floats  # by class, and last the number of strange voters
+    sums: Floats  # by needed band, and last the number of pixels; of the rim, where a run has nothing else
+
+
+class Line(NamedTuple):
+    state: Array
+    brightness: Floats
+
+
+def line_of(pixels: Pixels, row: int) -> Line:
+    return Line(pixels.state[row], pixels.brightness[row])
 
 
 def find_runs(
-    pixels: Pixels, detector: Detector, classes: int, rows: slice, above: Array, below: Array
+    pixels: Pixels, detector: Detector, classes: int, rows: slice, above: Line, below: Line
 ) -> Runs:
-    """The runs in some rows, given the states of the lines just above and below them."""
+    """The runs in some rows, given the lines just above and below them."""
     count = _count_runs(pixels.state[rows])
-    runs = Runs(
-        np.empty((count, 5), np.int64), np.zeros((count, VOTES + classes + detector.needed), np.float32)
+    votes, sums = (
+        np.zeros((count, classes + 1), np.float32),
+        np.empty((count, detector.needed + 1), np.float32),
     )
+    runs = Runs(np.empty((count, 5), np.int64), votes, sums)
     if count:
-        members = np.empty((2, len(above) + WIDTH), np.float32)
-        _measure_runs(pixels, detector, rows.start, rows.stop, above, below, members, runs)
+        scratch = np.empty((2, len(above.state) + WIDTH), np.float32)
+        _measure_runs(pixels, detector, rows.start, rows.stop, above, below, scratch, runs)
     return runs
 
 
@@ -58,35 +68,32 @@ def _measure_runs(
     detector: Detector,
     first: int,
     last: int,
-    above: Array,
-    below: Array,
-    members: Floats,
+    above: Line,
+    below: Line,
+    scratch: Floats,
     runs: Runs,
 ) -> None:
-    samples, run = len(above), 0
-    votes = runs.sums.shape[1] - VOTES - detector.needed
+    run = 0
     for row in range(first, last):
-        over = above if row == first else pixels.state[row - 1]
-        under = below if row == last - 1 else pixels.state[row + 1]
-        here, stop = pixels.state[row], 0
-        while True:
-            start = _next(here, stop, True)
-            if start == samples:
-                break
+        over = above if row == first else Line(pixels.state[row - 1], pixels.brightness[row - 1])
+        under = below if row == last - 1 else Line(pixels.state[row + 1], pixels.brightness[row + 1])
+        here = pixels.state[row]
+        start = _next(here, 0, True)
+        while start < len(here):
             stop = _next(here, start, False)
-            place, sums, chosen = runs.places[run], runs.sums[run], members[0, start:stop]
+            place, chosen = runs.places[run], scratch[0, start:stop]
             place[ROW], place[START], place[STOP] = row, start, stop
-            place[HAS_INNER] = _choose(over[start:stop], here[start:stop], under[start:stop], chosen)
-            place[CONTINUES] = _next(under[:stop], start, True) < stop
-            states, best = here[start:stop], pixels.best[row, start:stop]
-            for index in range(len(chosen) if votes else 0):
-                if chosen[index]:
-                    sums[VOTES + best[index]] += 1
-                    if states[index] == STRANGE:
-                        sums[STRANGE_VOTES] += 1
-            sums[AVERAGED] = _leave_out_glare(pixels.brightness[row, start:stop], chosen)
-            _add_spectra(pixels.raw[row], detector, start, chosen, members[1:], sums[VOTES + votes :])
-            run += 1
+            place[CONTINUES] = _next(under.state[:stop], start, True) < stop
+            place[HAS_INNER] = _mark_inner(
+                over.state[start:stop], here[start:stop], under.state[start:stop], chosen
+            )
+            if runs.votes.shape[1] > 1:
+                _vote(pixels, row, start, over, under, chosen, runs.votes[run])
+            for index in range(0 if place[HAS_INNER] else len(chosen)):
+                chosen[index] = here[start + index] >= MEASURED
+            runs.sums[run, -1] = leave_out_glare(pixels.brightness[row, start:stop], chosen)
+            add_spectra(pixels.raw[row], detector, start, chosen, scratch[1:], runs.sums[run])
+            start, run = _next(here, stop, True), run + 1
 
 
 @inlined
@@ -102,8 +109,8 @@ def _next(state: Array, start: int, on_object: bool) -> int:
 
 
 @inlined
-def _choose(over: Array, here: Array, under: Array, chosen: Floats) -> bool:
-    """Mark the measured pixels that have no belt around them or, if there are none, all the measured."""
+def _mark_inner(over: Array, here: Array, under: Array, chosen: Floats) -> bool:
+    """Mark the measured pixels that have no belt around them, and say whether there are any."""
     inner, streak = False, 0
     chosen[0] = chosen[-1] = 0
     for index in range(len(here)):
@@ -111,64 +118,49 @@ def _choose(over: Array, here: Array, under: Array, chosen: Floats) -> bool:
         if index >= 2:
             chosen[index - 1] = inside = (streak >= 3) & (here[index - 1] >= MEASURED)
             inner |= inside
-    for index in range(0 if inner else len(here)):
-        chosen[index] = here[index] >= MEASURED
     return inner
 
 
 @inlined
-def _leave_out_glare(brightness: Floats, chosen: Floats) -> int:
-    """Unmark what is far above the median, and count what is left."""
-    count, dim, highest = 0, 0, np.float32(-np.inf)
-    for index in range(len(chosen)):
-        count += chosen[index] > 0
-        highest = max(highest, brightness[index] if chosen[index] else highest)
-    for index in range(len(chosen)):
-        dim += (chosen[index] > 0) & (brightness[index] * np.float32(GLARE_RATIO) < highest)
-    if 2 * dim < count or not dim:
-        return count
-    usual = _median_distance(brightness, chosen, count, 0.0, abs(highest))
-    spread = MAD_TO_SD * _median_distance(brightness, chosen, count, usual, abs(highest))
-    limit = usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * usual)
-    for index in range(len(chosen)):
-        if chosen[index] and brightness[index] > limit:
-            chosen[index], count = 0, count - 1
-    return count
-
-
-@inlined
-def _median_distance(values: Floats, chosen: Floats, count: int, origin: float, high: float) -> float:
-    """By bisection, to a thousandth of `high`, which needs no room to sort in."""
-    low = 0.0
-    for _ in range(10):
-        middle, nearer = (low + high) / 2, 0
-        for index in range(len(values)):
-            nearer += (chosen[index] > 0) & (abs(values[index] - origin) <= middle)
-        low, high = (low, middle) if 2 * nearer >= count else (middle, high)
-    return high
-
-
-@inlined
-def _add_spectra(
-    raw: Array, detector: Detector, start: int, chosen: Floats, weights: Floats, spectrum: Floats
+def _vote(
+    pixels: Pixels, row: int, start: int, over: Line, under: Line, inner: Floats, votes: Floats
 ) -> None:
-    samples, stop = raw.shape[1], start + len(chosen)
-    first, last = start // WIDTH, (stop - 1) // WIDTH
-    for tile in range(first, last + 1):
-        lanes.store(weights, (0, tile * WIDTH), filled(0))
-    for tile in range(first, last + 1):
-        low, high = max(start, tile * WIDTH), min(stop, (tile + 1) * WIDTH)
-        target = weights[0, low + tile * WIDTH - tile_start(tile, samples) :]
-        for index, weight in enumerate(chosen[low - start : high - start]):
-            target[index] = weight
-    for place in range(detector.needed):
-        total = filled(0)
-        for tile in range(first, last + 1):
-            total += if_less(
-                0, load(weights, (0, tile * WIDTH)), calibrated(raw, detector, tile, place)[0], 0
-            )
-        spectrum[place] = lanes.total(total)
-    for repair in range(detector.first_repair[start], detector.first_repair[stop]):
-        place, column = detector.repairs[repair, 0], detector.repairs[repair, 1]
-        if place < detector.needed and chosen[column - start]:
-            spectrum[place] += repaired(raw, detector, repair)[0]
+    here = Line(pixels.state[row], pixels.brightness[row])
+    states, best = here.state[start:], pixels.best[row, start:]
+    leader, lead = best[0], 0  # neighbours mostly agree, and counting them in a register is much faster
+    for index in range(len(inner)):
+        if not inner[index]:
+            if states[index] != MEASURED or (
+                not pixels.has_novelty and _is_mixed(over, here, under, start + index)
+            ):
+                continue
+        elif states[index] == STRANGE:
+            votes[-1] += 1
+        if best[index] != leader:
+            if lead:
+                votes[leader] += lead
+            leader, lead = best[index], 0
+        lead += 1
+    if lead:
+        votes[leader] += lead
+
+
+@inlined
+def _is_mixed(over: Line, here: Line, under: Line, column: int) -> bool:
+    """Whether a pixel's brightness lies well on the way from its inner neighbour's to the belt's."""
+    left, right = max(column - 1, 0), min(column + 1, len(here.state) - 1)
+    value = here.brightness[column]
+    return (
+        _between(over, column, under, column, value)
+        or _between(here, left, here, right, value)
+        or _between(over, left, under, right, value)
+        or _between(over, right, under, left, value)
+    )
+
+
+@inlined
+def _between(one: Line, at: int, other: Line, other_at: int, value: float) -> bool:
+    if (one.state[at] == BELT) == (other.state[other_at] == BELT):
+        return False
+    share = (value - one.brightness[at]) / (other.brightness[other_at] - one.brightness[at])
+    return (1 - share if one.state[at] == BELT else share) > MOST_BELT

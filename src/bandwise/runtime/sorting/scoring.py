@@ -51,9 +51,12 @@ class Scorer:
     def pixels(self, frames: Array) -> Pixels:
         raw = band_rows(frames)
         shape = len(raw), raw.shape[2]
-        pixels = Pixels(
-            raw, np.empty(shape, np.uint8), np.empty(shape, np.float32), np.empty(shape, np.uint8)
+        state, brightness, best = (
+            np.empty(shape, np.uint8),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.uint8),
         )
+        pixels = Pixels(raw, state, brightness, best, has_novelty=self.linear is None)
         linear = self.linear or _NO_SCORES
         scratch = aligned((2, max(self.detector.needed, linear.weights.shape[1], 2), WIDTH))
         fused.score_lines(pixels, self.detector, linear, self.belt.level, self.belt.bright, scratch)
@@ -61,7 +64,9 @@ class Scorer:
             measured = pixels.state == MEASURED
             spectra = np.empty((np.count_nonzero(measured), self.detector.needed), np.float32)
             fused.object_spectra(pixels, self.detector, scratch, spectra)
-            pixels.best[measured] = self.model.decide(self.model.run(self.bands.apply(spectra))[0])
+            best[measured], state[measured] = _classes_and_states(
+                self.model, *self.model.run(self.bands.apply(spectra))
+            )
         return pixels
 
     def block(self, frames: Array, tags: Indices) -> Block:
@@ -73,10 +78,10 @@ class WindowScorer:
 
     def __init__(self, model: Model) -> None:
         self._model, self._network = model, RollingPass(model.session, model.info.window)
-        self._waiting: list[Array] = []  # the fields of `Pixels`, then the tags
+        self._waiting: list[Array] = []  # the arrays of `Pixels`, then the tags
 
     def block(self, scorer: Scorer, frames: Array, tags: Indices) -> Block | None:
-        fields = [*scorer.pixels(frames), tags]
+        fields = [*scorer.pixels(frames)[:4], tags]
         parts = zip(self._waiting, fields, strict=True) if self._waiting else zip(fields)
         self._waiting = [np.concatenate(part) for part in parts]
         scene = scorer.scene
@@ -94,10 +99,15 @@ class WindowScorer:
         raw, state, brightness, best, tags = (field[:lines] for field in self._waiting)
         self._waiting = [field[lines:] for field in self._waiting]
         raw.flags.writeable = False
-        best[:, :samples] = self._model.decide(probabilities)
-        strange = ~(novelty <= 1) | np.isnan(probabilities).any(axis=2)
-        state[:, :samples][strange & (state[:, :samples] == MEASURED)] = STRANGE
-        return Block.of(Pixels(raw, state, brightness, best), tags, scorer.detector, len(self._model.classes))
+        best[:, :samples], states = _classes_and_states(self._model, probabilities, novelty)
+        np.copyto(state[:, :samples], states, where=state[:, :samples] == MEASURED)
+        pixels = Pixels(raw, state, brightness, best, has_novelty=True)
+        return Block.of(pixels, tags, scorer.detector, len(self._model.classes))
+
+
+def _classes_and_states(model: Model, probabilities: Floats, novelty: Floats) -> tuple[Indices, Array]:
+    known = (novelty <= 1) & ~np.isnan(probabilities[..., 0])
+    return model.decide(probabilities), np.where(known, np.uint8(MEASURED), np.uint8(STRANGE))
 
 
 def voting_classes(model: Model) -> int:

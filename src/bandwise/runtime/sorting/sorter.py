@@ -32,6 +32,7 @@ from bandwise.runtime.sorting.warm_up import warm_up
 MAX_LINES = 2000
 BRIDGED_LINES = 4  # objects are joined across this many dropped lines, and ended by more
 BLOCK_VALUES, BLOCK_LINES = 2**22, 512  # the most that a thread takes at once; it stays in the cache
+JUDGED_AT_ONCE = 128  # objects, which share one call of ONNX Runtime
 THREADED_VALUES = 2**20  # less is done sooner than another thread wakes
 
 
@@ -101,9 +102,14 @@ class Sorter:
             if not len(frames):
                 return []
             tags = self._tags(len(frames), encoder, time.time() - (now - arrived))
-            records = []
+            records: list[SortedObject] = []
+            ended: list[Objects] = []
             for block in self._blocks(frames, tags):
-                records += self._records(self._tracker.add(block))
+                ended += self._tracker.add(block)
+                if sum(len(objects.facts) for objects in ended) >= JUDGED_AT_ONCE:
+                    records += self._records(ended)
+                    ended = []
+            records += self._records(ended)
             self._statistics.add_lines(len(frames), arrived, time.perf_counter())
             return records
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.data import Array, Indices
+from bandwise.data import Indices
 from bandwise.runtime.sorting.detector import Detector
 from bandwise.runtime.sorting.joining import FLAGS, Joiner, Objects
 from bandwise.runtime.sorting.pixel_kernel import Pixels
-from bandwise.runtime.sorting.runs import VOTES, Runs, find_runs
+from bandwise.runtime.sorting.runs import Line, Runs, find_runs, line_of
 
 
 @dataclass(slots=True)
@@ -24,30 +24,30 @@ class Block:
 
     @classmethod
     def of(cls, pixels: Pixels, tags: Indices, detector: Detector, classes: int) -> Block:
-        state, rows = pixels.state, slice(1, len(tags) - 1)
-        middle = find_runs(pixels, detector, classes, rows, state[0], state[-1]) if len(tags) > 2 else None
+        rows, edges = slice(1, len(tags) - 1), (line_of(pixels, 0), line_of(pixels, -1))
+        middle = find_runs(pixels, detector, classes, rows, *edges) if len(tags) > 2 else None
         return cls(pixels, tags, detector, middle)
 
 
 class Tracker:
     def __init__(self, detector: Detector, classes: int, min_area: int, max_lines: int) -> None:
         samples = detector.lit.shape[1]
-        self._joiner = Joiner(samples, VOTES + classes + detector.needed, min_area, max_lines)
+        self._joiner = Joiner(samples, classes, detector.needed, min_area, max_lines)
         self._classes = classes
-        self._above = self._belt = np.zeros(samples, np.uint8)
+        self._above = self._belt = Line(np.zeros(samples, np.uint8), np.full(samples, np.nan, np.float32))
         self._waiting: Block | None = None
 
     def add(self, block: Block) -> list[Objects]:
-        state = block.pixels.state
-        ended = [self._finish(self._waiting, state[0])] if self._waiting else []
-        if len(state) > 1:
-            ended.append(self._finish(block, state[1]))
+        pixels = block.pixels
+        ended = [self._finish(self._waiting, line_of(pixels, 0))] if self._waiting else []
+        if len(block.tags) > 1:
+            ended.append(self._finish(block, line_of(pixels, 1)))
             ended.append(block.middle and self._joiner.join(block.middle, block.tags))
-            self._above = state[-2]
+            self._above = line_of(pixels, -2)
         # The caller may reuse its buffer as soon as `push` returns.
-        raw = block.pixels.raw[-1:].copy()
+        raw = pixels.raw[-1:].copy()
         raw.flags.writeable = False
-        last = Pixels(raw, *(image[-1:] for image in block.pixels[1:]))
+        last = Pixels(raw, pixels.state[-1:], pixels.brightness[-1:], pixels.best[-1:], pixels.has_novelty)
         self._waiting = Block(last, block.tags[-1:], block.detector, None)
         return [objects for objects in ended if objects]
 
@@ -62,7 +62,7 @@ class Tracker:
         self._above, self._waiting = self._belt, None
         return [ended] if ended else []
 
-    def _finish(self, block: Block, below: Array) -> Objects | None:
+    def _finish(self, block: Block, below: Line) -> Objects | None:
         runs = find_runs(block.pixels, block.detector, self._classes, slice(0, 1), self._above, below)
-        self._above = block.pixels.state[0]
+        self._above = line_of(block.pixels, 0)
         return self._joiner.join(runs, block.tags)

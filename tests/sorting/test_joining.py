@@ -1,0 +1,120 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+
+def picture(*rows):
+    return np.array([[cell == "#" for cell in row] for row in rows])
+
+
+def noise(seed, lines, samples, share):
+    return np.random.default_rng(seed).random((lines, samples)) < share
+
+
+def outlines(objects):
+    return sorted((one["first_line"], one["last_line"], *one["columns"], one["area"]) for one in objects)
+
+
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 50), st.floats(0.2, 0.8), st.integers(1, 9))
+def test_objects_are_scipys_connected_components(drawn, sort_in_chunks, seed, lines, samples, share, chunk):
+    image = noise(seed, lines, samples, share)
+    found = sort_in_chunks(*drawn(image), chunk)
+    labels, count = ndimage.label(image)
+    expected = [
+        (rows.start, rows.stop - 1, columns.start, columns.stop - 1, int(np.sum(labels == number)))
+        for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1)
+    ]
+    assert outlines(found) == sorted(expected)
+    centres = np.reshape(ndimage.center_of_mass(image, labels, range(1, count + 1)), (-1, 2))
+    assert np.sort(np.reshape([one["centre"] for one in found], (-1, 2)), 0) == pytest.approx(
+        np.sort(centres, 0), abs=0.0051
+    )
+    assert [one["id"] for one in found] == list(range(1, count + 1))
+    assert found == sort_in_chunks(*drawn(image), lines)
+
+
+def test_a_u_and_a_merge_are_one_object_given_with_the_first_empty_line(drawn):
+    sorter, frames = drawn(
+        picture(".......", ".#.#.#.", ".#.###.", ".###.#.", ".#...#.", ".......", ".......")
+    )
+    pushes = [sorter.push(frame, encoder=100 + 7 * line) for line, frame in enumerate(frames)]
+    assert [len(found) for found in pushes] == [0, 0, 0, 0, 0, 1, 0]
+    (found,) = pushes[5]
+    assert outlines([found]) == [(1, 4, 1, 5, 13)]
+    assert (found["first_encoder"], found["encoder"], found["truncated"], found["lost_lines"]) == (
+        107,
+        128,
+        False,
+        False,
+    )
+
+
+def test_small_objects_are_left_out(drawn, sort_in_chunks):
+    found = sort_in_chunks(*drawn(picture("##..##", "#...##"), min_area=4), 1)
+    assert outlines(found) == [(0, 1, 4, 5, 4)]
+
+
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(1, 9))
+def test_max_lines_cuts_long_objects_and_loses_no_pixel(drawn, sort_in_chunks, seed, most, chunk):
+    image = noise(seed, 30, 20, 0.7)
+    found = sort_in_chunks(*drawn(image, max_lines=most), chunk)
+    assert sum(one["area"] for one in found) == image.sum()
+    assert max(one["last_line"] - one["first_line"] + 1 for one in found) <= most
+
+
+def test_every_piece_of_a_cut_object_is_marked(drawn, sort_in_chunks):
+    image = np.pad(np.ones((10, 3), bool), 1)
+    found = sort_in_chunks(*drawn(image, max_lines=4), 5)
+    assert [(one["first_line"], one["last_line"], one["truncated"]) for one in found] == [
+        (1, 4, True),
+        (5, 8, True),
+        (9, 10, True),
+    ]
+    assert [one["truncated"] for one in sort_in_chunks(*drawn(image, max_lines=10), 5)] == [False]
+
+
+def test_an_endless_object_takes_no_more_memory(drawn):
+    sorter, frames = drawn(np.ones((500, 32)), max_lines=10**6)
+    tracemalloc.start()
+    try:
+        assert not any(sorter.push(frames) for _ in range(100))  # fills Python's free lists
+        before = tracemalloc.get_traced_memory()[0]
+        assert not any(sorter.push(frames) for _ in range(100))
+        assert tracemalloc.get_traced_memory()[0] - before < 100_000
+    finally:
+        tracemalloc.stop()
+    assert [(one["area"], one["truncated"]) for one in sorter.flush()] == [(200 * 500 * 32, True)]
+
+
+@pytest.mark.parametrize(("dropped", "pieces"), [(2, [(1, 11)]), (6, [(1, 3), (10, 11)])])
+def test_an_object_that_lost_lines_is_never_sound(drawn, dropped, pieces):
+    image = np.zeros((20, 20), bool)
+    image[1:12, 1:6] = image[0:3, 8:12] = image[13:18, 8:14] = True
+    sorter, frames = drawn(image)
+    found = sorter.push(frames[:4]) + sorter.skip(dropped) + sorter.push(frames[4 + dropped :])
+    lost = [one for one in found if one["lost_lines"]]
+    assert [(one["first_line"], one["last_line"]) for one in lost] == pieces
+    assert all(one["class"] == "unknown" and one["is_unknown"] and one["best_class"] for one in lost)
+    assert [one["class"] for one in found if not one["lost_lines"]] == ["class 1", "class 1"]
+    summary = sorter.summary()
+    assert (summary["lines"], summary["dropped"], summary["objects_with_lost_lines"]) == (
+        20 - dropped,
+        dropped,
+        len(lost),
+    )
+
+
+def test_a_driver_may_reuse_its_buffer(drawn, sort_in_chunks):
+    image = noise(1, 30, 32, 0.8)
+    sorter, frames = drawn(image)
+    buffer, found = np.empty(frames.shape[:0:-1], np.uint16), []
+    for frame in frames:
+        buffer[:] = frame.T
+        found += sorter.push(buffer.T)
+        buffer[:] = 4000
+    found = [{**one, "timestamp": None} for one in found + sorter.flush()]
+    assert found == sort_in_chunks(*drawn(image), 30)
