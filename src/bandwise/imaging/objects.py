@@ -18,6 +18,7 @@ from bandwise.imaging.streaming import line_blocks
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object
 CRUMB_HALF_WIDTH = 4  # pixels
+SLIVER_SHARE, SLIVER_HALF_WIDTH = 0.1, 2  # the same for thinner ones, such as the edge of a shadow
 PINHOLE = 0.03  # of the squared half-width; three touching discs enclose 0.16
 RIM_SHARE = 0.15  # of an object's half-width
 GLARE_DEVIATIONS = 4.0
@@ -131,6 +132,7 @@ def _is_crumb(areas: Array, half_widths: Floats) -> Array:
     ordered = np.sort(areas)
     typical = ordered[np.searchsorted(ordered.cumsum(), areas.sum() / 2)]
     tiny = (areas < CRUMB_SHARE * typical) & (half_widths < CRUMB_HALF_WIDTH)
+    tiny |= (areas < SLIVER_SHARE * typical) & (half_widths <= SLIVER_HALF_WIDTH)
     return (areas < SMALLEST_AREA) | (tiny & (areas[tiny].sum() < CRUMB_SHARE * areas.sum()))
 
 
