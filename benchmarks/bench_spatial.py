@@ -15,6 +15,7 @@ from torch import nn
 
 import bandwise
 from bandwise.io.cubes import read_mask
+from bandwise.networks.layers import ACTIVATIONS
 from bandwise.networks.spatial import ArrayImage, ResNet3D, Windows
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import classify_pixels
@@ -32,24 +33,25 @@ def convolution(inputs, outputs, side=1, taps=1, stride=1):
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, side):
+    def __init__(self, side, activation):
         super().__init__()
+        self.activation = activation()
         self.inner = slice(1, -1) if side == 3 else slice(None)
         self.body = nn.Sequential(
-            convolution(32, 16), nn.ELU(), convolution(16, 16, side, 3), nn.ELU(), convolution(16, 32)
+            convolution(32, 16), activation(), convolution(16, 16, side, 3), activation(), convolution(16, 32)
         )
 
     def forward(self, x):
-        return nn.functional.elu(self.body(x) + x[..., self.inner, self.inner])
+        return self.activation(self.body(x) + x[..., self.inner, self.inner])
 
 
-def plain_network(length, classes=16):
+def plain_network(length, activation, classes=16):
     """resnet3d as it is usually written, for (n, 1, length, 7, 7) windows."""
     return nn.Sequential(
         convolution(1, 32, 1, 7, 2),
-        nn.ELU(),
+        activation(),
         nn.MaxPool3d((3, 1, 1), (2, 1, 1), (1, 0, 0)),
-        *map(Bottleneck, (1, 1, 3, 3)),
+        *(Bottleneck(side, activation) for side in (1, 1, 3, 3)),
         nn.AvgPool3d((1, 3, 3)),
         nn.Flatten(),
         nn.Linear(32 * -(-length // 4), classes),
@@ -70,7 +72,8 @@ def maps(cube):
         result = bandwise.train(cube, mask=PINES / "random-train.png", **options)
         scene, module = scene_for(result.model, cube), result.fitted.network.module_
         ours = best_time(lambda result=result, scene=scene: classify_pixels(result.model, scene))
-        plain = plain_network(length := module.layout.start.positions).eval()
+        length = module.layout.start.positions
+        plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
         assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
         cut = window_cutter(np.random.default_rng(0).normal(size=(*scene.shape, length)))
         for batch, target in ((1, 200), (64, None)):
@@ -117,7 +120,7 @@ def plain_training(cube, labels, train, test, limit):
         torch.tensor(labels - 1).long(),
     )
     torch.manual_seed(0)
-    network, rng = plain_network(len(cube.axis)), np.random.default_rng(0)
+    network, rng = plain_network(len(cube.axis), nn.ELU), np.random.default_rng(0)
     optimiser = torch.optim.Adam(network.parameters(), 1e-3, weight_decay=1e-4)
     seconds = best = steps = 0
     while best < ACCURACY and seconds < limit and steps < 10_000:

@@ -28,10 +28,10 @@ def dense_pass(session: Session, window: int, block: Floats, names: Sequence[str
     results: list[Floats] = []
     for top in range(0, lines, line_step):
         for left in range(0, width, sample_step):
-            tile = block[top : top + line_step + 2 * reach].take(
-                columns[left : left + sample_step + 2 * reach], 1
+            tile = _tile(
+                block[top : top + line_step + 2 * reach], columns[left : left + sample_step + 2 * reach]
             )
-            parts = session.run(names, {"tile": np.ascontiguousarray(tile[None], np.float32)})
+            parts = session.run(names, {"tile": tile[None]})
             results = results or [np.empty((lines, width, *part.shape[3:]), np.float32) for part in parts]
             for result, part in zip(results, parts, strict=True):
                 result[top : top + line_step, left : left + sample_step] = part[0]
@@ -72,6 +72,13 @@ class RollingPass:
         first, lines = self._arrived - len(held), slice(self._done, stop)
         self._held, self._done = held[-self.window :], stop
         return map_lines(self.session, self.window, lambda at: held[at - first], self._arrived, lines)
+
+
+def _tile(lines: Floats, columns: Indices) -> Floats:
+    """The columns, with bands side by side. A slice is copied first: gathering from another layout is slow."""
+    first, last = columns.min(), columns.max()
+    tile = np.ascontiguousarray(lines[:, first : last + 1], np.float32)
+    return tile if (np.diff(columns) == 1).all() else tile.take(columns - first, axis=1)
 
 
 def _even_step(length: int, longest: int) -> int:

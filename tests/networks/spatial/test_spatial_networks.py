@@ -114,7 +114,7 @@ def test_resnet3d_is_the_published_network_in_pytorchs_own_layers():
         body, x = convolve(body, (1, 1, 1)), x[:, :, 1:-1, 1:-1] if side == 3 else x
         x = functional.elu(body + (x if x.shape == body.shape else convolve(x, (1, 1, 1))))
     assert x.shape == (5, 12, 3, 3, 6)
-    expected = module.classifier(x.mean((2, 3)).transpose(1, 2).flatten(1))
+    expected = module.classifier(x.mean((2, 3)).flatten(1))
     torch.testing.assert_close(module(windows)[..., 0, 0], expected, atol=1e-4, rtol=1e-4)
     training = network.history_.training
     assert (training.optimiser, training.learning_rate, training.batch_size) == ("adam", 0.001, 16)

@@ -27,7 +27,7 @@ class ResNet3D(Network3D):
     """Two spectral and two spatial bottleneck blocks (He et al., 2016; Zhong et al., 2018)."""
 
     usual_widths = (32, 32)
-    usual_activation: ClassVar[Activation] = "elu"
+    paper_activation: ClassVar[Activation] = "elu"
 
     def _body(self, widths: tuple[int, ...]) -> Layers:
         def bottleneck(channels: int, side: int) -> Residual:

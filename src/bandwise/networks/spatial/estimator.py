@@ -78,7 +78,7 @@ class SpatialNetwork(TrainingOptions):
 
     is_3d: ClassVar[bool] = False
     usual_widths: ClassVar[tuple[int, ...]]
-    usual_activation: ClassVar[Activation] = "relu"
+    paper_activation: ClassVar[Activation] = "relu"
     usual_dropout: ClassVar[float] = 0.0
 
     def fit(
@@ -164,11 +164,10 @@ class SpatialNetwork(TrainingOptions):
                 f"These settings give a layer of {max(widths):,} channels, past the limit of {MOST_CHANNELS:,}. "
                 "Lower the setting width or widths."
             )
+        activation = self.activation or (self.paper_activation if self.protocol == "paper" else "relu")
         body = self._body(widths)
         pool = MeanPool(self.window - 2 * start.after(*body).reach)
-        return SpatialLayout(
-            start, (*body, pool, *self._head(widths)), self.activation or self.usual_activation
-        )
+        return SpatialLayout(start, (*body, pool, *self._head(widths)), activation)
 
     def _body(self, widths: tuple[int, ...]) -> Layers:
         """The layers up to the mean over what is left of the window."""

@@ -82,12 +82,13 @@ class MaxPoolLayer(nn.Module):
 
 
 class MeanPoolLayer(nn.Module):
-    def __init__(self, layer: MeanPool) -> None:
+    def __init__(self, layer: MeanPool, extent: Extent) -> None:
         super().__init__()
-        self.side = layer.side
+        self.side, self.width = layer.side, extent.after(layer).channels
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.avg_pool2d(x.flatten(3).movedim(3, 1), self.side, 1).movedim(1, 3).unsqueeze(3)
+        means = functional.avg_pool2d(x.flatten(3).movedim(3, 1), self.side, 1).movedim(1, 3)
+        return means.unflatten(3, x.shape[3:]).mT.flatten(3).unsqueeze(3)  # channel by channel, as when saved
 
 
 class ResidualBlock(nn.Module):
@@ -141,7 +142,7 @@ def _module(layer: Layer, extent: Extent, activation: Activation) -> nn.Module:
         case MaxPool():
             return MaxPoolLayer(layer)
         case MeanPool():
-            return MeanPoolLayer(layer)
+            return MeanPoolLayer(layer, extent)
         case Dropout(share):
             return nn.Dropout(share)
         case Residual():

@@ -32,7 +32,8 @@ class Grading:
                 f"--grade counts pixels, but {model.name} judges whole objects. Train on masks, or leave it out."
             )
         return cls(
-            find_class(options.grade, model.classes, f"--grade: {model.name}"), _limits(options.grade_limits)
+            find_class(options.grade, model.classes, f"--grade: {model.name}"),
+            parse_limits(options.grade_limits),
         )
 
     def added_to(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +42,7 @@ class Grading:
         return table.assign(grade=np.where(table["is_unknown"], UNKNOWN, grades))
 
 
-def _limits(text: str) -> tuple[float, ...]:
+def parse_limits(text: str) -> tuple[float, ...]:
     try:
         limits = tuple(map(float, text.split(",")))
     except ValueError:
