@@ -1,5 +1,9 @@
+import csv
+
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bandwise.data import InputError
 from bandwise.io.writing import check_outputs, from_text_cell, replacing, write_csv
@@ -30,3 +34,17 @@ def test_formulas_are_disarmed_and_other_text_is_kept(tmp_path):
     assert header == "'=name"
     assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", "-1.5", "+", "007", "NA", "a=b"]
     assert list(map(from_text_cell, written)) == cells
+
+
+@given(
+    st.lists(
+        st.tuples(st.text('an ,;"\r\né'), st.floats(allow_infinity=False), st.integers(0, 9)), min_size=1
+    )
+)
+def test_any_table_reads_back_with_the_csv_module(tmp_path, rows):
+    write_csv(tmp_path / "out.csv", pd.DataFrame(rows, columns=["a,b", "x", "n"]), "%r")
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        header, *written = csv.reader(file)
+    assert header == ["a,b", "x", "n"]
+    expected = [[text, "" if pd.isna(x) else repr(x), str(n)] for text, x, n in rows]
+    assert [[from_text_cell(text), *rest] for text, *rest in written] == expected

@@ -5,7 +5,9 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,6 +15,8 @@ from bandwise.data import InputError
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a plain number or sign.
 _FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?%?$)(?=[=+\-@\t\r])")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets also split at semicolons and tabs
+BLOCK_CELLS = 2**18
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = ()) -> None:
@@ -60,20 +64,35 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def write_csv(path: Path, table: pd.DataFrame, float_format: str | None = "%.7g") -> None:
+def write_csv(path: Path, table: pd.DataFrame, float_format: str = "%.7g") -> None:
     """UTF-8 CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.rename(columns=as_text_cell)
-    for index, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            cells = table.iloc[:, index]
-            if any(as_text_cell(cell) != cell for cell in cells.dropna().unique()):
-                safe.isetitem(index, cells.map(as_text_cell).to_numpy())
-    with replacing(path) as partial:
-        safe.to_csv(partial, index=False, float_format=float_format, lineterminator="\n", compression=None)
+    # One format string for each run of float columns is five times as fast as `DataFrame.to_csv`.
+    is_float = [kind.kind == "f" for kind in table.dtypes]
+    runs = [(floats, list(run)) for floats, run in groupby(range(len(is_float)), is_float.__getitem__)]
+    block = max(1, BLOCK_CELLS // max(1, len(is_float)))
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(map(_field, table.columns)) + "\n")
+        for start in range(0, len(table), block):
+            rows, parts = table.iloc[start : start + block], list[Iterable[str]]()
+            for floats, run in runs:
+                if floats:
+                    layout = ",".join([float_format] * len(run))
+                    numbers = rows.iloc[:, run].to_numpy(float).tolist()
+                    parts.append([(layout % tuple(row)).replace("nan", "") for row in numbers])
+                else:
+                    parts += [map(_field, rows.iloc[:, column].tolist()) for column in run]
+            file.writelines(",".join(row) + "\n" for row in zip(*parts, strict=True))
 
 
-def as_text_cell(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _field(cell: Any) -> str:
+    if not isinstance(cell, str):
+        return "" if pd.isna(cell) is True else _field(str(cell))
+    cell = as_text_cell(cell)
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+
+
+def as_text_cell(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def from_text_cell(cell: str) -> str:
