@@ -101,9 +101,7 @@ def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]
         )
         figure = difference_figure(experiment.differences, f"Points of {measure} above the baseline")
         yield gallery.add(f"{title} differences", figure, caption)
-    for split in splits:
-        if further := tables.further_table(experiment, split):
-            yield from (f"Further measures, {tables.SPLITS[split]}:", further)
+    yield from tables.further_tables(experiment, splits)
 
 
 def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]:

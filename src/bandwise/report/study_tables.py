@@ -1,5 +1,7 @@
 """A study's scores as sentences and tables."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from bandwise.report.page import Table
@@ -8,6 +10,7 @@ from bandwise.report.study_findings import ExperimentFindings, StudyFindings
 QUICK = (
     "This is a quick look, with a smaller grid and short training. It does not settle which method is best."
 )
+MOST_COLUMNS = 4
 SPLITS = {
     "grouped": "grouped split",
     "random": "random split",
@@ -92,11 +95,18 @@ def leading_table(experiment: ExperimentFindings) -> Table:
     return Table(table)
 
 
-def further_table(experiment: ExperimentFindings, split: str) -> Table | None:
-    """The other measures on one split, without those that no run has."""
-    shown = [name for name in experiment.measures[1:] if experiment.of(split, name)["repeats"].any()]
-    columns = {MEASURES[name][0]: mean_and_sd(experiment, split, name) for name in shown}
-    return Table(_factors(experiment).join(pd.DataFrame(columns))) if shown else None
+def further_tables(experiment: ExperimentFindings, splits: list[str]) -> Iterator[str | Table]:
+    """The other measures, without those that no run has: in one table, or in one for each split."""
+    shown = [name for name in experiment.measures[1:] if experiment.of(splits[0], name)["repeats"].any()]
+    together = len(shown) * len(splits) <= MOST_COLUMNS and len(splits) > 1
+    for part in ([splits] if together else [[split] for split in splits]) if shown else []:
+        columns = {
+            MEASURES[name][0] + f", {split}" * together: mean_and_sd(experiment, split, name)
+            for name in shown
+            for split in part
+        }
+        yield "Further measures:" if together else f"Further measures, {SPLITS[part[0]]}:"
+        yield Table(_factors(experiment).join(pd.DataFrame(columns)))
 
 
 def _factors(experiment: ExperimentFindings) -> pd.DataFrame:

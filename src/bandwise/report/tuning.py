@@ -118,6 +118,7 @@ def effects_figure(trials: pd.DataFrame, names: list[str]) -> Figure:
             axes.scatter(values, tried["loss"], c=colours, s=14)
             if values.min() > 0 and values.max() > 50 * values.min():
                 axes.set_xscale("log")
+                axes.xaxis.set_major_formatter("{x:g}")  # the usual one needs formulas, which are off
         else:
             places, labels = pd.factorize(values.astype(str), sort=True)
             axes.scatter(places, tried["loss"], c=colours, s=14)

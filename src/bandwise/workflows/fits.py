@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from bandwise.data import Floats, Indices, require_extra, unknown_name
+from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
 from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
@@ -88,6 +88,8 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
     """Refuse now whatever about these options would be refused when they are fitted."""
     axis = training.axis[: options.bands]
     if options.bands:
+        if options.bands > len(axis):
+            raise InputError(f"{options.bands} bands cannot be chosen from {axis}. Ask for fewer.")
         band_steps(options, training.axis)
     if options.model in SPATIAL_NETWORKS:
         recipe_steps(options.preprocess or "", axis)

@@ -90,7 +90,7 @@ def study(
     folder = Path(output) if output else None
     inputs = [design.path, *input_files(data, chosen)]
     _check_folder(folder, inputs)
-    with collect_notes() as notes, Journal(folder / JOURNAL if folder else None) as journal:
+    with collect_notes() as notes:
         reader = max((variant.options for _, variants in grids for variant in variants), key=window_of)
         material = read_material(data, chosen, reader, any(experiment.transfer for experiment, _ in grids))
         _check_folder(folder, [*material.learner.training.files, *material.target.training.files])
@@ -99,7 +99,8 @@ def study(
             raise InputError(
                 f"{design.path}: a transfer needs data with other classes. Give --transfer DATA."
             )
-        results, new_runs = finish_runs(plans, material, journal)
+        with Journal(folder / JOURNAL if folder else None) as journal:
+            results, new_runs = finish_runs(plans, material, journal)
         for text in dict.fromkeys(text for result in results.values() for text in result.get("notes", [])):
             note(text)
         analyses = [Analysis(planned, results, material) for planned in plans]

@@ -49,7 +49,8 @@ class Scorer:
         """The mean over repeats of one variant less another on the same rows, and its 95% interval.
 
         A Bayesian bootstrap (Rubin, 1981) reweights whole samples and repeats. A sample has one weight in all
-        repeats, so testing it again does not pass for new evidence.
+        repeats, so testing it again does not pass for new evidence. Two imagined samples, each won by one side,
+        keep a few disagreements, or none, from looking like proof (after Bonett and Price, 2012).
         """
         rng = np.random.default_rng(self.seed)
         groups = self.training.grouping.ids
@@ -62,7 +63,10 @@ class Scorer:
             return self._scores(weights @ self._counts(rows, called, unit[rows], weights.shape[1]))[measure]
 
         gaps = np.column_stack([resampled(one) - resampled(other) for one, other in pairs])
-        observed, *draws = np.average(gaps, axis=1, weights=turns)
+        means = np.average(gaps, axis=1, weights=turns)
+        tested = np.unique(unit[np.concatenate([verdicts(one)[0] for one, _ in pairs])])
+        evidence, (won, lost) = weights[1:, tested].sum(axis=1), rng.exponential(size=(2, RESAMPLES))
+        observed, draws = means[0], (evidence * means[1:] + won - lost) / (evidence + won + lost)
         low, high = np.quantile(draws, [TAIL, 1 - TAIL])
         return float(observed), float(min(low, observed)), float(max(high, observed))
 
