@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from bandwise.imaging.augmentation import Augmentation
 from bandwise.networks.batches import UNLABELLED
 from bandwise.networks.spatial import ArrayImage, Windows
-from bandwise.networks.spatial.tile_batches import TileBatches
+from bandwise.networks.spatial.window_batches import WindowBatches
 
 
 def numbered(shapes):
@@ -40,26 +40,24 @@ def test_tiles_give_each_chosen_pixel_its_own_window(shapes, side, count):
     assert sorted(windows.spectra.ravel()) == np.unique(expected).tolist()
 
 
-def source(classes, tile=3, balance=0.0):
+def batch(classes, size, balance=0.0):
     places = np.flatnonzero(classes >= 0)
     windows = Windows.around([ArrayImage(*numbered([classes.shape]))], places * 0, places, 5)
     windows = Windows(**{**vars(windows), "spectra": np.pad(windows.spectra, ((0, 1), (0, 0)))})
-    return TileBatches((windows, classes.flat[places]), None, tile, Augmentation(zoom=2), balance, 0.0)
+    source = WindowBatches((windows, classes.flat[places]), None, Augmentation(zoom=2), balance, 0.0)
+    return next(source.batches(size, np.random.default_rng(0)))
 
 
-@pytest.mark.parametrize("tile", [1, 3])
-def test_labels_move_with_their_pixels_and_no_pixel_outside_the_windows_is_seen(tile):
+def test_augmented_windows_keep_their_centres_and_see_no_pixel_outside_the_training_windows():
     classes = np.full((30, 30), UNLABELLED)
     classes[:10, :10] = np.random.default_rng(0).integers(-1, 3, (10, 10))
-    inputs, targets = next(source(classes, tile).batches(500, np.random.default_rng(0)))
+    inputs, targets = batch(classes, 500)
     places = inputs[..., 0].astype(int) - 1
-    np.testing.assert_array_equal(targets, classes.ravel()[places[:, 2:-2, 2:-2]])
-    assert (targets[:, tile // 2, tile // 2] >= 0).all()
+    np.testing.assert_array_equal(targets.ravel(), classes.ravel()[places[:, 2, 2]])
     assert np.max(np.divmod(places[places >= 0], 30)) == 11
 
 
 @pytest.mark.parametrize(("balance", "share"), [(0.0, 0.1), (0.5, 0.25), (1.0, 0.5)])
 def test_balance_sets_how_often_a_rare_class_is_drawn(balance, share):
     classes = (np.arange(400).reshape(20, 20) < 40).astype(int)
-    _, targets = next(source(classes, 1, balance).batches(2000, np.random.default_rng(0)))
-    assert targets.mean() == pytest.approx(share, abs=0.03)
+    assert batch(classes, 2000, balance)[1].mean() == pytest.approx(share, abs=0.03)

@@ -16,7 +16,7 @@ from bandwise.networks.inputs import STATISTICS_ROWS, Scaling, class_means, fit_
 from bandwise.networks.layout import Activation
 from bandwise.networks.options import Regime, TrainingOptions, given_or
 from bandwise.networks.spatial.layout import Dropout, Extent, Layers, MeanPool, SpatialLayout
-from bandwise.networks.spatial.tile_batches import Labelled, TileBatches
+from bandwise.networks.spatial.window_batches import Labelled, WindowBatches
 from bandwise.networks.spatial.windows import Windows
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -71,10 +71,6 @@ class SpatialNetwork(TrainingOptions):
     )
     zoom: Annotated[float, Field(ge=1, le=4, description="Largest change of scale in training")] = 1.2
     mirror: Annotated[bool, Field(description="Mirror half of the training windows")] = True
-    tile: Annotated[
-        int | None,
-        Field(ge=1, le=63, description="Each example is a square of this many windows a side; odd"),
-    ] = None
 
     is_3d: ClassVar[bool] = False
     usual_widths: ClassVar[tuple[int, ...]]
@@ -103,14 +99,13 @@ class SpatialNetwork(TrainingOptions):
             watched = watched[0][known], np.searchsorted(self.classes_, watched[1][known])
         if regime.patience:
             train, aside = set_aside(classes, groups, seed)
-            watched = (windows[aside], classes[aside]) if len(aside) else None
+            watched = windows[aside], classes[aside]
             windows, classes = windows[train], classes[train]
         scaling = given_or(options.scaling, "standard" if paper else "whiten")
         spread = self._fit_inputs(windows.spectra[windows.centres], classes, layout.start, scaling)
-        source = TileBatches(
+        source = WindowBatches(
             (self._inputs(windows), classes),
-            watched and (self._inputs(watched[0]), watched[1]),
-            given_or(options.tile, 1),
+            (self._inputs(watched[0]), watched[1]) if watched and len(watched[1]) else None,
             Augmentation(
                 rotation=options.rotation,
                 zoom=options.zoom,
@@ -178,7 +173,7 @@ class SpatialNetwork(TrainingOptions):
 
     def _check_size(self, layout: SpatialLayout, regime: Regime) -> None:
         extents = [layout.start.after(*layout.layers[:at]) for at in range(len(layout.layers))]
-        pixels = regime.batch_size * (self.window + given_or(self.tile, 1) - 1) ** 2
+        pixels = regime.batch_size * self.window**2
         values = pixels * max(extent.positions * extent.channels for extent in extents)
         if values > MOST_BATCH_VALUES:
             raise InputError(
@@ -197,6 +192,8 @@ class SpatialNetwork(TrainingOptions):
 
     def _inputs(self, windows: Windows) -> Windows:
         """As in the model file, a bad pixel becomes the mean spectrum. So does the added row for absent ones."""
+        if windows.side < self.window:
+            raise InputError(f"The network needs windows of {self.window} pixels a side, not {windows.side}.")
         with np.errstate(all="ignore"):
             inputs = self.input_map_.apply(windows.spectra)
             inputs[~(np.vecdot(inputs, inputs) < SOUND_POWER)] = 0

@@ -1,7 +1,7 @@
 """Labelled pixels with their surroundings, in bounded memory however large the captures are."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from bandwise.imaging.sampling import at_most, places_by_region
 from bandwise.imaging.scene import Scene
 from bandwise.networks.spatial import Windows
 from bandwise.workflows.cubes.gathering import CaptureSpectra
+from bandwise.workflows.cubes.sources import Source
 from bandwise.workflows.cubes.training import assemble, labelled_pixels, spectra_at
 from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
 from bandwise.workflows.inputs import data_name, is_cubes
@@ -25,22 +26,35 @@ PATCH = 8  # pixels on a side
 
 
 @dataclass(frozen=True, eq=False)
+class _Capture:
+    """It is open only while it is read, since a job may have more captures than a process may have files."""
+
+    source: Source
+    shape: tuple[int, int]
+    on_bands: Callable[[Scene], Scene]
+
+    def pixels(self, places: Indices) -> Floats:
+        return self.on_bands(Scene.of(*self.source.open())).pixels(places)
+
+
+@dataclass(frozen=True, eq=False)
 class Patches:
     training: TrainingSet
-    scenes: dict[str, Scene]  # by the name in `training.rows`
+    shapes: dict[Source, tuple[int, int]]
     window: int
 
     def windows(self, training: TrainingSet, steps: Floats, band_width: float = 0.0) -> Windows:
         """The window of each row, read on the bands of `training` as a saved model would read them."""
         axis, rows = training.axis, training.rows
-        scenes: Sequence[Scene] = [
-            scene.on(axis, match_axis(scene.cube.axis, axis, steps, band_width, scene.cube.name))
-            for scene in self.scenes.values()
-        ]
-        image = rows["capture"].map({name: at for at, name in enumerate(self.scenes)}).to_numpy()
-        widths = np.array([scene.shape[1] for scene in scenes])
+
+        def on_bands(scene: Scene) -> Scene:
+            return scene.on(axis, match_axis(scene.cube.axis, axis, steps, band_width, scene.cube.name))
+
+        captures = [_Capture(source, shape, on_bands) for source, shape in self.shapes.items()]
+        image = rows["capture"].map({source.name: at for at, source in enumerate(self.shapes)}).to_numpy()
+        widths = np.array([capture.shape[1] for capture in captures])
         places = rows["line"].to_numpy(np.intp) * widths[image] + rows["column"].to_numpy(np.intp)
-        return Windows.around(scenes, image, places, self.window)
+        return Windows.around(captures, image, places, self.window)
 
 
 def labelled_patches(data: Any, options: TrainOptions, window: int, least_width: int = 1) -> Patches:
@@ -55,7 +69,7 @@ def labelled_patches(data: Any, options: TrainOptions, window: int, least_width:
         )
     if options.level == "object":
         raise InputError(f"{options.model} classifies pixels, not object means. Leave out --level object.")
-    truth, rng, scenes = find_truth(data, options), np.random.default_rng(options.seed), {}
+    truth, rng, shapes = find_truth(data, options), np.random.default_rng(options.seed), {}
     holders = Counter(label for capture in truth.captures for label in set(capture.classes()))
 
     def take(scene: Scene, capture: LabelledCapture) -> CaptureSpectra:
@@ -64,14 +78,14 @@ def labelled_patches(data: Any, options: TrainOptions, window: int, least_width:
                 f"{scene.cube.name} has {scene.shape[0]} × {scene.shape[1]} pixels, too few for a window of "
                 f"{window}. Use a smaller window (--set window=5 is the least), or a spectral model."
             )
-        scenes[capture.source.name], survey = scene, scene.survey()
+        shapes[capture.source], survey = scene.shape, scene.survey()
         painted = labelled_pixels(survey, capture, options)
         room = min(HELD_PIXELS, HELD_VALUES // max(len(scene.axis), least_width)) / len(holders)
         labels = capture.labels_at(np.arange(1, int(painted.max()) + 1))
         allowances = [room / holders[label] if label in holders else 0 for label in labels]
         return spectra_at(scene, capture, survey, painted, _choose(painted, allowances, window, rng))
 
-    return Patches(assemble(truth, data_name(data), options, take, "pixel", window), scenes, window)
+    return Patches(assemble(truth, data_name(data), options, take, "pixel", window), shapes, window)
 
 
 def _choose(painted: Array, allowances: list[float], window: int, rng: np.random.Generator) -> Indices:
