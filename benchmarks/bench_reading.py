@@ -1,5 +1,7 @@
 """Reading a large clean CSV, and folders of small files, beside pandas. The spectra are simulated."""
 
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,6 +26,13 @@ def large_table(folder):
     np.testing.assert_allclose(bandwise.read(path).values, pd.read_csv(path).iloc[:, 2:], rtol=1e-12)
     ours, peer = best_time(lambda: bandwise.read(path)), best_time(lambda: pd.read_csv(path))
     compare(f"Read a {ROWS:,} × {BANDS:,} CSV", ours, peer, "pandas.read_csv", target=1)
+    ours, peer = in_new_process("bandwise", "read", path), in_new_process("pandas", "read_csv", path)
+    compare("The same in a new process, imports included", ours, peer, "pandas.read_csv", target=1)
+
+
+def in_new_process(package, function, path):
+    command = [sys.executable, "-c", f"import sys, {package}; {package}.{function}(sys.argv[1])", path]
+    return best_time(lambda: subprocess.run(command, check=True))
 
 
 def folder_of(folder, count):

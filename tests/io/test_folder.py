@@ -120,3 +120,39 @@ def test_a_converted_table_in_the_folder_does_not_double_it(tmp_path):
     save(tmp_path / "b.csv")
     bandwise.convert(tmp_path, tmp_path / "all.csv")
     assert bandwise.read(tmp_path).meta["file"].tolist() == ["a.csv", "b.csv"]
+
+
+def test_folders_for_training_and_testing_are_no_labels(tmp_path):
+    for name in ("train/apple/1.csv", "train/pear/2.csv", "Test/pear/3.csv"):
+        save(tmp_path / name)
+    meta = bandwise.read(tmp_path).meta
+    assert sorted(zip(meta["set"], meta["label"], strict=True)) == [
+        ("Test", "pear"),
+        ("train", "apple"),
+        ("train", "pear"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["sample,K232,K270\ns1,1.9,0.2\n", 'Notes\n"first thing\nsecond, third\n', "900,902,904,906\n"]
+)
+def test_lab_sheets_and_notes_are_skipped(tmp_path, text):
+    for name in ("a.csv", "b.csv"):
+        save(tmp_path / name, np.arange(900.0, 960, 2))
+    (tmp_path / "lab.txt").write_text(text, encoding="utf-8")
+    with collect_notes() as notes:
+        assert bandwise.read(tmp_path).values.shape == (2, 30)
+    assert "lab.txt" in notes[0]
+
+
+@pytest.mark.parametrize("positions", [np.arange(10.0), np.arange(1000.0, 1003), np.linspace(1, 2, 11)])
+def test_the_first_of_two_bare_columns_is_the_axis_however_short(tmp_path, positions):
+    save(tmp_path / "a.csv", positions, values=positions[::-1] * 0.37)
+    assert bandwise.read(tmp_path).axis.values.tolist() == positions.tolist()
+
+
+def test_columns_of_several_files_match_in_any_letter_case(tmp_path):
+    for name, title in (("a.csv", "id"), ("b.csv", "lot"), ("c.csv", "ID")):
+        (tmp_path / name).write_text(f"{title},900nm,902nm\n7,0.1,0.2\n", encoding="utf-8")
+    meta = bandwise.read(tmp_path).meta
+    assert (meta["id"].tolist(), meta["lot"].tolist()) == (["7", "", "7"], ["", "7", ""])

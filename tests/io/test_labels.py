@@ -75,3 +75,17 @@ def test_patterns():
     ):
         with pytest.raises(InputError, match=message):
             apply_pattern(meta, pattern, ["file"], "scans")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "001.csv,a\n002.csv,b\n003.csv,c\n",
+        ",sample,label\n0,1,a\n1,2,b\n2,3,c\n",
+        '"","sample","label"\n"1",3,"c"\n"2",1,"a"\n"3",2,"b"\n',
+        "label,spectrum\na,001.csv\nb,002.csv\nc,003.csv\n",
+    ],
+)
+def test_sheets_without_a_header_with_row_numbers_or_without_leading_zeros(sheet, text):
+    meta = pd.DataFrame({"file": ["001.csv", "002.csv", "003.csv"]})
+    assert join_labels(meta, sheet(text), ["file"], only_one=True)["label"].tolist() == list("abc")

@@ -8,6 +8,7 @@ import numpy as np
 
 from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note
 from bandwise.data.matching import SAME_BAND
+from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, seems_percent
 
 
@@ -35,13 +36,28 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
     ]
     if not alike and len({part.percent for part in parts}) > 1:
         note(f"{where}: some spectra are in percent and some are not. All are read as fractions.")
-    columns = dict.fromkeys(column for part in parts for column in part.meta)
-    meta = {
-        c: [cell for part in parts for cell in part.meta.get(c, [""] * len(part.values))] for c in columns
-    }
+    meta: dict[str, list[str]] = {}
+    spellings: dict[str, str] = {}  # `ID` in one file is `id` in another
+    count = 0
+    for part in parts:
+        for column, cells in part.meta.items():
+            first = spellings.setdefault(column.casefold(), column)
+            filled = meta.setdefault(column if first in part.meta else first, [])
+            filled += [""] * (count - len(filled)) + cells
+        count += len(part.values)
+    meta = {column: cells + [""] * (count - len(cells)) for column, cells in meta.items()}
     places = [place for part, name in zip(parts, names, strict=True) for place in _places(part, name)]
     percent, joins = (parts[0].percent, parts[0].joins) if alike else (False, ())
     return Stored(np.concatenate(blocks), axis.values, axis.unit, meta, signal, percent, joins, places)
+
+
+def combine_blocks(blocks: Sequence[Stored], where: object, options: ReadOptions) -> Stored:
+    """The spectra of one file, as stored. Where they hold several signals, `--signal` chooses."""
+    blocks = [block for block in blocks if options.signal and block.signal == options.signal] or blocks
+    if len(blocks) == 1:
+        return blocks[0]
+    settled = [block.settled(where, ReadOptions()) for block in blocks]
+    return combine(settled, [f"block {index + 1}" for index in range(len(blocks))], where)
 
 
 def _assuming(signal: Signal, parts: Sequence[Stored], names: Sequence[str], where: object) -> list[Stored]:

@@ -15,9 +15,13 @@ from bandwise.io.cubes.reading import natural_order
 from bandwise.io.formats import read_file
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored
+from bandwise.io.tables.evidence import is_physical
 from bandwise.io.tables.series import Layout
 
 _CLUTTER = re.compile(r"(?i)\..*|~\$.*|__MACOSX|thumbs\.db|desktop\.ini")
+_SET = re.compile(
+    r"(?i)(?:train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|cal(?:ibration)?)(?:[ _-]?(?:set|data))?"
+)
 # NIRscan saves a scan's reflectance, absorbance and intensity again under these suffixes.
 _EXPORT_SUFFIX = re.compile(r"_[rai]$")
 
@@ -61,6 +65,9 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
             except OtherSignalError:
                 other_signal.append(name)
             advance()
+    for name in _lab_sheets(parts):
+        foreign.append(name)
+        del parts[name]
     if foreign:
         note(f"{folder}: no spectra were found in {listing(foreign)}.")
     if other_signal:
@@ -77,16 +84,35 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
     return combine([_with_origin(part, origins[name]) for name, part in parts.items()], list(parts), folder)
 
 
+def _lab_sheets(parts: dict[str, Stored]) -> list[str]:
+    """Tables whose `bands` are only column names such as rep1 or K232, among files of real spectra."""
+    optical = [
+        name for name, part in parts.items() if len(part.positions) >= 16 and is_physical(part.positions)
+    ]
+    if 2 * len(optical) <= len(parts):
+        return []
+    doubtful = parts.keys() - set(optical)
+    return [
+        name
+        for name, part in parts.items()
+        if name in doubtful and part.meta and not (part.unit or part.signal)
+    ]
+
+
 def _origins(names: list[str], label: str) -> dict[str, dict[str, str]]:
     """Each file's name, its label from the first level of subfolders that differ, and any folder below that."""
     folders = [name.split("/")[:-1] for name in names]
     shared = len(os.path.commonprefix(folders))  # noqa: RUF071 - of lists of names, not of characters
     if all(len(parts) == shared for parts in folders):
         shared = max(0, shared - 1)
+    sets = all(len(parts) > shared + 1 and _SET.fullmatch(parts[shared]) for parts in folders)
+    shared += sets
     depth = max(map(len, folders)) - shared
     origins = {}
     for name, parts in zip(names, folders, strict=True):
         origins[name] = {"file": name}
+        if sets:
+            origins[name]["set"] = parts[shared - 1]
         if depth:
             origins[name][label] = "".join(parts[shared : shared + 1])
         if depth > 1:

@@ -7,16 +7,15 @@ from pathlib import Path
 from bandwise.data import Axis, InputError
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
-from bandwise.io.tables.table import read_table
+from bandwise.io.tables.table import is_workbook, read_table
 
 TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SIGNATURES = {
     "opus": re.compile(rb"\x0a\x0a\xfe\xfe"),
     "omnic": re.compile(rb"Spectral Data File"),
-    "asd": re.compile(rb"(?:ASD|as[d2-9]).*\0", re.S),
+    "asd": re.compile(rb"(?:ASD|as[d2-9]).{0,480}\0", re.S),
     "micronir": re.compile(rb"\x04MNIR"),
     "matlab": re.compile(rb"MATLAB \d\.\d MAT-file"),
-    "jcamp": re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\$\$[^\n]*\s+)*## ?(?:TITLE|JCAMP.?DX)\s*=", re.I),
 }
 _BY_ENDING = {
     ".spc": ("spc", re.compile(rb".[KLM].*\0", re.S)),
@@ -24,7 +23,13 @@ _BY_ENDING = {
     ".cal": ("foss", re.compile(rb"[\x01\x02]\0")),
     ".mat": ("matlab", re.compile(rb".*\0", re.S)),
 }
-_KNOWN_BUT_UNREAD = {b"NIRCAL Project": "a BUCHI NIRCal project", b"Spectral Exte File": "an OMNIC series"}
+_JCAMP_LABEL = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?[ \t]*## ?(?:TITLE|JCAMP.?DX|XYDATA)\s*=")
+_JCAMP_TABLE = re.compile(rb"(?i)## ?(?:JCAMP|XYDATA|XYPOINTS|END)")
+_KNOWN_BUT_UNREAD = {
+    b"NIRCAL Project": "a BUCHI NIRCal project",
+    b"Spectral Exte File": "an OMNIC series",
+    b"PEPE2D": "a PerkinElmer spectrum",
+}
 
 
 def read_file(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
@@ -37,11 +42,16 @@ def read_file(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
 
 def _instrument_format(path: Path) -> str | None:
     with path.open("rb") as file:
-        start = file.read(512)
+        start = file.read(2048)
     ending = path.suffix.lower()
     for name, signature in _SIGNATURES.items():
         if signature.match(start):
             return name
+    # Shimadzu's text exports borrow the labels of JCAMP-DX, but hold two plain columns.
+    if _JCAMP_LABEL.search(start) and (ending not in TABLE_ENDINGS or _JCAMP_TABLE.search(path.read_bytes())):
+        return "jcamp"
+    if ending == ".spc" and is_workbook(path):  # the same container as .xls
+        raise InputError(f"{path} is a Shimadzu file, not a GRAMS one. Export it as text or JCAMP-DX.")
     for signature_bytes, kind in _KNOWN_BUT_UNREAD.items():
         if start.startswith(signature_bytes):
             raise InputError(f"{path} is {kind}, which bandwise does not read. Export it as JCAMP-DX or CSV.")

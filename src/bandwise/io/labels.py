@@ -26,18 +26,15 @@ def join_labels(
     Names match whatever their letter case, and with or without folders and ending.
     """
     sheet = read_sheet(sheet_path)
-    titles = {"file" if FILE_COLUMN.fullmatch(title) else title.casefold(): title for title in sheet.columns}
     present = [key for key in keys if key in meta.columns]
-    shared = {key: titles[key.casefold()] for key in present if key.casefold() in titles}
-    if only_one or len(shared) < 2:
-        # A column that both have, such as `label`, is the key only where the sheet's first column fits nothing.
-        leading = dict.fromkeys([titles.get("file", sheet.columns[0]), sheet.columns[0]])
-        attempts = [{key: title} for key, title in shared.items() if title in leading]
-        attempts += [{key: title} for title in leading for key in present if key in (present[0], "name")]
-        attempts += [{key: title} for key, title in shared.items() if key.casefold() != "label"]
-    else:
-        attempts = [shared]
-    for pairs in attempts:
+    if (
+        present
+        and len(sheet.columns) == 2
+        and set(_spellings((sheet.columns[0],), True, _WORD_ENDING))
+        & {spelling for name in meta[present[0]] for spelling in _spellings((name,), True, _ENDING)}
+    ):  # a list without a header
+        sheet = pd.DataFrame([list(sheet.columns), *sheet.to_numpy()], columns=["file", "label"])
+    for pairs in _attempts(sheet, present, only_one):
         own, listed = (
             list(zip(*(t[c] for c in cs), strict=True)) for t, cs in ((meta, pairs), (sheet, pairs.values()))
         )
@@ -48,11 +45,8 @@ def join_labels(
         if any(row is not None for row in rows):
             break
     else:
-        examples = (
-            listing((name for key in present[:1] for name in meta[key].unique()), 3) or "which have none"
-        )
         raise InputError(
-            f"{sheet_path} names none of the spectra ({examples}). List their names in a column 'file'."
+            f"{sheet_path} names none of the spectra ({_examples(meta, present)}). List their names in a column 'file'."
         )
     if missing := dict.fromkeys(
         " ".join(map(str, key)) for key, row in zip(own, rows, strict=True) if row is None
@@ -66,6 +60,32 @@ def join_labels(
         for title, cells in rest.to_dict("list").items()
     }
     return _with_columns(meta, added)
+
+
+def _attempts(sheet: pd.DataFrame, keys: list[str], only_one: bool) -> list[dict[str, str]]:
+    """The ways to pair the spectra's columns with the sheet's, the likeliest first."""
+    titles = {"file" if FILE_COLUMN.fullmatch(title) else title.casefold(): title for title in sheet.columns}
+    shared = {key: titles[key.casefold()] for key in keys if key.casefold() in titles}
+    if len(shared) > 1 and not only_one:
+        return [shared]
+    columns = list(sheet.columns)
+    counted = any(list(sheet[columns[0]]) == list(map(str, range(n, n + len(sheet)))) for n in (0, 1))
+    if counted and len(columns) > 2 and columns[0] in ("name", "index", "Unnamed: 0"):
+        columns = columns[1:]  # row numbers, as pandas and R write them
+    leading = dict.fromkeys([titles.get("file", columns[0]), columns[0]])
+    names = [key for key in keys if key in (keys[0], "name")]
+    # A column that both have, such as `label`, is the key only where the sheet's first column fits nothing.
+    attempts = [{key: title} for key, title in shared.items() if title in leading]
+    attempts += [{key: title} for title in leading for key in names]
+    attempts += [
+        {key: title} for key, title in shared.items() if key.casefold() != "label" and title in columns
+    ]
+    texts = [title for title in columns if sheet[title].is_unique and not sheet[title].str.isdigit().any()]
+    return attempts + [{key: title} for title in texts for key in names]
+
+
+def _examples(meta: pd.DataFrame, keys: list[str]) -> str:
+    return listing((name for key in keys[:1] for name in meta[key].unique()), 3) or "there are no names"
 
 
 def _spellings(key: tuple[object, ...], is_file: bool, ending: re.Pattern[str]) -> list[tuple[str, ...]]:
@@ -98,6 +118,8 @@ def _matches(
     for key in dict.fromkeys(own):
         spellings = _spellings(key, is_file, _ENDING if is_file else _WORD_ENDING)
         rows = next((exact[s] for s in spellings if s in exact), [])
+        if is_file and spellings and spellings[-1][0].isdigit():  # a spreadsheet shows 007 as 7
+            rows = rows or exact.get((spellings[-1][0].lstrip("0"), *spellings[-1][1:]), [])
         rows = rows or next((longer[s] for s in spellings[:1] if s in longer), [])
         if len({labels[row] for row in rows}) > 1:
             raise InputError(
@@ -139,9 +161,8 @@ def apply_pattern(meta: pd.DataFrame, pattern: str, keys: Sequence[str], where: 
                 note(f"{where}: --pattern '{pattern}' does not fit {listing(unfit)}.")
             added = {field: [m[index] if m else "" for m in matches] for index, field in enumerate(fields, 1)}
             return _with_columns(meta, added)
-    examples = listing((name for key in present[:1] for name in meta[key].unique()), 3) or "there are none"
     raise InputError(
-        f"{where}: --pattern '{pattern}' fits none of the names ({examples}). Use * for any text."
+        f"{where}: --pattern '{pattern}' fits none of the names ({_examples(meta, present)}). Use * for any text."
     )
 
 

@@ -48,7 +48,7 @@ def old_spc():
     return packed(256, (0, "BBhfffBB", 0, 0x4D, 2, 8, X[0], X[-1], 3, 2)) + words.tobytes()
 
 
-def opus(*results):
+def opus(*results, form=0, channel=0):
     """Each result is (content code, values), in the order of writing. The axis falls."""
     blocks = []
     for content, values in results or [(4, Y)]:
@@ -57,8 +57,11 @@ def opus(*results):
             struct.pack("<4sHHd", key.encode(), 1, 4, value) for key, value in numbers.items()
         )
         parameters += struct.pack("<4sHHi4sHH4s8s", b"NPT", 0, 2, 8, b"DXU", 3, 2, b"WN", b"END")
-        code = content << 10 | (7 if content == 1 else 15)
-        blocks += [(code | 16, parameters), (code, floats(values[::-1] / 2))]
+        code = form << 19 | channel << 15 | content << 10 | (7 if content == 1 else 15)
+        body = floats(values[::-1] / 2)
+        if form == 2:  # a series of three runs, of which two were stored, each with its own record
+            body = struct.pack("<6i", 0, 3, 24, 32, 152, 0) + 2 * (body + bytes(152))
+        blocks += [(code | 16, parameters), (code, bytes(12 * (form == 4)) + body)]
     offsets = np.cumsum([24 + 12 * len(blocks)] + [len(body) for _, body in blocks])
     directory = (
         struct.pack("<III", c, len(body) // 4, at) for (c, body), at in zip(blocks, offsets, strict=False)
@@ -113,6 +116,9 @@ FILES = {
     "many-with-axis.spc": (spc(0x84, 2, count=3, x_kind=1), "cm-1", "absorbance"),
     "old.spc": (old_spc(), "nm", "absorbance"),
     "opus.0": (opus(), "cm-1", "absorbance"),
+    "compact.0": (opus(form=4), "cm-1", "absorbance"),
+    "series.0": (opus(form=2), "cm-1", "absorbance"),
+    "second-channel.0": (opus(channel=1), "cm-1", "absorbance"),
     "omnic.SPA": (omnic(), "cm-1", "absorbance"),
     "new.asd": (asd(), "nm", "reflectance"),
     "asd.000": (asd(b"ASD"), "nm", "reflectance"),
@@ -134,7 +140,7 @@ def read(tmp_path):
 def test_values_axis_and_signal(read, name):
     content, unit, signal = FILES[name]
     spectra = read(name, content)
-    np.testing.assert_allclose(spectra.values, [Y] * (3 if "many" in name else 1))
+    np.testing.assert_allclose(spectra.values, [Y] * {"many-with-axis.spc": 3, "series.0": 2}.get(name, 1))
     assert (spectra.axis, spectra.signal) == (bandwise.Axis(X, unit), signal)
 
 

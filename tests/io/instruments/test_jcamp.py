@@ -110,3 +110,14 @@ def test_a_cut_or_altered_file_is_read_whole_or_refused(read, table, place, new,
         assert "a.jdx" in str(error)
     else:
         assert (2 * spectra.values).tolist() == [Y] if cut else spectra.values.shape == (1, 10)
+
+
+def test_a_linking_block_needs_its_blocks_but_not_its_own_end(read):
+    link = "##TITLE=all\n##DATA TYPE=LINK\n##BLOCKS=2\n" + block(TABLES["plain"])
+    assert len(read(link + block(TABLES["packed"]))) == 2
+    with pytest.raises(InputError, match="stops before"):
+        read(link)
+
+
+def test_text_above_the_first_label(read):
+    assert (2 * read("Exported today\n" + block(TABLES["plain"])).values).tolist() == [Y]

@@ -71,3 +71,9 @@ def test_an_envi_library_written_by_spectral_python(tmp_path):
         spectra = bandwise.read(path)
         np.testing.assert_allclose(spectra.values, np.where(VALUES > 0.9, np.nan, VALUES), rtol=1e-6)
         assert (spectra.axis, spectra.meta["name"].tolist()) == (Axis(NM, "nm"), ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_positions_inside_the_matrix(read, turn):
+    spectra = read({"data": turn(np.vstack([NM, VALUES]))})
+    assert (spectra.axis, spectra.values.tolist()) == (Axis(NM), VALUES.tolist())

@@ -32,7 +32,10 @@ def test_a_row_is_parsed_right_or_left_alone(line):
 
 def test_odd_rows_of_a_large_table_get_the_general_reading(read_text, monkeypatch):
     monkeypatch.setattr(grid, "LARGE", 1)
-    text = "label;900;902\na;0,5;\nb;NA; 1,5\nc;1.234;2,5e-30\n"
-    np.testing.assert_array_equal(read_text(text).values, [[0.5, np.nan], [np.nan, 1.5], [1234, 2.5e-30]])
+    text = "label;900;902\na;0,5;\nb;NA; 1,5\nc;1.234;2,5e-30\nd;39,125%;40%\n"
+    expected = [[0.5, np.nan], [np.nan, 1.5], [1234, 2.5e-30], [0.39125, 0.4]]
+    np.testing.assert_array_equal(read_text(text, decimal="comma").values, expected)
+    with pytest.raises(InputError, match=r"line 4, column 2: '1\.234' seems to have another decimal mark"):
+        read_text(text)
     with pytest.raises(InputError, match="line 2 has 4 cells"):
         read_text(text.replace("0,5;", "0,5;1;2"))

@@ -253,6 +253,7 @@ EXPORTS = {
         "[End]",
         "absorbance",
     ),
+    "borrowed labels": ("##TITLE=oil\n##XUNITS=NM\n##YUNITS=Abs\n", "{x}\t{y}\n", "", "absorbance"),
     "comment header": ("# oil\n# nm reflectance\n", "{x} {y}\n", "", "reflectance"),
     "pixel numbers": ("Pixel,Wavelength,Counts\n", "{i},{x},{y}\n", "", "counts"),
     "both axes": ("nm,cm-1,oil\n", "{x},{reciprocal},{y}\n", "", None),
@@ -295,3 +296,106 @@ def test_a_mean_column_is_left_out_only_if_it_is_the_mean(read_text):
 def test_nothing_is_shifted_or_dropped_in_silence(read_text, text, message):
     with pytest.raises(InputError, match=message):
         read_text(text)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["blue {}nm", "green {}nm", "red {}nm", "red {}nm"],
+        ["F1_{}nm", "F2_{}nm", "F3_{}nm", "F4_{}nm"],
+        ["A_{}", "B_{}", "C_{}", "D_{}"],
+        ["Band 9 ({})", "Band 10 ({})", "Band 11 ({})", "Band 12 ({})"],
+        ["d1_{}"] * 4,
+        ["log(1/R) {}"] * 4,
+    ],
+)
+def test_bands_with_names_of_their_own(read_text, names):
+    bands, values = [475, 560, 668, 717], noise(5, 4)
+    spectra = read_text(csv(["label", *map(str.format, names, bands)], *(["a", *row] for row in values)))
+    assert spectra.axis.values.tolist() == bands
+    np.testing.assert_array_equal(spectra.values, values)
+
+
+@pytest.mark.parametrize(
+    ("before", "bands", "after"),
+    [
+        ([2019, 2020], range(900, 940, 2), []),
+        ([], [1000, 1002, 1004], [2021]),
+        (["K232", "K268", "K270", "K274"], [970, 1200, 1450], []),
+        ([], [*range(900, 940, 2), 1450], []),
+    ],
+)
+def test_columns_that_only_look_like_bands_are_named(read_text, before, bands, after):
+    rows = (["a", *[12.5] * len(before), *row, *[12.5] * len(after)] for row in noise(6, len(bands)))
+    with collect_notes() as notes:
+        spectra = read_text(csv(["label", *before, *bands, *after], *rows))
+    assert spectra.axis.values.tolist() == list(bands)
+    assert [str([*before, *after][0]) in text for text in notes] == [True] * bool(before or after)
+
+
+def test_a_few_bands_of_counts_beside_a_column_of_labels(read_text):
+    rows = [["ab"[i % 2], 1500 + i, 1600 + i, 1700 + i] for i in range(6)]
+    assert read_text(csv(["cultivar", 970, 1200, 1450], *rows)).values.shape == (6, 3)
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        [["label", *range(1, 11)]],
+        [["FWHM (nm)", *[5.5] * 10]],
+        [["d", *["c"] * 10], ["class", *[""] * 10]],
+    ],
+)
+def test_rows_that_describe_the_columns_are_no_spectra(read_text, below):
+    spectra = read_text(csv(["label", *range(900, 920, 2)], *below, *(["a", *row] for row in noise(4, 10))))
+    np.testing.assert_array_equal(spectra.values, noise(4, 10))
+
+
+def test_rows_of_extremes_are_left_out(read_text):
+    values = noise(5, 4)
+    rows = [*(["a", *row] for row in values), ["Min", *values.min(axis=0)], ["Max", *values.max(axis=0)]]
+    assert len(read_text(csv(["id", 900, 902, 904, 906], *rows))) == 5
+
+
+def test_grouped_thousands_in_the_header(read_text):
+    assert read_text("a;1.000;1.002;1.004\nx;0,5;0,6;0,7\n").axis.values.tolist() == [1000, 1002, 1004]
+    assert read_text("a;900.125;902.125;904.125\nx;0,5;0,6;0,7\n").axis.values[0] == 900.125
+    assert read_text("nm;a\n900.125;0,5\n902.125;0,6\n904.125;0,7\n").axis.values[0] == 900.125
+    with pytest.raises(InputError, match="lost its decimal mark"):
+        read_text("label;998.125;1.000.125;1.002.125\nx;0,5;0,6;0,7\n")
+
+
+def test_lines_saved_as_one_cell_each(read_text):
+    assert read_text('"label,900,902";\n"a,0.1,0.2";\n"b,0.3,0.4";\n').values.tolist() == [
+        [0.1, 0.2],
+        [0.3, 0.4],
+    ]
+
+
+def test_tables_without_positions(read_text):
+    values = (np.sin(np.arange(20) / 9) + noise(12, 1)).round(4)
+    text = csv(*([1001 + i, *row] for i, row in enumerate(values)))
+    with pytest.raises(InputError, match="--layout rows"):
+        read_text(text)
+    np.testing.assert_array_equal(read_text(text, layout="rows").values, values)
+    np.testing.assert_array_equal(read_text(csv(*noise(20, 3)), layout="columns").values, noise(20, 3).T)
+
+
+def test_spectra_in_columns_as_pandas_and_numpy_hold_them(read_text):
+    frame = pd.DataFrame(noise(20, 4), index=np.arange(900, 940, 2))
+    np.testing.assert_array_equal(bandwise.read(frame).values, noise(20, 4).T)
+    coded = read_text("0,1,1,2,2\n" + frame.to_csv(header=False))
+    assert (len(coded.axis), coded.meta["name"].tolist()) == (20, list("1122"))
+    frame.columns = pd.MultiIndex.from_arrays([list("aabb"), list("wxyz")], names=["label", "sample"])
+    spectra = read_text(frame.rename_axis("nm").to_csv())
+    assert spectra.meta.to_dict("list") == {"label": list("aabb"), "sample": list("wxyz")}
+
+
+def test_only_columns_about_the_bands_or_one_scan_are_left_out(read_text):
+    for names, count in ((["trans", "refined", "raw"], 3), (["FWHM", "Energy (eV)", "oil"], 1)):
+        assert len(read_text(csv(["nm", *names], *([x, y, y, y] for x, y in SCAN)))) == count
+
+
+def test_a_western_code_page_wins_a_close_call(read_text):
+    spectra = read_text("label;900;902\nPêche;0,1;0,2\nPomme;0,3;0,4\n", "cp1252")
+    assert spectra.meta["label"][0] == "Pêche"

@@ -1,3 +1,5 @@
+import zipfile
+
 import openpyxl
 import pytest
 
@@ -82,3 +84,17 @@ def test_a_wide_table_with_a_file_column_is_no_capture_sheet(tmp_path):
     bands = ",".join(f"{400 + band / 7:.6f}nm" for band in range(9000))
     (tmp_path / "t.csv").write_text(f"Export\nfile,{bands}\na,{'0.1,' * 8999}0.1\n", encoding="utf-8")
     assert not is_capture_sheet(tmp_path / "t.csv")
+
+
+def test_an_open_document_spreadsheet(tmp_path):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in SPECTRA[2::2])
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        file.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert bandwise.read(tmp_path / "a.ods").values.tolist() == [[0.4, 0.5, 0.6]]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.data import Floats, InputError, Signal, check_limit, note
-from bandwise.io.combining import combine
+from bandwise.io.combining import combine_blocks
 from bandwise.io.instruments.jcamp_data import DataError, ordinates, plain_numbers
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, seems_percent
@@ -33,18 +33,14 @@ def read(path: Path, options: ReadOptions) -> Stored:
         raise InputError(
             f"{path} holds no ##XYDATA or ##XYPOINTS spectrum. Export it as a full optical spectrum."
         )
-    if options.signal:
-        spectra = [spectrum for spectrum in spectra if spectrum.signal == options.signal] or spectra
-    settled = [spectrum.settled(path, ReadOptions()) for spectrum in spectra]
-    if len(settled) == 1:
-        return spectra[0]
-    return combine(settled, [f"block {index + 1}" for index in range(len(settled))], path)
+    return combine_blocks(spectra, path, options)
 
 
 def _blocks(text: str) -> Iterator[Block]:
     """Each block as it closes. A linking block holds others."""
     open_blocks: list[Block] = []
     lines: list[str] = []
+    closed = 0
     for raw in text.splitlines():
         line = raw.partition("$$")[0].strip(" \t\0\x1a")
         if not line.startswith("##"):
@@ -55,13 +51,17 @@ def _blocks(text: str) -> Iterator[Block]:
         if label == "END":
             yield from open_blocks[-1:]
             del open_blocks[-1:]
+            closed += 1
             continue
         if not open_blocks or (label == "TITLE" and "TITLE" in open_blocks[-1]):
             open_blocks.append({})
         if label in ("XYDATA", "XYPOINTS") and label in open_blocks[-1]:
             raise DataError("one block holds two tables")
         open_blocks[-1][label] = lines
-    if any("XYDATA" in block or "XYPOINTS" in block or "BLOCKS" in block for block in open_blocks):
+    # A linking block may lack its own ##END, if all the blocks that it counts are there.
+    if any(
+        {"XYDATA", "XYPOINTS"} & set(block) or closed < _number(block, "BLOCKS", 0) for block in open_blocks
+    ):
         raise DataError("it stops before its ##END")
 
 
@@ -94,7 +94,10 @@ def _spectrum(block: Block, path: Path) -> Stored:
     unit = unit_of(x_title, positions)
     optical = unit or not x_title or names_counter(x_title) or "ARBITRARY" in x_title.upper()
     if not optical or re.search("NMR|MASS|INTERFEROGRAM", _text(block, "DATATYPE").upper()):
-        raise InputError(f"{path} has its axis in '{x_title}'. Give spectra over wavelength or wavenumber.")
+        raise InputError(
+            f"{path} holds no optical spectrum ({_text(block, 'DATATYPE')}, axis in '{x_title}'). "
+            "Give spectra over wavelength or wavenumber."
+        )
     values = values * _number(block, "YFACTOR", 1)
     _check_first_value(block, values, path)
     signal = signal_of(y_title) or _LETTERS.get(y_title.upper())

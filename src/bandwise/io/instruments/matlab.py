@@ -104,6 +104,15 @@ def _oriented(
             weight = evidence.weight(vector, "", None) + evidence.TITLE_BONUS * _is_axis_name(other)
             found += [(weight, side, other, vector) for side in sides if values.shape[side] == len(vector)]
     found = [entry for entry in found if entry[0] > evidence.PHYSICAL]
+    if not found:
+        for side in sides:  # the positions as the first row or column of the matrix itself
+            vector, *rest = rows = values if side else values.T
+            even = (
+                np.isfinite(vector).all() and evidence.is_even(vector, 0.05) and evidence.is_physical(vector)
+            )
+            ids = evidence.is_counter(vector) and options.layout is None
+            if even and rest and not ids and not evidence.resembles(vector, rest[0]):
+                return rows[1:], "", vector
     if found:
         weight, side, other, vector = max(found, key=lambda entry: entry[0])
         sides = list({entry[1] for entry in found if entry[0] == weight})

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from bandwise.data import InputError, Signal
+from bandwise.io.combining import combine_blocks
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, StoredUnit, seems_percent
@@ -20,28 +19,32 @@ _PERCENT = (11, 16)
 def read(path: Path, options: ReadOptions) -> Stored:
     file = Binary(path, "OMNIC")
     (count,) = file.fields("H", 294)
-    entries = [file.fields("HII", 304 + 16 * index) for index in range(count)]
+    entries = [file.fields("BxII", 304 + 16 * index) for index in range(count)]
     headers, blocks, titles = (
         [(offset, size) for key, offset, size in entries if key == wanted]
         for wanted in (HEADER, VALUES, TITLE)
     )
     if not headers or len(headers) != len(blocks):
         raise file.damaged(f"it has {len(headers)} headers for {len(blocks)} spectra")
-    described = {file.fields("IB3xB3xff", offset + 4) for offset, _ in headers}
-    if len(described) > 1:
-        raise InputError(
-            f"{path} groups spectra with different axes or signals. In OMNIC, save each as a .spa file in one folder."
-        )
-    points, x_kind, y_kind, first, last = described.pop()
-    if x_kind not in _UNITS:
-        raise InputError(f"{path} holds an interferogram or another trace. In OMNIC, save it as a spectrum.")
-    if any(size != 4 * points for _, size in blocks) or 4 * points * len(blocks) > len(file):
-        raise file.damaged(f"its data is not the {points:,} points that its header gives")
-    positions = file.even_axis(first, last, points)
-    values = np.array([file.array("f4", offset, points) for offset, _ in blocks])
+    if sum(size for _, size in blocks) > len(file):
+        raise file.damaged("its spectra overlap")
     names = [file.text(offset, 256) for offset, _ in titles] or [file.text(30, 256)]
+    spectra = [
+        _spectrum(file, header, *block, {"name": [names[index]]} if len(names) == len(blocks) else {})
+        for index, ((header, _), block) in enumerate(zip(headers, blocks, strict=True))
+    ]
+    return combine_blocks(spectra, path, options)
+
+
+def _spectrum(file: Binary, header: int, offset: int, size: int, meta: dict[str, list[str]]) -> Stored:
+    points, x_kind, y_kind, first, last = file.fields("IB3xB3xff", header + 4)
+    if x_kind not in _UNITS:
+        raise InputError(
+            f"{file.path} holds an interferogram or another trace. In OMNIC, save it as a spectrum."
+        )
+    if size != 4 * points:
+        raise file.damaged(f"its data is not the {points:,} points that its header gives")
+    positions, values = file.even_axis(first, last, points), file.array("f4", offset, points)
     signal = _SIGNALS.get(y_kind)
-    meta = {"name": names} if len(names) == len(values) else {}
-    return Stored(
-        values, positions, _UNITS[x_kind], meta, signal, y_kind in _PERCENT or seems_percent(values, signal)
-    )
+    percent = y_kind in _PERCENT or seems_percent(values, signal)
+    return Stored(values[None], positions, _UNITS[x_kind], meta, signal, percent)

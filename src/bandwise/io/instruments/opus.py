@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
     @property
     def content(self) -> int:
-        return self.bits(10, 7)
+        return self.bits(10, 5)  # the next two bits count the detector channels
 
     @property
     def form(self) -> int:
@@ -123,7 +123,9 @@ def _spectra(file: Binary, block: Block, blocks: list[Block]) -> tuple[Floats, d
 def _series(file: Binary, block: Block, dtype: str, points: int) -> Floats:
     _, count, start, data_size, info_size = file.fields("5I", block.offset)
     stride = data_size + info_size
-    if not count or data_size < 4 * points or start + count * stride - info_size > 4 * block.words:
+    # A series that was stopped early, or stores only some runs, holds fewer spectra than it counts.
+    count = min(count, (4 * block.words - start + info_size) // max(stride, 1))
+    if count < 1 or data_size < 4 * points:
         raise file.damaged("its series of spectra is incomplete")
     return np.array(
         [file.array(dtype, block.offset + start + index * stride, points) for index in range(count)]

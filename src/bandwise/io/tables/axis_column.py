@@ -71,9 +71,9 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
         return None
     weight = evidence.weight(known, unit, expect)
     counter = evidence.is_counter(known) and not evidence.is_physical(known)
+    pair = grid.width(rows[0]) == 2 and (len(known) >= 16 or (not titles and len(known) > 2))
     if counter:
         weight += evidence.CLEAR_LEAD * counted
-        pair = len(known) >= 16 and grid.width(rows[0]) == 2
         credible = named or counted or pair
     else:
         headed = bool(titles) and bool(titles[0]) and sum(bool(cell.strip()) for cell in headings[0]) > 1
@@ -82,9 +82,25 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
         if not named and not evidence.is_even(known) and len(known) < 16:
             beside = np.array([measurement(grid.cell(row, column + 1)) for row in rows], float)
             credible = credible and not evidence.same_scale(positions, beside)
+        credible = credible or (
+            pair and not titles and bool(np.ptp(np.diff(known)) < 0.02 * abs(known[1] - known[0]))
+        )
+    if not (named or counted or rows[0]) and evidence.is_counter(known) and _runs_across(grid, rows, column):
+        credible = False  # sample numbers, in a table without a header
     if not (credible or trusted):
         return None
     return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight)
+
+
+def _runs_across(grid: Grid, rows: range, column: int) -> bool:
+    """Whether the values are smoother along the rows than down the columns."""
+    width = grid.width(rows[0])
+    split = (grid.cells(row, width)[column + 1 : min(width, 60)] for row in rows[:60])
+    patch = np.array([[number(cell) for cell in cells] for cells in split], float)
+    if min(patch.shape) < 6:
+        return False
+    down, across = (np.median(np.nan_to_num(np.abs(np.diff(patch, 2, axis)))) for axis in (0, 1))
+    return bool(2 * across < down)
 
 
 def declared(grid: Grid, rows: range, which: str) -> str:
@@ -115,8 +131,18 @@ def _body(grid: Grid, column: int) -> range:
     start = next((row for row in top if is_band(row) and (row + 1 == len(grid) or is_band(row + 1))), None)
     if start is None:
         return range(0)
+    start += _is_codes(grid, start, column)
     stop = next(row for row in reversed(range(len(grid))) if is_band(row))
     return range(_outermost(grid, column, start, -1), _outermost(grid, column, stop, 1) + 1)
+
+
+def _is_codes(grid: Grid, row: int, column: int) -> bool:
+    """Whole numbers above the spectra, such as classes, with a filler such as 0 above the positions."""
+    if row + 3 >= len(grid):
+        return False
+    first, second, third = (number(grid.cell(row + step, column)) or 0 for step in range(3))
+    whole = [all(cell.strip().isdigit() for cell in grid.cells(row + step)) for step in (0, 1)]
+    return whole == [True, False] and abs(second - first) > 20 * abs(third - second) > 0
 
 
 def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:

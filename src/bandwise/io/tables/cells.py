@@ -40,6 +40,8 @@ def measurement(cell: str, decimal: str | None = None) -> float | None:
     """A band's value: NaN for a gap, None for text."""
     if (value := number(cell, decimal)) is not None:
         return value
+    if cell.rstrip().endswith("%") and (value := number(cell.rstrip()[:-1])) is not None:
+        return value / 100  # what a spreadsheet holds where it shows a percentage
     if cell.strip().casefold() in ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"):
         return float(cell)
     return math.nan if is_gap(cell) else None

@@ -12,10 +12,18 @@ from bandwise.io.tables.axis_column import AxisColumn, declared
 from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
-from bandwise.io.tables.titles import names_axis, names_counter, position, says_percent, signal_of
+from bandwise.io.tables.titles import (
+    describes_bands,
+    names_axis,
+    names_counter,
+    position,
+    says_percent,
+    signal_of,
+)
 
 _AUXILIARY = re.compile(
-    r"(?i)ref|dark|white|signal|raw|count|intens|rad|error|std|sigma|^sample$|pixel|target"
+    r"(?i)(?<![a-z])(?:ref(?:erence)?|dark|white|signal|raw|counts?|intensity|(?:ir)?rad(?:iance)?|error"
+    r"|std ?(?:dev)?|sigma|pixel|target)(?![a-z]|[ _-]?\d)|^sample$"
 )
 _LETTERS: dict[str, Signal] = {"A": "absorbance", "R": "reflectance", "T": "transmittance"}
 _REPEATS_OF_A_LABEL = 6
@@ -52,7 +60,7 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     if len(titles) == 1 and axis.title.casefold() in ("nm", "cm-1"):
         signal = signal or _LETTERS.get(titles[0])
     meta = _meta(grid, axis, columns, values, skip_last=bracketed or (signal is not None and any(titles)))
-    if not meta and not signal and not options.layout:
+    if not (meta and any(titles)) and not signal and not options.layout:
         _check_scales(grid, columns, values)
     order = evidence.band_order(axis.positions)
     percent = says_percent(signal_title) or seems_percent(values, signal)
@@ -86,6 +94,8 @@ def _without_remarks(grid: Grid, rows: range, columns: list[int]) -> list[int]:
 
 def _is_spectrum(grid: Grid, axis: AxisColumn, values: Floats, column: int, heading: list[str]) -> bool:
     """False for an empty column, and for the axis again, as in exports of x, y pairs."""
+    if describes_bands(heading[column]):
+        return False
     if np.isnan(values).all():
         return bool(heading[column].strip()) and heading[column].strip() != axis.title
     if values[0] == axis.positions[0] and np.array_equal(values, axis.positions):
@@ -161,7 +171,10 @@ def _meta(
                 and np.allclose(numbers, values[:, edge], rtol=0.2)
             ):
                 raise _no_position(grid, row, axis)
-            apart = not beside and abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
+            if beside and not edge and not any(texts):
+                continue  # the axis title on a row of its own, as pandas writes it
+            gap = abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
+            apart = gap and (bool(edge) or not beside) and not (all(texts) and len(texts) > 3)
             if apart or 2 * sum(map(bool, texts)) <= len(texts) - beside or (edge and len(columns) == 1):
                 break
             if not (skip_last and row == rows[0] - 1) and set(texts) != {"-"}:

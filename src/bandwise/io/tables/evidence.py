@@ -8,13 +8,15 @@ from bandwise.data import Axis, Floats, Indices
 COUNTED, PHYSICAL, WITH_UNIT = 1.0, 2.0, 4.0
 EVEN_BONUS, TITLE_BONUS, EXPECTED_BONUS = 0.5, 1.5, 4.0
 CLEAR_LEAD = 1.0
+HIGHEST_POSITION = 60_000
 
 
 def is_physical(positions: Floats) -> bool:
     """In the range of optical wavelengths in nm, or of wavenumbers."""
     low, high = positions.min(), positions.max()
     return bool(
-        high < 60_000 and (low >= 100 or (high >= 400 and not is_counter(positions) and _mostly(positions)))
+        high < HIGHEST_POSITION
+        and (low >= 100 or (high >= 400 and not is_counter(positions) and _mostly(positions)))
     )
 
 

@@ -6,7 +6,6 @@ from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotSupported,
     SheetTypeEnum,
 )
 
@@ -22,7 +21,13 @@ def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             if wanted is not None:
                 names = [_sheet_name(names, wanted, path)]
-            grids = {name: _grid(_sheet(book, name), f"{path}, sheet '{name}'") for name in names}
+            merges = path.suffix.lower() in (".xlsx", ".xlsm", ".xls")  # the others do not give theirs
+            grids = {
+                name: _grid(
+                    book.get_sheet_by_name(name, load_merged_cells=merges), f"{path}, sheet '{name}'", merges
+                )
+                for name in names
+            }
     except CalamineError as error:
         raise NoSpectraError(
             f"{path} cannot be opened as a workbook ({error}). Save it again as .xlsx or CSV, without a password."
@@ -37,19 +42,12 @@ def _sheet_name(names: list[str], wanted: str, path: Path) -> str:
         raise unknown_name("sheet", wanted, names, path) from None
 
 
-def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
-    except MergedCellsNotSupported:  # .ods
-        return book.get_sheet_by_name(name, load_merged_cells=False)
-
-
-def _grid(sheet: CalamineSheet, where: str) -> Grid:
+def _grid(sheet: CalamineSheet, where: str, merges: bool) -> Grid:
     last_row, last_column = sheet.end or (0, 0)
     check_limit("values in memory", last_row * last_column, where)
     rows = sheet.to_python(skip_empty_area=False)
     # A merged cell, such as one label over several spectra, holds its value only in its first corner.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in (merges and sheet.merged_cell_ranges) or ():
         if top <= last_row and left <= last_column and (left or left == right):
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])

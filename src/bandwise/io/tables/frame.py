@@ -20,7 +20,7 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
     """By the rules for a file. Numeric bands under a plain header skip the detour through text."""
     if frame.empty:
         raise InputError(f"{WHERE} is empty. Give one row per spectrum, and one column per band.")
-    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+    if _index_matters(frame, expect):
         frame = frame.reset_index(
             names=frame.index.name or "" if frame.index.nlevels == 1 else None, allow_duplicates=True
         )
@@ -42,6 +42,15 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
         values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
         stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)
         return with_stated_signal(stored, WHERE).settled(WHERE, options)
+
+
+def _index_matters(frame: pd.DataFrame, expect: Axis | None) -> bool:
+    """Unnamed whole numbers are row numbers, unless they look more like bands than the columns do."""
+    if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
+        return True
+    header = find_header(_grid(frame.head(9)), expect)
+    weight = evidence.weight(frame.index.to_numpy(np.float64), "", expect)
+    return weight >= evidence.PHYSICAL and (header is None or header.weight < evidence.PHYSICAL)
 
 
 def _texts(cells: pd.Series) -> list[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -55,6 +57,10 @@ class Grid:
     def take(self, rows: Sequence[int]) -> Grid:
         numbers = [self.line_numbers[row] for row in rows]
         return replace(self, lines=[self.lines[row] for row in rows], line_numbers=numbers)
+
+    def transposed(self) -> Grid:
+        columns = zip_longest(*map(self.cells, range(len(self))), fillvalue="")
+        return replace(self.of_cells(columns, self.where), decimal=self.decimal, row_word="column")
 
     def place(self, row: int) -> str:
         return f"{self.row_word} {self.line_numbers[row]}"
@@ -116,6 +122,7 @@ class Grid:
             left = np.flatnonzero(
                 ~parse_rows(lines, self.separator, mark, columns[0], width, values)
             ).tolist()
+        odd: list[int] = []
         step = max(1, BLOCK_CELLS // width)
         for start in range(0, len(left), step):
             block = left[start : start + step]
@@ -124,7 +131,20 @@ class Grid:
             except ValueError:
                 for index in block:
                     values[index] = self._row_numbers(rows[index], columns, width, decimal, names)
+                odd += [index for index in block if np.any(np.abs(values[index]) >= 1000)]
+        if odd and not self.decimal and np.mean(np.abs(values) < 20) > 0.5:
+            for index in odd:
+                self._check_grouping(rows[index], np.array(columns)[np.abs(values[index]) >= 1000])
         return values
+
+    def _check_grouping(self, row: int, columns: Iterable[int]) -> None:
+        """Among small values, 1.234 in a table of decimal commas is hardly over a thousand."""
+        for column in columns:
+            if re.fullmatch(r"-?\d+([.,])\d{3}(?:\1\d{3})*", cell := self.cell(row, column)):
+                raise InputError(
+                    f"{self.where}, {self.place(row)}, column {column + 1}: '{cell}' seems to have another decimal "
+                    "mark than the other values. Correct it; or, if it groups thousands, give --decimal."
+                )
 
     def _clean_numbers(self, rows: Sequence[int], columns: Sequence[int], width: int, decimal: str) -> Floats:
         separator, before, after = self.separator, columns[0], width - 1 - columns[-1]

@@ -1,7 +1,7 @@
 """Finding the row that gives band positions, in a table with one spectrum per row."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from bandwise.io.tables.titles import Position, position
 
 MOST_TITLE_ROWS = 300
 _MOST_TITLE_CELLS = 100_000
+_MOST_STRAYS = 3
 _COLUMN_NAME = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
 
@@ -92,25 +93,16 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     below = grid.cells(row + 1, len(cells)) if row + 1 < len(grid) else [""] * len(cells)
     digits = [match[0] for cell in cells[:: 1 + len(cells) // 50] if (match := re.search(r"\d[\d.,]*", cell))]
     decimal = decimal_mark(digits) or grid.decimal or decimal_mark(below[:50])
-    if (
-        decimal == ","
-        and not any("," in cell for cell in digits)
-        and not any(len(cell) == 3 for cell in digits)
-    ):
-        decimal = None  # positions typed with points, above values that a spreadsheet wrote with commas
     found = {column: place for column, cell in enumerate(cells) if (place := position(cell, decimal))}
-    sets: dict[tuple[StoredUnit, str], list[int]] = defaultdict(list)
-    for column, place in found.items():
-        sets[place.unit, place.words].append(column)
     trusted = trusted or any(map(_COLUMN_NAME.fullmatch, cells[:20] + cells[-20:]))
     headers = []
-    for (unit, words), members in sets.items():
-        columns = _without_strays(members, found, expect) if not unit and not words else members
+    for (unit, words), members in _sets(found).items():
+        columns = members if unit or words else _without_strays(members, found, below, expect)
         positions = np.array([found[column].value for column in columns])
         if np.abs(positions).max() > 1e9:
             continue
         header = Header(row, cells, columns, positions, unit, words, evidence.weight(positions, unit, expect))
-        if _is_credible(header, below, expect, trusted):
+        if _is_credible(header, below, expect, trusted) or _stands_beside_labels(grid, header):
             headers.append(header)
     if not headers:
         return None
@@ -120,7 +112,7 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
         headers,
         key=lambda h: (
             h.weight - 3 * (len(h.columns) < 3 and (4 - 2 * bool(h.words)) * len(h.columns) <= most),
-            len(h.columns),
+            len(h.columns) * (1 + (not h.words and len(h.columns) > 2)),  # K232 is rather a lab value
             not h.words,
         ),
     )
@@ -128,19 +120,60 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     others = [
         h for h in headers if h.columns[0] not in best.columns and 2 * len(h.columns) >= len(best.columns)
     ]
-    return replace(best, rivals=tuple(header for header in others if len(header.columns) > 3))
+    return replace(best, rivals=tuple(h for h in others if len(h.columns) > 3 or h.weight == best.weight))
 
 
-def _without_strays(columns: list[int], found: dict[int, Position], expect: Axis | None) -> list[int]:
-    """Less a number, such as a year, that heads a column beside a long and even axis."""
-    for kept in (columns[1:], columns[:-1], columns[1:-1]) if len(columns) > 11 else ():
-        inner = np.array([found[column].value for column in kept])
-        strays = np.array([found[column].value for column in set(columns) - set(kept)])
-        reach = 20 * np.abs(np.diff(inner)).max()
-        far = np.all((strays < inner.min() - reach) | (strays > inner.max() + reach))
-        if far and evidence.is_even(inner) and (expect is None or evidence.holds(inner, expect)):
-            return kept
-    return columns
+def _sets(found: dict[int, Position]) -> dict[tuple[StoredUnit, str], list[int]]:
+    """Columns whose names differ only in a number, or in a name for each band, as in blue 475nm, red 668nm."""
+    shared = Counter((place.unit, place.words) for place in found.values())
+    sets: dict[tuple[StoredUnit, str], list[int]] = defaultdict(list)
+    named: dict[StoredUnit, list[int]] = defaultdict(list)
+    for column, (value, unit, words) in found.items():
+        sets[unit, words].append(column)
+        if words and shared[unit, words] <= 2 and (unit or value >= 100):
+            named[unit].append(column)
+    for unit, columns in named.items():
+        positions = np.array([found[column].value for column in columns])
+        distinct = len(set(positions)) == len(columns) > 1
+        if distinct and (unit or (len(columns) > 3 and evidence.is_ordered(positions))):
+            for column in columns:
+                sets.pop((unit, found[column].words), None)
+            sets[unit, "named"] = columns
+    return sets
+
+
+def _without_strays(
+    columns: list[int], found: dict[int, Position], below: list[str], expect: Axis | None
+) -> list[int]:
+    """Less the few numbers, such as years, that head columns beside an even axis and far from it."""
+    positions = np.array([found[column].value for column in columns])
+    steps = np.abs(np.diff(positions))
+    breaks = np.flatnonzero(steps > 20 * np.median(steps)) + 1 if len(steps) > 2 else []
+    start = max((index for index in breaks if index <= min(_MOST_STRAYS, len(steps) // 2)), default=0)
+    stop = min((i for i in breaks if i > start and i >= len(columns) - _MOST_STRAYS), default=len(columns))
+    inner, strays = positions[start:stop], np.r_[positions[:start], positions[stop:]]
+    if not len(strays) or len(inner) < 3 or (expect is not None and not evidence.holds(inner, expect)):
+        return columns
+    if np.any((strays > inner.min()) & (strays < inner.max())):
+        return columns
+    values = np.array([measurement(below[column]) for column in columns], dtype=float)
+    sizes, usual = np.abs(np.r_[values[:start], values[stop:]]), np.abs(values[start:stop])
+    alike = not np.any((sizes > 3 * usual.max()) | (3 * sizes < usual.min()))
+    unlikely = (strays < 100) | ((strays % 1 == 0) & (strays >= 1980) & (strays <= 2050))
+    signs = int(unlikely.all()) + (not alike) + (not evidence.is_ordered(positions))
+    long = len(inner) > 10 and evidence.is_even(inner)
+    return columns[start:stop] if (signs if long else unlikely.all() and signs > 1) else columns
+
+
+def _stands_beside_labels(grid: Grid, header: Header) -> bool:
+    """A few wavelengths above counts of their size, where another cell heads a column of repeated words."""
+    if header.row or len(header.columns) > 16 or len(grid) < 5 or not evidence.is_physical(header.positions):
+        return False
+    for column in set(range(min(len(header.cells), 40))) - set(header.columns):
+        title, *labels = (grid.cell(row, column) for row in range(min(len(grid), 200)))
+        if measurement(title) is None and title not in labels and 2 * len(set(labels)) <= len(labels):
+            return len(header.columns) > 1 and evidence.is_ordered(header.positions)
+    return False
 
 
 def _with_odd_spellings(header: Header, found: dict[int, Position]) -> Header:

@@ -8,23 +8,26 @@ import numpy as np
 
 from bandwise.data import InputError, check_limit, listing, note
 from bandwise.data.axis import NM_TIMES_WAVENUMBER
-from bandwise.io.stored import Stored, unique_names
+from bandwise.io.stored import NoSpectraError, Stored, unique_names
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import Header, header_at
-from bandwise.io.tables.titles import names_axis, position, says_percent, signal_of, unit_of
+from bandwise.io.tables.titles import describes_bands, names_axis, position, says_percent, signal_of, unit_of
 
 _UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[art%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
+    r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[acrt%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
 )
+_ROLE = re.compile(r"(?:(?:class|meta|ignore|weight|[cmi]|\S+=\S*)(?: |$))*")  # Orange's third header row
 
 
 def read_rows(grid: Grid, header: Header) -> Stored:
     header, extra, first = _whole_header(grid, header)
     rows = _without_remarks(grid, range(first, len(grid)), header)
     if not rows:
-        raise InputError(f"{grid.where} has a header but no spectra below it. Export it again with its data.")
+        raise NoSpectraError(
+            f"{grid.where} has a header but no spectra below it. Export it again with its data."
+        )
     header = _with_unnamed_bands(grid, _with_row_names(grid, header, rows), rows)
     check_limit("bands", len(header.columns), grid.where)
     _check_columns(grid, header, rows)
@@ -66,19 +69,29 @@ def read_rows(grid: Grid, header: Header) -> Stored:
 def numbered_header(grid: Grid) -> tuple[Grid, Header]:
     """For a table without positions that the user says has spectra in rows: its numeric columns, numbered."""
     last = grid.cells(len(grid) - 1)
-    columns = [column for column, cell in enumerate(last) if number(cell) is not None]
+    numeric = [column for column, cell in enumerate(last) if number(cell) is not None]
+    split = [grid.cells(row, len(last)) for row in spread(range(len(grid)), 50)]
+    # Whole numbers before or after columns with decimals are class codes or ids.
+    decimals = [c for c in numeric if not all(cells[c].strip().lstrip("-").isdigit() for cells in split)]
+    columns = [c for c in numeric if decimals[0] <= c <= decimals[-1]] if decimals else numeric
+    if len(columns) < len(numeric) - 3 or len(grid) < 4:
+        columns = numeric
     top = grid.cells(0, len(last))
     if not columns or any(measurement(top[column]) is None for column in columns):
         raise InputError(
             f"{grid.where}: no column is headed by a band position. Name the bands as in 1450, 1450.5nm or X1450."
         )
-    note(f"{grid.where} gives no band positions, so its {len(columns)} numeric columns are numbered from 1.")
+    note(
+        f"{grid.where} gives no band positions, so columns {columns[0] + 1} to {columns[-1] + 1} are numbered from 1."
+    )
     grid = replace(grid, lines=["", *grid.lines], line_numbers=[0, *grid.line_numbers])
     return grid, Header(0, [""] * len(last), columns, np.arange(1.0, len(columns) + 1), "", "", 0)
 
 
 def _title(column: int, header_rows: list[list[str]]) -> str:
-    return next(filter(None, (as_text(cells[column]) for cells in header_rows if column < len(cells))), "")
+    """The first that a header row gives. One such as `nm` describes its row, and so comes last."""
+    titles = [as_text(cells[column]) for cells in header_rows if column < len(cells)]
+    return min(filter(None, titles), key=lambda title: len(title) > 1 and names_axis(title), default="")
 
 
 def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], int]:
@@ -107,6 +120,10 @@ def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], 
         elif _is_units(cells, bands):
             note(f"{grid.where}: {grid.place(row)} has no numbers, and is taken as part of the header.")
             extra.insert(0, cells)
+        elif (extra and not "".join(bands).strip() and all(map(_ROLE.fullmatch, cells))) or any(
+            map(describes_bands, cells[: header.columns[0]])
+        ):
+            note(f"{grid.where}: {grid.place(row)} describes the columns, and is no spectrum.")
         elif unnamed and not header.cells[0].strip() and row == header.row + 1 and not "".join(bands).strip():
             extra.insert(0, cells)
         else:
@@ -120,19 +137,22 @@ def _is_units(cells: list[str], bands: list[str]) -> bool:
     said = {cell.strip() for cell in bands} - {""}
     if all(map(is_gap, said)):
         return {cell.strip() for cell in cells} == {"", "-"} and all(cell.strip() for cell in bands)
-    if any(number(cell) is not None for cell in said):
+    if any(measurement(cell) is not None and not is_gap(cell) for cell in said):
         return False
     words = (cell for cell in said if not _UNIT.fullmatch(cell) and not position(cell))
     return all(signal_of(word) or (len(word) > 1 and names_axis(word)) for word in words)
 
 
 def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
-    """The same bands in another unit, or wavelengths under band numbers."""
+    """The same bands in another unit, or wavelengths and band numbers one above the other."""
     cells = grid.cells(row, len(header.cells))
     if len(header.columns) >= 5:
         first, last = (number(cells[column]) or 0 for column in (header.columns[0], header.columns[-1]))
         products = np.array([first, last]) * header.positions[[0, -1]]
-        if np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
+        counted = first in (0, 1) and all(
+            number(cells[column]) == first + index for index, column in enumerate(header.columns)
+        )
+        if counted or np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
             return replace(header, row=row, cells=cells, weight=0)
     labelled = any(cells[column].strip() for column in range(header.columns[0])) or not header.columns[0]
     if evidence.is_physical(header.positions) or (len(header.columns) < 5 and labelled):
@@ -204,6 +224,12 @@ def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Head
 
 
 def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
+    highest = header.cells[header.columns[header.positions.argmax()]].strip()
+    if re.fullmatch(r"\d+([.,])\d{3}(?:\1\d{3})+", highest):
+        raise InputError(
+            f"{grid.where}, {grid.place(header.row)}: the band {highest} has lost its decimal mark, as happens in "
+            "a spreadsheet set to another language. Give the file as the instrument saved it."
+        )
     distinct, counts = np.unique(header.positions, return_counts=True)
     if counts.max() > 1 and not evidence.is_ordered(header.positions):
         twice = np.array(header.columns)[header.positions == distinct[counts.argmax()]]
@@ -214,11 +240,13 @@ def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
     if header.rivals:
         first, *rest = (bands.cells[bands.columns[0]].strip() for bands in (header, *header.rivals))
         note(f"{grid.where} has several sets of bands. That from {first} is read, and not {listing(rest)}.")
-    elif header.columns[-1] - header.columns[0] >= len(header.columns) > 7:
-        between = sorted(set(range(header.columns[0], header.columns[-1])) - set(header.columns))
-        if names := [header.cells[c].strip() for c in between if number(grid.cell(rows[0], c)) is not None]:
+    else:
+        others = sorted(set(range(len(header.cells))) - set(header.columns))
+        inside = range(header.columns[0], header.columns[-1]) if len(header.columns) > 7 else ()
+        doubtful = (c for c in others if c in inside or number(header.cells[c]) is not None)
+        if names := [header.cells[c].strip() for c in doubtful if number(grid.cell(rows[0], c)) is not None]:
             note(
-                f"{grid.where}: among the bands, {listing(map(repr, names))} names no band, and is not read as one."
+                f"{grid.where}: not read as bands, since they do not fit the axis: {listing(map(repr, names))}."
             )
 
 

@@ -94,7 +94,10 @@ def _header_row(grid: Grid) -> int:
     if (row := _file_row(grid)) is not None:
         return row
     usual = _usual_width(grid)
-    return next(row for row in range(len(grid)) if _filled(grid, row) >= usual)
+    # pandas and R leave the cell above their row numbers empty.
+    indexed = (row for row in range(len(grid) - 1) if not grid.cell(row, 0) and grid.cell(row + 1, 0))
+    full = next(row for row in range(len(grid)) if _filled(grid, row) >= usual)
+    return next((row for row in indexed if row == full - 1 and _filled(grid, row) == usual - 1), full)
 
 
 def _filled(grid: Grid, row: int) -> int:

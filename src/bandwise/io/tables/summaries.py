@@ -9,14 +9,14 @@ from bandwise.data import listing, note
 from bandwise.io.stored import Stored
 
 _SUMMARY = re.compile(
-    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd):?"
+    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd|min|max|median):?"
 )
 
 
 def without_summaries(stored: Stored, where: str) -> Stored:
-    """Less the last spectra, where they are named as a total, mean or deviation of the rest, and are that."""
+    """Less the last spectra, where they are named as a total, mean, extreme or deviation of the rest, and are that."""
     kept = total = len(stored.values)
-    while kept > max(2, total - 3) and any(
+    while kept > max(2, total - 6) and any(
         _SUMMARY.fullmatch(cells[kept - 1]) for cells in stored.meta.values()
     ):
         kept -= 1
@@ -24,6 +24,7 @@ def without_summaries(stored: Stored, where: str) -> Stored:
         return stored
     body = stored.values[:kept]
     summaries = [body.sum(axis=0), body.mean(axis=0), body.std(axis=0), body.std(axis=0, ddof=1)]
+    summaries += list(np.quantile(body, [0, 0.5, 1], axis=0))
     for row in stored.values[kept:]:
         known = np.isfinite(row + summaries[0])
         if not any(np.allclose(row[known], summary[known], rtol=0.02, atol=0.005) for summary in summaries):

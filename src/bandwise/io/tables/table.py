@@ -71,8 +71,8 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         single = one_table(grid, header, options.sheet)
         header = header if single is grid else find_header(single, expect, trusted=True)
         grid = single
-    elif layout == "rows":
-        grid, header = numbered_header(grid)
+    elif layout:
+        grid, header = numbered_header(grid if layout == "rows" else grid.transposed())
     if header is None:
         raise _no_bands(grid.where)
     _check_count(grid, header.row, len(header.columns))
@@ -121,5 +121,6 @@ def with_stated_signal(stored: Stored, where: str) -> Stored:
 def _no_bands(where: object) -> InputError:
     return NoSpectraError(
         f"{where}: no row or column gives band positions. Head each band's column as in 1450, 1450.5nm or X1450, "
-        "or put the positions in the first column. If the file has none, --layout rows numbers the bands."
+        "or put the positions in the first column. If the file has none, say where the spectra lie with "
+        "--layout rows or --layout columns, and the bands are numbered."
     )

@@ -17,6 +17,7 @@ SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely t
 LATIN_CODE_PAGES = ["cp1252", "cp1250", "cp1254"]
 CODE_PAGES = [*LATIN_CODE_PAGES, "cp1251", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
+_ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
 _HEAD_BYTES = 2**18
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
@@ -34,7 +35,12 @@ def decode(content: bytes, where: object) -> str:
     lines = (line.translate(None, b"0123456789.,;\t") for line in content.splitlines() if not line.isascii())
     words = b" ".join(dict.fromkeys(lines))
     pages = CODE_PAGES if re.search(rb"[\x80-\xff]{2}", words) else LATIN_CODE_PAGES
-    found = chardet.detect(content) if wide else chardet.detect(words, include_encodings=pages)
+    guesses = chardet.detect_all(content if wide else words, True, include_encodings=None if wide else pages)
+    # On a few words the scores are close, and the Western page is by far the most used.
+    found = max(
+        guesses,
+        key=lambda guess: guess["confidence"] * (3 if (guess["encoding"] or "").endswith("1252") else 1),
+    )
     if not found["encoding"]:
         raise _not_text(where)
     return content.decode(found["encoding"], "replace")
@@ -45,6 +51,9 @@ def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
     where = str(path)
     lines = _lines(path, whole)
     check_limit("rows", len(lines) - 1000, where)
+    if of_numbers and len(lines) > 2 and all(_ONE_CELL.fullmatch(line) for line in lines if line):
+        # A spreadsheet that expected another separator saves each line as one quoted cell.
+        lines = [line.rstrip(",;")[1:-1].replace('""', '"') for line in lines]
     if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0][:100]):
         separator, lines[0] = declared[1], ""
     else:
@@ -136,7 +145,8 @@ def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[in
         try:
             cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True, strict=not closed))
         except csv.Error:
-            raise InputError(
+            prose = 5 * sum(map(str.isdigit, start := "".join(lines[:50])[:50_000])) < len(start)
+            raise (NoSpectraError if prose else InputError)(
                 f"{where}, line {line_number}: a quotation mark is never closed. Close it or remove it."
             ) from None
         record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)

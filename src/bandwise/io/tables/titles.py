@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bandwise.data import Floats, Signal
 from bandwise.io.stored import StoredUnit
 from bandwise.io.tables.cells import number
+from bandwise.io.tables.evidence import HIGHEST_POSITION
 
 _UNITS: dict[StoredUnit, re.Pattern[str]] = {
     "cm-1": re.compile(
@@ -16,8 +17,11 @@ _UNITS: dict[StoredUnit, re.Pattern[str]] = {
     "nm": re.compile(r"(?<![a-z])(?:nm|nanomet(?:er|re)s?)(?![a-z])"),
     "um": re.compile(r"(?<![a-z])(?:[uμ]m|microns?|micromet(?:er|re)s?)(?![a-z])"),
 }
-_BAND = re.compile(r"(?P<prefix>\D*?)(?P<number>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)(?P<suffix>\D*)")
-_NUMBERED_BAND = re.compile(r"^(?:band|b|channel|ch)[ _]?\d+ ?[(\[:_ ]+(?=\d)")
+# A lone digit may stand in the words before a position, as in d1_1450, F1_415nm or log(1/R) 1450.
+_BAND = re.compile(
+    r"(?P<prefix>\D*?|\D+\d[^\d.,]+(?=\d{3,4}(?!\d)))(?P<number>\d+(?:[.,]\d+)*(?:e[+-]?\d+)?)(?P<suffix>\D*)"
+)
+_NUMBERED_BAND = re.compile(r"^(?:band|b|channel|ch)[ _]?\d{1,3}(?: ?[(\[:] ?|[_ ]+(?=[\d.,]+ ))(?=\d)")
 _WAVELENGTH = re.compile(
     r"wave ?_?leng|wellenl|longueur|longitud de onda|lunghezza|comprimento|golflengte|波长|波長"
     r"|^(?:wvl|wl|wave|lambda|λ)\b"
@@ -43,9 +47,15 @@ def _folded(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell[: _LONGEST_TITLE + 1]).strip().casefold()
 
 
+def _band_number(text: str, decimal: str | None) -> float | None:
+    """Positions may be typed with the other decimal mark than the values: no band lies at 900,125."""
+    value = number(text, decimal)
+    return number(text) if value and value >= HIGHEST_POSITION else value
+
+
 def position(cell: str, decimal: str | None = None) -> Position | None:
     """The band that a header such as 1450, 1450.5nm, 899.3cm-1, X1450 or band740 names."""
-    if (value := number(cell, decimal)) is not None:
+    if (value := _band_number(cell, decimal)) is not None:
         return Position(value, "", "")
     text = _folded(cell)
     if not text or len(text) > _LONGEST_TITLE:
@@ -54,11 +64,12 @@ def position(cell: str, decimal: str | None = None) -> Position | None:
     for name, pattern in _UNITS.items():
         text, found = pattern.subn(" ", text)
         if found:
-            unit, text = name, _NUMBERED_BAND.sub("", text)
+            unit = name
             break
+    text = _NUMBERED_BAND.sub("", text)
     # Programs that allow no point in a name write x1450_5.
     match = _BAND.fullmatch(re.sub(r"^(x?\d{3,})_(\d+)\b", r"\1.\2", text))
-    if not match or (value := number(match["number"], decimal)) is None:
+    if not match or (value := _band_number(match["number"], decimal)) is None:
         return None
     return Position(value, unit, " ".join(re.findall(r"[^\W_]+|%", f"{match['prefix']} {match['suffix']}")))
 
@@ -73,6 +84,14 @@ def names_axis(title: str) -> bool:
 
 def names_counter(title: str) -> bool:
     return _COUNTER.match(_folded(title)) is not None
+
+
+def describes_bands(title: str) -> bool:
+    """Whether a row or column with this title gives the bands' widths or energies, and not a spectrum."""
+    return (
+        re.fullmatch(r"(?:fwhm|band ?width)(?: ?[(\[].*)?|(?:energy ?)?[(\[]?ev[)\]]", _folded(title))
+        is not None
+    )
 
 
 def unit_of(title: str, positions: Floats) -> StoredUnit:
