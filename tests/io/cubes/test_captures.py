@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bandwise.data import Axis, Cube, InputError
+from bandwise.data import Axis, Cube, InputError, collect_notes
 from bandwise.io.cubes import (
     Capture,
     is_cube_file,
@@ -35,6 +35,16 @@ def test_specim_folders(tmp_path):
         cube = read_cube(path)
         assert is_cube_file(path) and (cube.path.stem, cube.white.stem, cube.dark.stem) == expected[1]
         assert stems(read_captures(path)) == expected[1:]
+
+
+def test_a_white_reference_of_another_exposure_is_pointed_out(tmp_path):
+    cubes(tmp_path, "a", "WHITEREF_a")
+    for name, milliseconds in (("a", 10), ("WHITEREF_a", 4)):
+        with (tmp_path / f"{name}.hdr").open("a") as header:
+            header.write(f"tint = {milliseconds}\n")
+    with collect_notes() as notes:
+        read_cube(tmp_path)
+    assert "2.5 times" in notes[0]
 
 
 def test_references_in_a_folder_are_paired_and_left_out(tmp_path):

@@ -15,6 +15,7 @@ _UNITS: dict[StoredUnit, str] = {
     "um": r"micro(met|n)|(?<![a-z])[uµμ]m\b",
     "nm": r"nanomet|(?<![a-z])nm\b",
 }
+_LONGEST_NAME = 120  # ENVI wraps each step of a band's history around its name
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 _NUMBER_WITH_UNIT = re.compile(rf"({_NUMBER.pattern})\s*(?:{'|'.join(_UNITS.values())})", re.IGNORECASE)
 
@@ -39,7 +40,7 @@ def stored_axis(positions: ArrayLike, unit: StoredUnit, where: object) -> tuple[
 
 def axis_from_names(names: Sequence[str], bands: int, unit: StoredUnit, where: object) -> tuple[Axis, slice]:
     """Positions from names such as '422.16 (423.84)' or 'Band 3 (950 nm)'; else 1, 2, 3 and so on."""
-    positions = [_position(name) for name in names]
+    positions = [_position(name[-_LONGEST_NAME:]) for name in names[: bands + 1]]
     found = [position for position in positions if position is not None]
     if len(found) != bands or len(set(found)) < bands:
         return Axis.numbered(bands), slice(None)

@@ -110,7 +110,7 @@ class EnviHeader:
         """A list of numbers, empty if absent. The expected `count` tells decimal commas from separators."""
         text = self.fields.get(key, "").strip(",; \t\n")
         items = re.split(r"[,;\s]+", text) if text else []
-        spaced = re.split(r"[,;\s]*[;\s][,;\s]*", text)
+        spaced = [item for word in text.replace(";", " ").split() if (item := word.strip(","))]
         if count and len(items) != count and all(re.fullmatch(r"-?\d+(,\d+)?", item) for item in spaced):
             items = [item.replace(",", ".") for item in spaced]
         for index, item in enumerate(items, start=1):

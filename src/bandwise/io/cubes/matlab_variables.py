@@ -89,7 +89,7 @@ def _mapped_cubes(path: Path) -> Iterator[tuple[str, Array]]:
     order = {b"IM": "<", b"MI": ">"}.get(raw[126:128].tobytes())
 
     def element(start: int) -> tuple[int, Array, int]:
-        kind, size = struct.unpack_from(f"{order}II", raw, start)
+        kind, size = struct.unpack_from(f"{order}II", raw.data, start)
         if kind >> 16:  # up to four bytes share the tag
             return kind & 0xFFFF, raw[start + 4 : start + 4 + (kind >> 16)], start + 8
         return kind, raw[start + 8 : start + 8 + size], start + 8 + size + -size % 8

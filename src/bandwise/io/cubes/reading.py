@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bandwise.data import Cube, InputError, check_limit, listing
+from bandwise.data import Cube, InputError, check_limit, listing, note
 from bandwise.io.cubes.arrays import is_cube_shape, open_npy, read_matlab, read_npy
 from bandwise.io.cubes.envi import BINARY_ENDINGS, header_of, read_envi
 from bandwise.io.cubes.envi_header import read_header
@@ -48,7 +48,20 @@ def read_cube(path: Path | str) -> Cube:
     check_limit("bands", bands, path)
     check_limit("pixels", lines * samples, path)
     scene = cube.path or path
-    return replace(cube, white=specim_reference(scene, "white"), dark=specim_reference(scene, "dark"))
+    white, dark = specim_reference(scene, "white"), specim_reference(scene, "dark")
+    if white and scene.suffix.lower() == white.suffix.lower() == ".hdr":
+        _compare_exposures(scene, white)
+    return replace(cube, white=white, dark=dark)
+
+
+def _compare_exposures(scene: Path, white: Path) -> None:
+    """Specim's headers give the integration time, in ms, as `tint`."""
+    ours, theirs = (read_header(path).number("tint") for path in (scene, white))
+    if ours and theirs and abs(ours / theirs - 1) > 0.01:
+        note(
+            f"{scene} was exposed for {ours:g} ms, but {white.name} for {theirs:g} ms, so reflectance comes out "
+            f"{ours / theirs:.3g} times the true one. Use snv in the recipe, or a white reference of the same exposure."
+        )
 
 
 def cube_files_in(folder: Path) -> list[Path]:

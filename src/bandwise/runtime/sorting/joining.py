@@ -39,7 +39,8 @@ class Joiner:
         """The objects that end with these runs, by last line and then from the left."""
         if not len(runs.places):
             return None
-        ended = Objects(*(np.empty((len(runs.places), part.shape[1]), part.dtype) for part in self._open))
+        room: list[Array] = [np.empty((len(runs.places), part.shape[1]), part.dtype) for part in self._open]
+        ended = Objects(*room)
         count, self._in_use = _join(
             runs, tags, self._open, self._owners, self._slots, self._in_use, *self._limits, ended
         )

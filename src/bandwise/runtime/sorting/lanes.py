@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numba
+import numba.extending
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns
@@ -22,6 +22,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba renews its cache when a kernel's own file changes, but not when an inlined part's does.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+# Their declared types know neither the option `_nrt` nor that an intrinsic drops its first argument.
+njit: Any = numba.njit
+intrinsic: Any = numba.extending.intrinsic
 _INDEX = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
 
@@ -29,12 +32,12 @@ _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX,
 def kernel(function: Function) -> Function:
     """Compile a loop that allocates nothing. Threads would otherwise fight over reference counts."""
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 def inlined(function: Function) -> Function:
     """Compile a part of a kernel into its callers."""
-    return numba.njit(error_model="numpy", _nrt=False, forceinline=True)(function)
+    return njit(error_model="numpy", _nrt=False, forceinline=True)(function)
 
 
 class _LanesType(types.Type):

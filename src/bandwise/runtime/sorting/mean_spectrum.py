@@ -21,8 +21,8 @@ def leave_out_glare(brightness: Floats, chosen: Floats) -> int:
         dim += (chosen[index] > 0) & (brightness[index] * np.float32(GLARE_RATIO) < highest)
     if 2 * dim < count or not dim:
         return count
-    usual = _median_distance(brightness, chosen, count, 0.0, abs(highest))
-    spread = MAD_TO_SD * _median_distance(brightness, chosen, count, usual, abs(highest))
+    usual = _median_distance(brightness, chosen, count, 0.0, float(abs(highest)))
+    spread = MAD_TO_SD * _median_distance(brightness, chosen, count, usual, float(abs(highest)))
     limit = usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * usual)
     for index in range(len(chosen)):
         if chosen[index] and brightness[index] > limit:

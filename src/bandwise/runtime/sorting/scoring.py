@@ -46,7 +46,7 @@ class Scorer:
             bands = BandMap(places, scene.bands.weights)
         detector = lay_out(scene.calibration, needed, kernel_type(scene.cube.values.dtype).kind == "f")
         form = model.linear_form() if picked and voting_classes(model) else None
-        return cls(model, scene, belt, detector, bands, form and _fusable(form, model))
+        return cls(model, scene, belt, detector, bands, _fusable(form, model) if form else None)
 
     def pixels(self, frames: Array) -> Pixels:
         raw = band_rows(frames)
@@ -122,7 +122,7 @@ def _fusable(form: LinearForm, model: Model) -> Linear | None:
     scaling = fused.CENTRE if pointwise == fused.ROOT else fused.NONE
     if steps and steps[0] in _SCALINGS:
         scaling = _SCALINGS[steps.pop(0)]
-    if steps:
+    if steps or form.weights.shape != (len(model.axis), len(model.classes)):
         return None
     weights, centre, bias = form.weights.astype(np.float64), form.centre, form.bias
     if scaling:
