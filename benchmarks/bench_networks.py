@@ -1,7 +1,7 @@
 """The spectral networks beside the same networks written plainly in PyTorch.
 
 bench_networks.py             throughput of training and prediction; an epoch at the papers' sizes
-bench_networks.py race        the default protocol against 100 plain epochs, on a real table (minutes)
+bench_networks.py race        the default protocol against 100 plain epochs, on a real table
 bench_networks.py accuracy    held-out accuracy on every real table (long)
 """
 
@@ -18,6 +18,7 @@ from sklearn.metrics import balanced_accuracy_score
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from bandwise.classifiers.auto import Auto
 from bandwise.networks import NETWORKS
 from bandwise.networks.inputs import fit_input_map
 from bandwise.runtime.graph import Graph
@@ -137,8 +138,11 @@ def real_table(name):
 
 
 def race(tables, device):
-    """The plain network gets what a careful user would give it: 128 standardised points."""
-    for table in tables or ["cantaloupe"]:
+    """The plain network gets what a careful user would give it: 128 standardised points.
+
+    A small table is the hard case for the time: 100 epochs of it are few steps.
+    """
+    for table in tables or ["mango"]:
         X, y, groups, fold = real_table(table)
         train, test = fold != 0, fold == 0
         inputs = fit_input_map(X[train], y[train], groups[train], 128, "standard").apply(X)
@@ -161,8 +165,8 @@ def accuracy(tables, models, device):
             predicted = np.empty_like(y)
             for held in np.unique(fold[fold >= 0]):
                 train = fold != held
-                network = NETWORKS[name](device=device).fit(X[train], y[train], groups[train])
-                predicted[~train] = network.predict(X[~train])
+                model = Auto() if name == "auto" else NETWORKS[name](device=device)
+                predicted[~train] = model.fit(X[train], y[train], groups[train]).predict(X[~train])
             score = balanced_accuracy_score(y[fold >= 0], predicted[fold >= 0])
             target = ACCURACY_TARGETS.get((name, table))
             show(

@@ -31,6 +31,8 @@ TOBACCO_REGIME = Regime(
 class MLP(SpectralNetwork):
     """The honey paper's perceptron, 256-512-256-128."""
 
+    default_rate = 1e-3
+
     def paper_regime(self) -> Regime:
         return Regime(epochs=300, batch_size=64)
 

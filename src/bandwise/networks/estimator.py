@@ -1,7 +1,7 @@
 """What all spectral networks share as scikit-learn classifiers. torch is loaded by `fit`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
@@ -29,6 +29,8 @@ LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
 @dataclass(kw_only=True, eq=False, repr=False)
 class SpectralNetwork(Classifier, TrainingOptions):
     """A subclass gives the layout and its paper's regime."""
+
+    default_rate: ClassVar[float] = 3e-3
 
     depth: Annotated[
         int | None, Field(ge=1, le=16, description="Convolutions, or hidden layers where there are none")
@@ -63,7 +65,9 @@ class SpectralNetwork(Classifier, TrainingOptions):
         from bandwise.networks.devices import repeatable
         from bandwise.networks.module import SpectralModule
 
-        regime = options.overriding(options.paper_regime() if paper else _default_regime(y, groups))
+        regime = options.overriding(
+            options.paper_regime() if paper else _default_regime(y, groups, self.default_rate)
+        )
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
         scaling: Scaling = options.scaling or ("none" if paper else "whiten")
         self.input_map_ = fit_input_map(X[split[0]], y[split[0]], groups[split[0]], layout.length, scaling)
@@ -125,17 +129,17 @@ def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
     return (values + values[-1:] * depth)[:depth]
 
 
-def _default_regime(classes: Indices, groups: Indices) -> Regime:
+def _default_regime(classes: Indices, groups: Indices, rate: float) -> Regime:
     rows = len(classes)
     can_spare = rows >= LARGE_TABLE and all(
         len(np.unique(groups[classes == label])) >= VALIDATION_FOLDS for label in np.unique(classes)
     )
     batch_size = 32 if rows < LARGE_TABLE else 64
     return Regime(
-        max_steps=int(np.clip(20 * rows / batch_size, 400, 20_000)),
+        max_steps=int(np.clip(20 * rows / batch_size, 200, 20_000)),
         batch_size=batch_size,
         optimiser="adamw",
-        learning_rate=3e-3,
+        learning_rate=rate,
         schedule="one-cycle",
         l2=0.1,
         label_smoothing=0.1,
