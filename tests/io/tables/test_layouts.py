@@ -271,6 +271,7 @@ def test_single_scans_as_programs_export_them(read_text, head, row, foot, signal
 
 
 def test_a_size_in_a_name_is_no_band(read_text):
+    assert len(read_text(csv(["A420nm", "A520nm", "A620nm", *range(900, 940, 2)], noise(23))).axis) == 20
     assert read_text("mesh_500um,OD 600nm,900,902,904\n1,2,0.1,0.2,0.3\n").axis == Axis([900, 902, 904])
     assert len(read_text(csv(["Wavelength", "Au_20nm", "Au_40nm"], *([x, y, y] for x, y in SCAN)))) == 2
 
@@ -288,6 +289,7 @@ def test_a_mean_column_is_left_out_only_if_it_is_the_mean(read_text):
     [
         ("Digital Resolution:,228\nnm,Absorbance\n" + csv(*SCAN), "20 bands, but line 1 says 228"),
         ("label,900,902,fat\na,0.1,0.2,12\nb,0.2,12\n", "line 3 has 3 cells"),
+        ("900,902,,906,908,910\n" + "1,2,3,4,5,6\n" * 3 + "1,2,3,4,5,6,7\n", "line 5 has 7 cells"),
         ("label,900,902\na,error,error\nb,0.1,0.2\n", "line 2, column 2"),
         ("900,0.1\n902,oops\n904,0.1\n906,0.1\n908,0.2\n", "line 2, column 2"),
         (csv(*([x, 30_000, 9_000, y] for x, y in SCAN)), "columns 2, 3, 4 have no names"),

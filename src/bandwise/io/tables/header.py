@@ -1,7 +1,6 @@
 """Finding the row that gives band positions, in a table with one spectrum per row."""
 
 import re
-from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +8,13 @@ import numpy as np
 from bandwise.data import Axis, Floats, check_limit
 from bandwise.io.stored import StoredUnit
 from bandwise.io.tables import evidence
+from bandwise.io.tables.band_columns import band_sets, without_strays
 from bandwise.io.tables.cells import decimal_mark, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.titles import Position, position
 
 MOST_TITLE_ROWS = 300
 _MOST_TITLE_CELLS = 100_000
-_MOST_STRAYS = 3
 _COLUMN_NAME = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
 
@@ -96,8 +95,8 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     found = {column: place for column, cell in enumerate(cells) if (place := position(cell, decimal))}
     trusted = trusted or any(map(_COLUMN_NAME.fullmatch, cells[:20] + cells[-20:]))
     headers = []
-    for (unit, words), members in _sets(found).items():
-        columns = members if unit or words else _without_strays(members, found, below, expect)
+    for (unit, words), members in band_sets(found).items():
+        columns = members if unit or words else without_strays(members, found, below, expect)
         positions = np.array([found[column].value for column in columns])
         if np.abs(positions).max() > 1e9:
             continue
@@ -106,63 +105,22 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
             headers.append(header)
     if not headers:
         return None
-    # One column with a unit in its name, such as 'filter 650nm', does not outrank a whole axis.
-    most = max(len(header.columns) for header in headers)
-    best = max(
-        headers,
-        key=lambda h: (
-            h.weight - 3 * (len(h.columns) < 3 and (4 - 2 * bool(h.words)) * len(h.columns) <= most),
-            len(h.columns) * (1 + (not h.words and len(h.columns) > 2)),  # K232 is rather a lab value
-            not h.words,
-        ),
-    )
-    best = _with_odd_spellings(best, found)
+    best = _with_odd_spellings(max(headers, key=lambda header: _rank(header, headers)), found)
     others = [
         h for h in headers if h.columns[0] not in best.columns and 2 * len(h.columns) >= len(best.columns)
     ]
     return replace(best, rivals=tuple(h for h in others if len(h.columns) > 3 or h.weight == best.weight))
 
 
-def _sets(found: dict[int, Position]) -> dict[tuple[StoredUnit, str], list[int]]:
-    """Columns whose names differ only in a number, or in a name for each band, as in blue 475nm, red 668nm."""
-    shared = Counter((place.unit, place.words) for place in found.values())
-    sets: dict[tuple[StoredUnit, str], list[int]] = defaultdict(list)
-    named: dict[StoredUnit, list[int]] = defaultdict(list)
-    for column, (value, unit, words) in found.items():
-        sets[unit, words].append(column)
-        if words and shared[unit, words] <= 2 and (unit or value >= 100):
-            named[unit].append(column)
-    for unit, columns in named.items():
-        positions = np.array([found[column].value for column in columns])
-        distinct = len(set(positions)) == len(columns) > 1
-        if distinct and (unit or (len(columns) > 3 and evidence.is_ordered(positions))):
-            for column in columns:
-                sets.pop((unit, found[column].words), None)
-            sets[unit, "named"] = columns
-    return sets
-
-
-def _without_strays(
-    columns: list[int], found: dict[int, Position], below: list[str], expect: Axis | None
-) -> list[int]:
-    """Less the few numbers, such as years, that head columns beside an even axis and far from it."""
-    positions = np.array([found[column].value for column in columns])
-    steps = np.abs(np.diff(positions))
-    breaks = np.flatnonzero(steps > 20 * np.median(steps)) + 1 if len(steps) > 2 else []
-    start = max((index for index in breaks if index <= min(_MOST_STRAYS, len(steps) // 2)), default=0)
-    stop = min((i for i in breaks if i > start and i >= len(columns) - _MOST_STRAYS), default=len(columns))
-    inner, strays = positions[start:stop], np.r_[positions[:start], positions[stop:]]
-    if not len(strays) or len(inner) < 3 or (expect is not None and not evidence.holds(inner, expect)):
-        return columns
-    if np.any((strays > inner.min()) & (strays < inner.max())):
-        return columns
-    values = np.array([measurement(below[column]) for column in columns], dtype=float)
-    sizes, usual = np.abs(np.r_[values[:start], values[stop:]]), np.abs(values[start:stop])
-    alike = not np.any((sizes > 3 * usual.max()) | (3 * sizes < usual.min()))
-    unlikely = (strays < 100) | ((strays % 1 == 0) & (strays >= 1980) & (strays <= 2050))
-    signs = int(unlikely.all()) + (not alike) + (not evidence.is_ordered(positions))
-    long = len(inner) > 10 and evidence.is_even(inner)
-    return columns[start:stop] if (signs if long else unlikely.all() and signs > 1) else columns
+def _rank(header: Header, headers: list[Header]) -> tuple[float, int, bool]:
+    """A few lab values with a wavelength in their names, such as A420nm or K232, do not outrank a whole axis."""
+    size, bare = len(header.columns), not header.words
+    dwarfed = any(
+        (size < 3 and len(other.columns) >= (4 if bare else 2) * size)
+        or (len(other.columns) >= 4 * size and other.weight >= evidence.PHYSICAL)
+        for other in headers
+    )
+    return header.weight - 3 * dwarfed, size * (1 + (bare and size > 2)), bare
 
 
 def _stands_beside_labels(grid: Grid, header: Header) -> bool:

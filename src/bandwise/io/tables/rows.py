@@ -203,7 +203,7 @@ def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Head
     blank = [column for column in sorted(span - set(columns)) if not cells[column].strip()]
     if not blank or not evidence.is_even(header.positions, 0.05):
         return header
-    split = [grid.cells(row, len(cells)) for row in spread(rows, 20)]
+    split = [grid.cells(row, len(cells))[: len(cells)] for row in spread(rows, 20)]
     sample = np.array([[number(cell) for cell in row[columns[0] : columns[-1] + 2]] for row in split], float)
     jumps = np.nan_to_num(np.abs(np.diff(sample)), nan=np.inf)
     usual = np.median(jumps, axis=0)
