@@ -43,6 +43,9 @@ def same(grouping, truth):
         "capture",
         "Sample ID/Wavenumber (nm)",
         "fruit_id",
+        "name",
+        "Bottle",
+        "egg_id",
     ],
 )
 def test_id_columns(header):
@@ -80,6 +83,12 @@ def test_rows_without_an_id_stay_apart():
         "b{s}_scan{n}_raw.csv",
         "P{s}R{n}",
         "{word}_{n}",
+        "S{s}_spot{n}",
+        "fruit{s}/{n}.csv",
+        "leaf{word}0000{n}.asd",
+        "leaf{s}_000{s}{n}.asd",
+        "s{s}_Column 1_0067{s}{n}_20200101_120{s}0{n}.csv",
+        "s{s}_rep{n}_2020-01-01_12-0{s}-0{n}",
         "2024-03-05 tray{s} rep {letter}",
     ],
 )
@@ -197,3 +206,36 @@ def test_nameless_shuffled_wine_keeps_its_bottles(seed, real_data):
 def test_real_tables_gain_no_false_groups(name, real_data):
     values, label, sample = real(real_data, name)
     assert same(find_replicates(table(values, label=label), "label"), sample)
+
+
+def test_long_runs_of_scans_under_coded_names():
+    sample, scan = np.divmod(np.arange(120), 20)
+    names = [f"oil{s}-{n + 1}" for s, n in zip(sample, scan, strict=True)]
+    assert same(find_replicates(table(label=sample // 3, name=names), "label"), sample)
+
+
+def test_any_column_that_repeats_evenly_within_the_classes_marks_samples():
+    sample = np.arange(60) // 3
+    assert same(find_replicates(table(label=sample // 10, protein=sample * 0.37), "label"), sample)
+    moisture = np.random.default_rng(0).normal(10 * (sample // 10), 0.4).round(1)
+    assert (
+        find_replicates(table(label=sample // 10, moisture=moisture, rep=np.arange(60) % 20), "label").count
+        == 60
+    )
+
+
+@pytest.mark.parametrize("form", ["10.{} g", "12:{:02} PM", "{}-Jan-20", "3/{}/20"])
+def test_quantities_times_and_dates_are_no_names(form):
+    cells = [form.format(row * 2 // 3 + 1) for row in range(24)]
+    assert find_replicates(table(label=LABEL, when=cells), "label").count == 24
+
+
+def test_fillers_name_no_sample():
+    assert find_replicates(table(label=LABEL, sample=["honey"] * 24), "label").count == 24
+    assert find_replicates(table(label=LABEL, sample=np.char.upper(LABEL)), "label").count == 24
+    assert (
+        find_replicates(
+            table(label=LABEL, sample=np.where(SAMPLE % 4, SAMPLE.astype(str), "NA")), "label"
+        ).count
+        == 12
+    )

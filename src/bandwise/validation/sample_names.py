@@ -6,40 +6,63 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Grouping, Indices, Spectra
+from bandwise.io.tables.cells import is_gap
 
-_ID = r"(ids?|no|nr|num|number|name|code|key)"
+_ID = r"(ids?|no|nr|num|number|name|code|key|ref|label)"
 _THING = r"(fruit|bottle|kernel|seed|grain|plant|leaf|tree|animal|subject|patient|cube|image|tablet)"
 SAMPLE_HEADER = re.compile(
-    rf"{_ID}?(samples?|specimen|capture|muestra|amostra|[eé]chantillon|campione){_ID}?"
+    rf"(input)?{_ID}?(samples?|smpl?|specimen|capture|muestra|amostra|[eé]chantillon|campione|样品|样本){_ID}?"
 )
 LIKELY_HEADER = re.compile(rf"{_THING}{_ID}|proben?{_ID}?|id")
+POSSIBLE_HEADER = re.compile(
+    rf"{_THING}|{_ID}|object|item|group|(?!instr|device|operator)\w+(id|no|nr|number|code)"
+)
 
 EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
-DATE = re.compile(r"\d{4}([-./])\d\d?\1\d\d?|\d\d?([-./])\d\d?\2\d{4}")
+NO_NAME = re.compile(  # a quantity, a time or a date
+    r"(?i)[<>~+-]? ?[\d.,]*(e[+-]?\d+)?( ?%| (k?g|mg|ml|mm|cm|°\w*|ppm))?|[\d:.]+( ?[ap]m)?"
+    r"|(\d\d?|\d{4})(?P<mark>[-./])(\d\d?|[a-z]{3})(?P=mark)(\d\d?|\d{4})([ T][\d:.+Z]+( ?[ap]m)?)?"
+)
+# Instruments end a name with the time of the scan; NIRscan puts a running number before it.
+STAMP = re.compile(r"([ _-]\d{6})?[ _-]+20\d\d[-_.]?[01]\d[-_.]?[0-3]\d[ _t-]?[0-2]\d([-_.:h]?[0-5]\d){1,2}$")
 # Each finds the part of a name that tells its replicates apart.
 SPELLED_OUT = re.compile(
-    r"[ _.-]*(?<![a-z])(?:rep(?:licate|lica|eat|etition)?|scan|dup(?:licate)?)[ _.#-]*(\d+|(?<![a-z])[a-z])(?![a-z0-9])"
-    r"|(?<=\d)[ _.-]*r(\d\d?)$|[ _.-]+r(\d\d?)$"
+    r"[ _.-]*(?<![a-z])(?:rep(?:licate|lica|eat|etition)?|scan|dup(?:licate)?|meas(?:urement)?|pos(?:ition)?"
+    r"|spot|side)[ _.#-]*(\d+|(?<![a-z])[a-z])(?![a-z0-9])"
+    r"|(?<=\d)[ _.-]*r(\d\d?)$|[ _.-]+r(\d\d?)$|(?<=\d)[ _.-]+p(\d)$"
+    r"|(?<=\d)[ _.-]*(bis|ter|top|bottom|front|back|left|right|up|down)$"
 )
-BARE = re.compile(r"[ _.#-]+(\d{1,5}|[a-z])$| ?\((\d\d?|[a-z])\)$|(?<=\d)([a-z])$")
-MOST_BARE_REPLICATES = 12  # a longer run is a numbering of samples
+BARE = re.compile(r"[ _.#/-]+(\d{1,5}|[a-z])$| ?\((\d\d?|[a-z])\)$|(?<=\d)([a-z])$|(0\d{4})$")
+MOST_BARE_REPLICATES = 12  # a longer run is mostly a numbering of samples
+MOST_SCANS = 30  # of one sample, where nothing but the pattern of a column shows them
 
 
 def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple[list[Grouping], list[str]]:
     """Each column's groups with a clause that explains them, and sentences on what was set aside."""
-    found, doubts = [], []
+    found, doubts, regular = [], [], []
     for column in spectra.meta.columns.unique():
-        if column == label:
-            continue
         cells = pd.Series(spectra.column(column), dtype=object)
-        header = re.sub(r"[\W_]", "", re.split(r"[/(]", str(column))[0].casefold())
-        sure = SAMPLE_HEADER.fullmatch(header)
-        if not (sure or LIKELY_HEADER.fullmatch(header) or _holds_names(cells)):
+        folded = cells.str.casefold()
+        if folded.nunique() == 1 or (
+            label and folded.equals(pd.Series(spectra.column(label), dtype=object).str.casefold())
+        ):
             continue
-        if label is not None and np.array_equal(cells, spectra.column(label)):
-            continue
+        # A filler such as NA, which turns up in several classes, names no sample.
+        cells[
+            cells.isin([cell for cell in cells.unique() if is_gap(cell) and np.ptp(classes[cells == cell])])
+        ] = ""
         shared = Grouping(_numbered(cells), f"they share a value of '{column}'")
-        if sure or not _collapses(shared.ids, classes):
+        sizes = np.bincount(shared.ids)
+        nested = _is_nested(shared.ids, classes) and np.median(sizes) <= MOST_SCANS
+        header = re.sub(r"[\W_]", "", re.split(r"[/(]", str(column))[0].casefold())
+        sure, likely = SAMPLE_HEADER.fullmatch(header), LIKELY_HEADER.fullmatch(header)
+        possible = POSSIBLE_HEADER.fullmatch(header) and nested and len(sizes) >= 3 * (classes.max() + 1)
+        if not (sure or likely or possible or _holds_names(cells)):
+            usual = np.bincount(sizes).argmax()
+            if nested and label and len(sizes) >= 10 and usual > 1 and np.mean(sizes == usual) >= 0.8:
+                regular.append(shared)
+            continue
+        if sure or ((likely or nested) and not _collapses(shared.ids, classes)):
             found.append(shared)
         stems = _stems(cells, classes)
         if (ids := _numbered(stems)).max() < shared.ids.max():
@@ -51,17 +74,23 @@ def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple
                 )
             else:
                 found.append(Grouping(ids, f"their names differ only by a replicate suffix ({example})"))
+    # Failing ids and names, the finest column whose values come equally often, each within one class.
+    finest = max(regular, key=lambda grouping: grouping.count, default=None)
+    if finest and all(grouping.count == len(classes) for grouping in found):
+        found += [] if _collapses(finest.ids, classes) else [finest]
     return found, doubts
 
 
 def _holds_names(cells: pd.Series) -> bool:
     """Mostly distinct text, as opposed to categories, measurements or dates."""
     distinct = pd.Series(cells.unique())
-    if 2 * len(distinct) <= len(cells):
-        return False
-    some = distinct[:200]
-    numbers = some.str.fullmatch(r"[<>~+-]? ?[\d.,]*(e[+-]?\d+)? ?%?|[\d:]+", case=False)
-    return bool((numbers | some.str.match(DATE) & ~some.str.contains(r"[A-SU-Ya-z]")).mean() < 0.5)
+    return 2 * len(distinct) > len(cells) and bool(distinct[:200].str.fullmatch(NO_NAME).mean() < 0.5)
+
+
+def _is_nested(ids: Indices, classes: Indices) -> bool:
+    """Whether nearly every value that comes again stays within one class."""
+    spans = pd.Series(classes).groupby(ids).nunique()[np.bincount(ids) > 1]
+    return bool((spans > 1).sum() <= 0.1 * len(spans))
 
 
 def _numbered(names: pd.Series) -> Indices:
@@ -87,25 +116,25 @@ def _stems(cells: pd.Series, classes: Indices) -> pd.Series:
     parts = parts.iloc[places].reset_index(drop=True).assign(label=classes)
     # `COT26-2` may be a second scan, but `apple_37` is another apple.
     run = parts.groupby("stem")
-    doubtful = parts["bare"] & (
-        (run["suffix"].transform("max") > MOST_BARE_REPLICATES) | (run["label"].transform("nunique") > 1)
-    )
-    numbered = parts["bare"] & (parts["suffix"] >= 0)
+    stems_in_class = parts.groupby("label")["stem"].transform("nunique")
+    word = ~parts["stem"].str.contains(r"\d[^/]*$")
+    lowest = parts["suffix"].where(parts["suffix"] >= 0).groupby(parts["stem"]).transform("min")
+    # Among several coded stems of a class, such as `oil7`, a run may be longer and need not start at 1.
+    coded = ~word & (stems_in_class >= 3) & (run["name"].transform("nunique") <= MOST_SCANS)
+    long = np.maximum(run["suffix"].transform("max"), run["name"].transform("nunique")) > MOST_BARE_REPLICATES
+    doubtful = parts["bare"] & ((long & ~coded) | (run["label"].transform("nunique") > 1))
     # Replicate numbers start again for each sample, and a word alone does not stand for a whole class.
-    lowest = parts["suffix"].where(numbered).groupby(parts["stem"]).transform("min")
-    whole_class = parts.groupby("label")["stem"].transform("nunique") == 1
-    word = ~parts["stem"].str.contains(r"\d")
-    doubtful |= numbered & word & (whole_class | (lowest > 2))
+    doubtful |= parts["bare"] & (parts["suffix"] >= 0) & word & ((stems_in_class == 1) | (lowest > 2))
     return parts["stem"].where(~doubtful, parts["name"])
 
 
 def _split(text: str) -> tuple[str, str, int, bool]:
     """The name, its stem, its suffix's number (-1 if it has none) and whether no word marks the suffix."""
     name = " ".join(text.casefold().split())
-    base = EXTENSION.sub("", name)
-    for pattern in (SPELLED_OUT, BARE):
+    base, stamped = STAMP.subn("", EXTENSION.sub("", name))
+    for pattern in (SPELLED_OUT,) if stamped else (SPELLED_OUT, BARE):
         if match := pattern.search(base):
             stem, suffix = base[: match.start()] + base[match.end() :], match[match.lastindex or 0]
             if any(map(str.isalnum, stem)):
                 return name, stem.replace(" ", ""), int(suffix) if suffix.isdecimal() else -1, pattern is BARE
-    return name, base.replace(" ", ""), -1, False
+    return name, base.replace(" ", ""), -1, bool(stamped)
