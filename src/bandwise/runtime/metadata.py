@@ -36,6 +36,7 @@ class ModelInfo(BaseModel):
     decision: Decision | None = None
     label: str | None = None  # the training data's label column
     merged: dict[str, str] = {}  # label to the class that it was joined into
+    mask_values: dict[str, int] = {}  # each class's number in the training masks, which maps keep
     validation: dict[str, float] | None = None
     data_sha256: str = ""
     versions: dict[str, str] = {}

@@ -188,6 +188,7 @@ def export_model(
         "background": training.background,
         "label": training.label,
         "merged": training.merged,
+        "mask_values": training.mask_values,
         "decision": decision,
         "validation": {**scores.headline(), "groups": training.grouping.count} if scores else None,
         "data_sha256": fingerprint(training.values),

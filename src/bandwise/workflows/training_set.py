@@ -27,6 +27,7 @@ class TrainingSet:
     level: Level = "spectrum"
     label: str | None = None
     merged: dict[str, str] = field(default_factory=dict)
+    mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
     splits: list[tuple[Indices, Indices]] | None = None  # (train, test), in place of grouped folds
     background: float | None = None
     files: tuple[Path, ...] = ()  # inputs beyond those that the user named
