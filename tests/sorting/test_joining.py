@@ -108,6 +108,12 @@ def test_an_object_that_lost_lines_is_never_sound(drawn, dropped, pieces):
     )
 
 
+def test_the_sliver_of_a_mostly_dropped_object_is_reported(drawn):
+    sorter, frames = drawn(picture("....", ".##."), min_area=9)
+    found = sorter.push(frames) + sorter.skip(20)
+    assert [(one["area"], one["class"], one["lost_lines"]) for one in found] == [(2, "unknown", True)]
+
+
 def test_a_driver_may_reuse_its_buffer(drawn, sort_in_chunks):
     image = noise(1, 30, 32, 0.8)
     sorter, frames = drawn(image)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ def lay_out(calibration: Calibration, needed: Indices, floats: bool) -> Detector
 
 def aligned(shape: tuple[int, ...]) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.zeros(size + WIDTH, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 

@@ -85,7 +85,8 @@ def _join(
                 facts[slot, _GOES_ON] = not too_long
         for run in range(first, last):
             slot = _root(facts, slots[1, run - first])
-            if not facts[slot, _GOES_ON] and facts[slot, AREA] >= min_area:
+            least = 1 if facts[slot, MARKS] & LOST else min_area  # a sliver may be all that was seen of it
+            if not facts[slot, _GOES_ON] and facts[slot, AREA] >= least:
                 _copy(facts[slot], ended.facts[count])
                 _copy(forest.votes[slot], ended.votes[count])
                 _copy(forest.sums[slot], ended.sums[count])
