@@ -127,6 +127,13 @@ def test_flat_spectra_and_constant_bands_do_no_harm(make_table, run_graph):
     np.testing.assert_allclose(run_graph(model, new), model.predict_proba(new), atol=1e-3)
 
 
+def test_one_faulty_scan_does_not_spoil_a_linear_model(make_table):
+    X, y, _ = arrays(make_table(samples=30))
+    X[0] = np.random.default_rng(0).normal(0.5, 0.3, X.shape[1]) * 20
+    new, truth, _ = arrays(make_table(samples=30, seed=1))
+    assert log_loss(truth, Auto(preprocess=False, kernels=0).fit(X, y).predict_proba(new)) < 0.15
+
+
 @given(
     sizes=st.lists(st.integers(1, 8), min_size=2, max_size=5),
     bands=st.sampled_from([1, 2, 3, 5, 16, 17, 50]),

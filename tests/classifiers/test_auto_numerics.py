@@ -74,3 +74,12 @@ def test_sharpness_minimises_the_smoothed_loss(signal, scale, classes):
 
     best = minimize_scalar(lambda power: loss(np.exp(power)), bounds=(-15, 5))
     assert loss(targets.sharpness(scores[None])[0]) < best.fun + 2e-3
+
+
+@pytest.mark.parametrize(("shared", "expected"), [(0, 1000), (0.5, 1000 / 3), (1, 200)])
+def test_effective_rows_follow_the_design_effect(shared, expected):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(200), 5)
+    points = shared**0.5 * rng.normal(size=(200, 20))[groups] + (1 - shared) ** 0.5 * rng.normal(
+        size=(1000, 20)
+    )
+    assert Targets.of(groups % 2, groups, 2).effective_rows(points) == pytest.approx(expected, rel=0.1)

@@ -5,7 +5,7 @@ Hastie, Buja and Tibshirani, 1995). Here the spacing and spread of the classes a
 come from held-out predictions, so that directions which only fit the training data count for nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats
 
 MOST_ROUNDING = 1e-3  # typical error in a class score; it keeps probabilities within 1e-3
+MOST_PREDICTION = 2
 SPREAD_POOLING = 0.25  # how far the discriminants' variances are drawn towards their mean
 
 
@@ -47,6 +48,10 @@ class Trial:
 
 
 def best_trial(name: str, recipe: str, features: Features, path: RidgePath, targets: Targets) -> Trial:
+    # A faulty scan is predicted far outside 0 to 1, and would set the scale for all the others.
+    shares = path.class_shares[:, None]
+    excess = np.maximum(np.abs(path.held_out - shares).max(axis=1, keepdims=True) / MOST_PREDICTION, 1)
+    path = replace(path, held_out=shares + (path.held_out - shares) / excess)
     mixing, offsets = _discriminants(path, targets)
     scores = mixing @ path.held_out + offsets[:, :, None]
     sharpness = targets.sharpness(scores)[:, None, None]

@@ -17,7 +17,7 @@ KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
 LEADING_VIEWS = 2
 SPARE_ROWS_PER_CLASS = 3
-SAMPLES_PER_FREEDOM = 6  # and one more per class
+SAMPLES_PER_FREEDOM = 6  # and half a sample more per class
 
 
 class Kernel(NamedTuple):
@@ -77,13 +77,17 @@ class Search:
         for space in ranked if len(self.sample) <= FULL_SEARCH_ROWS else ranked[:LEADING_VIEWS]:
             kernels = FOLLOWING if self.X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
             distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
-            trials += [self._kernel(space, kernel) for kernel in list(distinct)[1:] if self._fair(kernel)]
+            trials += [
+                self._kernel(space, kernel) for kernel in list(distinct)[1:] if self._fair(kernel, space)
+            ]
         return trials
 
-    def _fair(self, kernel: Kernel) -> bool:
+    def _fair(self, kernel: Kernel, space: Space) -> bool:
         """Discriminants have seen the held-out labels. That flatters them unless samples are many."""
-        needed = kernel.freedom * (SAMPLES_PER_FREEDOM + len(self.targets.indicators))
-        return not kernel.discriminating or self.targets.samples >= needed
+        if not kernel.discriminating:
+            return True
+        needed = kernel.freedom * (SAMPLES_PER_FREEDOM + len(self.targets.indicators) / 2)
+        return self.targets.effective_rows(space.whitened(kernel.freedom, None)[1]) >= needed
 
     def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> Trial:
         rank = len(decomposition.values)

@@ -57,6 +57,16 @@ class Targets:
         """How many independent samples the losses rest on."""
         return len(np.unique(self.units[self.row_weights > 0]))
 
+    def effective_rows(self, points: Floats) -> float:
+        """What the rows are worth as independent ones (Kish, 1965): repeated scans little, pixels more."""
+        means = self.indicators @ points / self.indicators.sum(axis=1)[:, None]
+        deviations = points - means[self.labels]
+        _, units, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
+        sums = np.zeros((len(sizes), points.shape[1]))
+        np.add.at(sums, units, deviations)
+        inflation = (sums**2).sum() / max((deviations**2).sum(), 1e-12)
+        return len(points) / max(float(inflation), 1.0)
+
     def row_losses(self, log_probabilities: Floats) -> Floats:
         return np.minimum(-log_probabilities[..., self.labels, np.arange(len(self.labels))], MOST_ROW_LOSS)
 
