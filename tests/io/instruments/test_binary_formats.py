@@ -203,3 +203,26 @@ def test_look_alikes_are_named(read):
         read("a.nir", b"NIRCAL Project File Version 2.23")
     with pytest.raises(InputError, match="no optical spectra"):
         read("a.spc", spc(x_kind=5))
+
+
+def test_spectra_with_their_own_axes_share_the_common_range(read):
+    axes = (X, X[2:])
+    in_spc = packed(512, (0, "BBxbIddIBB", 0xD4, 0x4B, -128, 0, 0, 0, 2, 1, 2))
+    in_spc += b"".join(packed(32, (16, "I", len(x))) + floats(x) + floats(x / 8) for x in axes)
+    entries = [
+        (304, "HII", 2, 400, 28),
+        (320, "HII", 3, 500, 32),
+        (336, "HII", 2, 440, 28),
+        (352, "HII", 3, 532, 24),
+    ]
+    headers = [(at, "IB3xB3xff", len(x), 1, 17, x[0], x[-1]) for at, x in zip((404, 444), axes, strict=True)]
+    in_omnic = packed(500, (0, "18s", b"Spectral Data File"), (294, "H", 4), *entries, *headers)
+    for name, content in (("a.spc", in_spc), ("a.spg", in_omnic + floats(np.concatenate(axes) / 8))):
+        spectra = read(name, content)
+        assert spectra.axis == bandwise.Axis(X[2:], "cm-1")
+        np.testing.assert_allclose(spectra.values, [X[2:] / 8] * 2)
+
+
+def test_a_shimadzu_file_is_named(read):
+    with pytest.raises(InputError, match="Shimadzu"):
+        read("a.spc", b"\xd0\xcf\x11\xe0" + bytes(600))

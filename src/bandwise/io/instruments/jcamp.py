@@ -31,7 +31,8 @@ def read(path: Path, options: ReadOptions) -> Stored:
         raise InputError(f"{path} is not a sound JCAMP-DX file: {error}. Copy or export it again.") from None
     if not spectra:
         raise InputError(
-            f"{path} holds no ##XYDATA or ##XYPOINTS spectrum. Export it as a full optical spectrum."
+            f"{path} holds no ##XYDATA or ##XYPOINTS spectrum, and peak tables and ##NTUPLES are not read. "
+            "Export each spectrum as plain JCAMP-DX 4.24, or as CSV."
         )
     return combine_blocks(spectra, path, options)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.data import Floats, InputError, Signal
+from bandwise.io.combining import combine_blocks
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, StoredUnit, seems_percent
@@ -47,34 +48,32 @@ def read(path: Path, options: ReadOptions) -> Stored:
         )
     count = count if flags & MANY else 1
     file.require(offset, count * SUBHEADER)
-    positions: Floats | None = None
-    if flags & LISTED_AXIS and not flags & OWN_AXES:
+    own_axes = flags & OWN_AXES
+    if flags & LISTED_AXIS and not own_axes:
         positions, offset = file.array("f4", offset, points), offset + 4 * points
-    elif not flags & OWN_AXES:
+    elif not own_axes:
         positions = file.even_axis(first, last, points)
-    rows = []
+    axes, rows = [], []
     for _ in range(count):
         own_exponent, own_points = file.fields("xb14xI", offset)
         offset += SUBHEADER
-        if flags & OWN_AXES:
-            own, offset = file.array("f4", offset, own_points), offset + 4 * own_points
-            if positions is not None and not np.array_equal(own, positions):
-                raise InputError(
-                    f"{path} gives each spectrum its own axis. Save each as its own file, in a folder."
-                )
-            positions, points = own, own_points
+        if own_axes:
+            positions, offset = file.array("f4", offset, own_points), offset + 4 * own_points
         scale = own_exponent if flags & MANY and exponent != FLOATS else exponent
-        row, offset = _values(file, offset, points, scale, flags, version)
+        row, offset = _values(file, offset, len(positions), scale, flags, version)
+        axes.append(positions)
         rows.append(row)
-    if positions is None or not rows or not points:
+    if not rows or not all(map(len, rows)):
         raise file.damaged("it holds no spectrum")
-    values = np.array(rows)
     unit, signal = _UNITS[x_kind], _SIGNALS.get(y_kind)
     if flags & AXIS_TITLES:
         x_title = file.text(titles_at, 30)
         y_title = file.text(titles_at + len(x_title) + 1, max(0, 29 - len(x_title)))
         unit, signal = unit or unit_of(x_title, positions), signal_of(y_title) or signal
-    return Stored(values, positions, unit, signal=signal, percent=seems_percent(values, signal))
+    percent = seems_percent(np.concatenate(rows), signal)
+    parts = zip(rows, axes, strict=True) if own_axes else [(np.array(rows), positions)]
+    blocks = [Stored(np.atleast_2d(y), x, unit, signal=signal, percent=percent) for y, x in parts]
+    return combine_blocks(blocks, path, options)
 
 
 def _values(
