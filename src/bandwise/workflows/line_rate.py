@@ -94,7 +94,7 @@ def _accuracy_cost(free: SpectralLearner, limited: SpectralLearner) -> str:
     )
     if not splits:
         return "There are too few samples to measure what accuracy that cost."
-    before, after = (100 * _balanced_accuracy(learner, splits) for learner in (free, limited))
+    before, after = (round(100 * _balanced_accuracy(learner, splits), 1) for learner in (free, limited))
     cost = f"cost {before - after:.1f} points" if before - after >= 0.05 else "cost nothing"
     return f"The limit {cost}: held-out balanced accuracy is {after:.1f}% with it and {before:.1f}% without."
 
