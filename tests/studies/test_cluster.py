@@ -27,7 +27,7 @@ def untimed(table):
 @pytest.fixture(scope="module")
 def job(tmp_path_factory, make_table):
     folder = tmp_path_factory.mktemp("job")
-    make_table(scans=2, contrast=0.012).to_csv(folder / "data.csv", index=False)
+    make_table(scans=2, contrast=0.005).to_csv(folder / "data.csv", index=False)
     (folder / "grid.toml").write_text(
         'models = ["forest", "lda"]\nrecipes = ["none", "snv"]\nsplits = ["grouped", "random"]\n'
         'repeats = 3\nbaseline = "none"\nsettings = { trees = 40 }\n',

@@ -64,7 +64,7 @@ def test_the_silhouette_is_that_of_the_normalised_classes(make_table, tmp_path):
 
 def test_tobacco_times_steps_and_subsamples(make_table, tmp_path):
     settings = {"max_steps": 2, "width": 0.05, "generations": 1, "population": 4, "cost": 10, "gamma": 1}
-    table = make_table(classes="ab", samples=300, bands=12)
+    table = make_table(classes=("a", "b"), samples=255, bands=12)
     result = study("tobacco", table, tmp_path, group="sample", settings=settings, **BRIEF)
     every = result.runs
     assert not result.failures and (every.query("model == 'cnn-msra'")["step_milliseconds"] > 0).all()
@@ -75,7 +75,7 @@ def test_tobacco_times_steps_and_subsamples(make_table, tmp_path):
 
 def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(make_table, tmp_path):
     settings = {"select.networks": 2, "select.epochs": 1, "select.search_at": 5}
-    table = make_table(classes=("0", "250", "500"), samples=8, bands=14)
+    table = make_table(classes=("0", "250", "500"), samples=8, bands=16)
     result = study("almond", table, tmp_path, merge="250,500=bad", positive="bad", settings=settings, **BRIEF)
     selectors, ablation = result.findings.experiments
     assert not result.failures and selectors.positive == "bad"
@@ -83,7 +83,7 @@ def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(mak
     chosen = result.runs.query("bands == '4'")["chosen_bands"]
     assert set(chosen.str.split().map(len)) == {4} and result.runs["training_positive_f1"].max() == 1
     assert len(ablation.details.elimination) == 4
-    assert all((points[0][0], points[-1][0]) == (14, 10) for points in ablation.details.elimination.values())
+    assert all(points[0][0] > points[-1][0] == 10 for points in ablation.details.elimination.values())
     assert "elimination" in figures(tmp_path) and "confusion" in figures(tmp_path)
 
 

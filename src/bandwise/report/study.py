@@ -76,7 +76,8 @@ def _method(experiment: ExperimentFindings) -> Iterator[Block]:
     elif any(split.startswith("random") for split in experiment.splits):
         yield (
             "A random split, as in the paper, puts spectra of one sample or neighbouring pixels on both sides. "
-            "The leak is the points that this adds. It includes the luck of a different test set."
+            "The leak is the points that this adds. It includes the luck of a different test set and, in a "
+            "single image, the training pixels that the grouped split's buffer leaves out."
         )
     if any("positive" in measure for measure in experiment.measures):
         yield f"F1 is that of the class '{experiment.positive}'."
@@ -91,8 +92,9 @@ def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]
     means = pd.DataFrame(
         {split: experiment.of(split, experiment.measures[0])["mean"] for split in splits[:2]}
     )
-    if 1 < len(factors) <= MOST_DRAWN and means.loc[factors.index].notna().to_numpy().any():
-        caption = f"Mean {measure}, in percent. Shading runs from the lowest to the highest."
+    is_grid = len(splits) + (factors.nunique() > 1).sum() > 2 or not gallery.files
+    if is_grid and 1 < len(factors) <= MOST_DRAWN and means.loc[factors.index].notna().to_numpy().any():
+        caption = f"Mean {measure}, in percent. Darker is higher."
         yield gallery.add(f"{title} heat map", score_map(factors, means.loc[factors.index]), caption)
     if 0 < len(experiment.differences) <= MOST_DRAWN:
         caption = (

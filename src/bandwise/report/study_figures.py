@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, PercentFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
 from bandwise.report.figures import ACCENT, WIDTH, heat_map, new_axes, short
 from bandwise.report.page import styled
 from bandwise.report.palette import class_colours
 
 LONGEST_NAME = 60
+LEAST_SPAN = 0.1  # of a heat map's shading, so that small differences look small
 
 
 def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
@@ -19,21 +20,24 @@ def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
 
     `means` has a row for each of `factors` and a column for each split.
     """
-    varying = [name for name in factors if factors[name].nunique() > 1] or ["model"]
+    varying = [name for name in factors.columns if factors[name].nunique() > 1] or ["model"]
     down = max(varying, key=lambda name: factors[name].nunique())
     across = [name for name in varying if name != down]
     cells: dict[str, dict[str, float]] = {}
-    for split in means:
-        for variant, row in factors.iterrows():
+    for split in means.columns:
+        for variant, row in factors.to_dict("index").items():
             column = ", ".join(
                 [*(row[name] for name in across if row[name]), *[split] * (means.shape[1] > 1 or not across)]
             )
-            cells.setdefault(column.replace(" (needs every band)", ""), {})[row[down]] = means[split][variant]
+            cells.setdefault(column.replace(" (needs every band)", ""), {})[row[down]] = means[split][
+                str(variant)
+            ]
     grid = pd.DataFrame(cells).reindex(factors[down].unique())
-    low, high = np.nanmin(grid), np.nanmax(grid)
+    high = np.nanmax(grid)
+    span = max(high - np.nanmin(grid), LEAST_SPAN)
     texts = grid.map(lambda mean: "" if pd.isna(mean) else f"{100 * mean:.1f}").to_numpy()
     xlabel = ", ".join([*across, *["split"] * (means.shape[1] > 1)])
-    return heat_map(0.1 + 0.8 * (grid - low) / (high - low or 1), texts, _plain(xlabel), _plain(down))
+    return heat_map(0.9 - 0.8 * (high - grid) / span, texts, _plain(xlabel), _plain(down))
 
 
 @styled
@@ -61,6 +65,8 @@ def accuracy_lines(
     if falling:
         axes.set_xscale("log", base=2)
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter(), inverted=True)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel=xlabel, ylabel="Balanced accuracy on the test set")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2, fontsize=8.5)

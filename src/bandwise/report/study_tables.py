@@ -50,7 +50,7 @@ def verdict_lines(findings: StudyFindings) -> list[str]:
             lines.append(f"{experiment.title}: no variant has a score.")
             continue
         best = str(rivals.idxmax())
-        line = f"{experiment.title}: the highest {measure_name(measure)} is {means[best]:.1%} ({best})"
+        line = f"{experiment.title}: the best variant ({best}) has {measure_name(measure)} {means[best]:.1%}"
         if best in experiment.differences.index:
             difference, low, high = 100 * experiment.differences.loc[[best]].to_numpy()[0]
             baseline = experiment.factors["model"][experiment.baselines[0]]

@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
 from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import band_steps
+from bandwise.workflows.band_models import band_steps, model_settings
 from bandwise.workflows.estimators import MODELS, build_pipeline
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.journal import digest
 from bandwise.workflows.learner import Fitted, SpectralLearner
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import Builder
-from bandwise.workflows.spatial.learner import SpatialLearner, build_network, spatial_learner
-from bandwise.workflows.training_set import TrainingSet, training_set
+from bandwise.workflows.settings import Builder, checked_settings, settings_of
+from bandwise.workflows.spatial.learner import SpatialLearner, build_network
+from bandwise.workflows.train import learner_for
+from bandwise.workflows.training_set import TrainingSet
 
 Prepared = SpectralLearner | SpatialLearner
 
@@ -54,9 +56,9 @@ def window_of(options: TrainOptions) -> int:
 
 def prepare(data: Data, options: TrainOptions) -> Prepared:
     """Read the data once. It then serves any options whose window is no larger than that of these."""
-    if options.model in SPATIAL_NETWORKS:
-        return spatial_learner(data, options)
-    return SpectralLearner.prepare(training_set(data, options), options)
+    learner = learner_for(data, options)
+    assert isinstance(learner, Prepared)
+    return learner
 
 
 def data_digest(learner: Prepared) -> str:
@@ -70,7 +72,13 @@ def data_digest(learner: Prepared) -> str:
 
 
 def fit_identity(options: TrainOptions) -> dict[str, Any]:
-    return options.model_dump(mode="json", include=FIT_OPTIONS)
+    """What a fit depends on besides its rows. A network's setting at its default counts as left out."""
+    builder, own = builder_of(options.model), model_settings(options)
+    settings = {key: value for key, value in options.settings.items() if key not in own}
+    for name, value in checked_settings(builder, own, options.model).items():
+        if options.model in CLASSIFIERS or value != settings_of(builder)[name].default:
+            settings[name] = value
+    return options.model_copy(update={"settings": settings}).model_dump(mode="json", include=FIT_OPTIONS)
 
 
 def is_one_image(training: TrainingSet) -> bool:
@@ -100,6 +108,14 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
             classifier.checked().layout(len(axis))
     if uses_torch(options):
         require_extra("torch", "deep")
+
+
+def check_device(options: TrainOptions, cluster: str | None) -> None:
+    """A cluster's GPUs cannot be seen from here."""
+    if options.device in ("cuda", "mps") and uses_torch(options) and not cluster:
+        from bandwise.networks.devices import choose_device
+
+        choose_device(options.device)
 
 
 def uses_torch(options: TrainOptions) -> bool:

@@ -24,7 +24,7 @@ def digest(*parts: Any) -> str:
         if isinstance(part, np.ndarray):
             values = np.ascontiguousarray(part, dtype="<f4" if part.dtype.kind == "f" else "<i8")
             total.update(str(values.shape).encode())
-            total.update(values)
+            total.update(values.data)
         else:
             total.update(json.dumps([part], sort_keys=True).encode())
     return total.hexdigest()

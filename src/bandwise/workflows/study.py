@@ -16,9 +16,11 @@ from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.journal import Journal
 from bandwise.workflows.options import flag
 from bandwise.workflows.record import command_line, versions
+from bandwise.workflows.spatial.grading import parse_limits
+from bandwise.workflows.studies.analysis import Analysis
 from bandwise.workflows.studies.design import FORMAT, Design, Experiment, read_design
 from bandwise.workflows.studies.execution import finish_runs
-from bandwise.workflows.studies.findings import Analysis
+from bandwise.workflows.studies.findings import experiment_findings
 from bandwise.workflows.studies.material import read_material
 from bandwise.workflows.studies.options import SET_BY_THE_FILE, StudyOptions, study_file
 from bandwise.workflows.studies.plan import plan_experiment
@@ -87,6 +89,7 @@ def study(
     if (data := design.data.get("path") if data is None else data) is None:
         raise InputError("The study has no data. Give DATA, or a path in the file's [data] table.")
     grids = _grids(design, chosen)
+    parse_limits(chosen.grade_limits)
     folder = Path(output) if output else None
     inputs = [design.path, *input_files(data, chosen)]
     _check_folder(folder, inputs)
@@ -104,7 +107,7 @@ def study(
         for text in dict.fromkeys(text for result in results.values() for text in result.get("notes", [])):
             note(text)
         analyses = [Analysis(planned, results, material) for planned in plans]
-        experiments = [analysis.findings() for analysis in analyses]
+        experiments = [experiment_findings(analysis) for analysis in analyses]
     training = material.learner.training
     command = command_line(["study", name, data_path(data) or "DATA", "-o", output or "DIR"], shown)
     trained_with = {json.dumps(result["versions"]) for result in results.values() if "versions" in result}

@@ -13,7 +13,15 @@ from bandwise.data import Candidate, Floats, Indices, InputError, collect_notes,
 from bandwise.io.writing import check_outputs
 from bandwise.report.page import Section
 from bandwise.validation.splits import Split, grouped_folds
-from bandwise.workflows.fits import Prepared, builder_of, check_fit, kept_apart, prepare, window_of
+from bandwise.workflows.fits import (
+    Prepared,
+    builder_of,
+    check_device,
+    check_fit,
+    kept_apart,
+    prepare,
+    window_of,
+)
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.journal import Journal
 from bandwise.workflows.learner import Fitted
@@ -129,6 +137,7 @@ def tune(data: Data, output: str | Path | None = None, **options: Any) -> TuneRe
         training = learner.training
         check_model_output(path, list(training.files))
         with_checked_positive(training, base)
+        check_device(base, None)  # the final fits are made here
         searched, outer = _parts(training, chosen)
         searches = [Search(rows, _inner_splits(training, rows, chosen, window), space) for rows in searched]
         with Journal(store) as journal:
@@ -206,7 +215,7 @@ def _inner_splits(training: TrainingSet, rows: Indices, options: TuneOptions, wi
     folds = grouped_folds(training.y[rows], training.grouping.ids[rows], count, options.seed)
     splits = [kept_apart(training, (rows[train], rows[test]), window) for train, test in folds]
     splits = [(train, test) for train, test in splits if len(test)]
-    if len(np.unique(np.concatenate([training.y[test] for _, test in splits] or [[]]))) < 2:
+    if len({label for _, test in splits for label in np.unique(training.y[test])}) < 2:
         raise InputError(
             f"{training.name} has too few separate samples to compare settings on. {training.grouping.reason} "
             "Add samples, or use train."

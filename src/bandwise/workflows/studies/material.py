@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Material:
 def read_material(data: Data, options: StudyOptions, reader: TrainOptions, transfer: bool) -> Material:
     """`reader` names the model, and the window, that the data is read for."""
     crop = {"preprocess": f"crop:{options.crop}" if options.crop else None}
-    model = {"model": reader.model, "settings": reader.settings, **crop}
+    model: dict[str, Any] = {"model": reader.model, "settings": reader.settings, **crop}
     no_selection = {"search_range": None, "spacing": 0.0, "filter_width": 0.0}
     reading = options.for_training(**model, **no_selection)
     path = data_path(data)

@@ -27,7 +27,7 @@ class Scorer:
 
     def measures(self, folds: Sequence[Finished]) -> dict[str, float]:
         """Of one run, or of a repeat's folds together: their verdicts are pooled and their times averaged."""
-        found = self._scores(self._counts(*verdicts(folds)).sum(axis=0))
+        found: dict[str, Any] = self._scores(self._counts(*verdicts(folds)).sum(axis=0))
         results = [result for _, result in folds]
         if "training_predicted" in results[0]:
             rows = np.concatenate([run.train for run, _ in folds])
@@ -39,7 +39,7 @@ class Scorer:
         }
         if curve := pooled_curve(results):
             grades = pooled_grades(results)
-            found["detection_rate"] = np.float64(curve.at(1)[0])
+            found["detection_rate"] = curve.at(1)[0]
             found["grade_accuracy"] = np.trace(grades) / (grades.sum() or np.nan)
         return {name: float(value) for name, value in found.items()}
 

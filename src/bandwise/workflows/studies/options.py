@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from bandwise.data import unknown_name
-from bandwise.workflows.options import TrainOptions, WorkerOptions
+from bandwise.workflows.options import Commas, PredictOptions, TrainOptions, WorkerOptions
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 MOST_REPEATS = 1000
+Protocol = Literal["default", "paper"]
 
 # The study file says these, for each of its experiments.
 SET_BY_THE_FILE = (
@@ -21,14 +22,13 @@ SET_BY_THE_FILE = (
 class StudyOptions(TrainOptions, WorkerOptions):
     quick: Annotated[bool, "A smaller grid with short training, for a first look."] = False
     repeats: Annotated[int | None, Field(ge=1, le=MOST_REPEATS), "Repeats, in place of the file's."] = None
-    protocol: Annotated[  # type: ignore[assignment]
-        Literal["default", "paper"] | None,
-        "Our faster training settings or the paper's, in place of the file's.",
-    ] = None
+    protocol: Annotated[Protocol | None, "Training settings, in place of the file's."] = None  # type: ignore[assignment]
     positive: Annotated[str | None, "The class whose F1, detections and grades are measured."] = None
     crop: Annotated[str | None, "Use only this range of the spectra, such as 450-1000."] = None
     sample: Annotated[str | None, "For cubes: draw groups of pixels as extract does, as in 25x30."] = None
-    grade_limits: Annotated[str | None, "The shares at which slight, moderate and severe begin."] = None
+    grade_limits: Annotated[str, Commas, "The shares at which slight, moderate and severe begin."] = (
+        PredictOptions.model_fields["grade_limits"].default
+    )
     transfer: Annotated[Path | None, "Data with other classes, for a transfer experiment."] = None
     transfer_mask: Annotated[Path | None, "The mask of that data, if it is one cube."] = None
 

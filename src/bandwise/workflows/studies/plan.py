@@ -10,7 +10,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split
-from bandwise.workflows.fits import check_fit, fit_identity, window_of
+from bandwise.workflows.fits import check_device, check_fit, fit_identity, window_of
 from bandwise.workflows.journal import digest, result_key
 from bandwise.workflows.studies.design import Experiment, SplitKind
 from bandwise.workflows.studies.material import Material
@@ -41,7 +41,8 @@ class Planned:
 def plan_experiment(experiment: Experiment, variants: list[Variant], material: Material) -> Planned | None:
     """None where the data has nothing to transfer to."""
     training, seed = material.subject(experiment.transfer).training, material.options.seed
-    source, rows = None, np.arange(len(training.y))
+    rows: Indices = np.arange(len(training.y))
+    source = None
     if experiment.transfer:
         if not (parts := material.transfer_rows()):
             note(f"'{experiment.title}' is left out: give data with other classes as --transfer DATA.")
@@ -53,6 +54,7 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
         )
     for variant in variants:
         _check(variant, material, experiment)
+    identities = {variant: fit_identity(variant.options) | {"seed": None} for variant in variants}
     window = max(window_of(variant.options) for variant in variants)
 
     @cache
@@ -71,7 +73,8 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
         identity = [
             material.digests[experiment.transfer],
             split_digest,
-            fit_identity(options),
+            identities[variant],
+            options.seed,
             extras,
             run.recipe_first,
         ]
@@ -120,6 +123,7 @@ def _check(variant: Variant, material: Material, experiment: Experiment) -> None
     try:
         recipe_steps(variant.recipe_first or "", training.axis)
         check_fit(training, variant.options)
+        check_device(variant.options, material.options.cluster)
     except InputError as error:
         row = ", ".join(f"{name} {value}" for name, value in variant.factors.items() if value != "all")
         raise InputError(f"'{experiment.title}', {row}: {error}") from None
@@ -135,7 +139,7 @@ def _check_tested(splits: list[Split], rows: Indices, material: Material, experi
         )
     if set(np.unique(training.y[rows])) - tested:
         note(
-            f"'{experiment.title}': some classes have too few separate samples to be in every test set. "
+            "Some classes have too few separate samples to be in every test set. "
             "A score covers the classes that its test set has."
         )
 

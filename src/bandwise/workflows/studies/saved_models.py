@@ -13,9 +13,9 @@ from bandwise.workflows.cubes.locating import Locator
 from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
 from bandwise.workflows.finetune import FEATURES, HeadLearner
 from bandwise.workflows.fits import Fit
-from bandwise.workflows.options import PredictOptions, TrainOptions
+from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.spatial.detecting import detection_curve
-from bandwise.workflows.spatial.grading import GRADES, Grading
+from bandwise.workflows.spatial.grading import GRADES, Grading, parse_limits
 from bandwise.workflows.spatial.learner import SpatialLearner
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.train import export_model
@@ -40,13 +40,6 @@ def transferred(pretrained: Fit, material: Material, options: TrainOptions, rows
     return Fit(lambda chosen: head.outputs(chosen)[0], head.head)
 
 
-def grading_of(material: Material, model: Model) -> Grading:
-    limits = {"grade_limits": material.options.grade_limits} if material.options.grade_limits else {}
-    grading = Grading.asked(model, PredictOptions(grade=material.positive, **limits))
-    assert grading
-    return grading
-
-
 def map_measures(fit: Fit, material: Material, names: tuple[str, ...]) -> dict[str, Any]:
     """The detection curve of these captures, and how many objects of each true grade got each grade."""
     assert fit.whole and material.positive
@@ -64,8 +57,11 @@ def map_measures(fit: Fit, material: Material, names: tuple[str, ...]) -> dict[s
 
 def _grades(model: Model, capture: LabelledCapture, material: Material) -> tuple[Array, Array]:
     """Each object's grade by the mask and by the map, as places in GRADES; unknown comes after them."""
-    assert capture.mask
-    grading, merged = grading_of(material, model), model.info.merged
+    assert capture.mask and material.positive
+    grading, merged = (
+        Grading(material.positive, parse_limits(material.options.grade_limits)),
+        model.info.merged,
+    )
     scene = scene_for(model, *capture.source.open())
     mapped = map_scene(model, scene, Locator(material.options, None, model.info.background))
     values = [

@@ -31,7 +31,7 @@ class Variant:
 
     def matches(self, focus: dict[str, list[Any]]) -> bool:
         found = {**self.factors, "recipe": self.recipe_first or self.options.preprocess}
-        return all(found.get(name) in map(as_text, values) for name, values in focus.items())
+        return all(found.get(name) in set(map(as_text, values)) for name, values in focus.items())
 
 
 def as_text(value: object) -> str:
@@ -40,8 +40,9 @@ def as_text(value: object) -> str:
 
 def variants_of(experiment: Experiment, base: TrainOptions) -> list[Variant]:
     """A setting goes to the models and selectors that have it."""
-    axes = experiment.models, experiment.recipes or [None], experiment.selectors, experiment.bands
-    size = prod(map(len, [*axes, *experiment.settings.values(), experiment.spectra, experiment.splits]))
+    axes: list[list[Any]] = [experiment.models, experiment.recipes, experiment.selectors, experiment.bands]
+    size = prod(len(axis) or 1 for axis in [*axes, *experiment.settings.values()])
+    size *= len(experiment.spectra) * len(experiment.splits)
     if size * experiment.repeats > MOST_RUNS:
         raise InputError(
             f"its grid has {size * experiment.repeats:,} runs, past the limit of {MOST_RUNS:,}. "

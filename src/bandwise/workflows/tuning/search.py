@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from itertools import chain, count, takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -94,50 +94,50 @@ class Search:
 
 def run_searches(learner: Prepared, searches: list[Search], options: TuneOptions, journal: Journal) -> None:
     """Fill each search's `trials`, from the journal as far as it goes."""
-    shared = learner, [search.splits for search in searches]
-    keys = _keys(learner, searches, options)
-    total, size, resumed = options.trial_count, options.round_size, 0
+    keys, total = _keys(learner, searches, options), options.trial_count
+    kept = [{n: Trial(**one) for n in range(total) if (one := journal.get(digest(key, n)))} for key in keys]
+    if resumed := sum(map(len, kept)):
+        logger.warning(f"Going on from {resumed:,} trials kept in {journal.path}.")
     deadline = time.monotonic() + 60 * (options.minutes or np.inf)
-    shown = total * len(searches) if options.trials or not options.minutes else None
+    shown = total * len(searches) - resumed if options.trials or not options.minutes else None
     with (
-        Workers(shared, options.jobs, options.cluster) as workers,
+        Workers((learner, [search.splits for search in searches]), options.jobs, options.cluster) as workers,
         progress("Trying settings", shown) as advance,
     ):
-        for start in count(0, size):
-            found, missing = [], []
-            for index, search in enumerate(searches):
-                bars = [] if options.no_pruning else search.bars()
-                for number, settings in search.proposals(
-                    range(start, min(start + size, total)), options
-                ).items():
-                    if kept := journal.get(digest(keys[index], number)):
-                        found.append((index, Trial(**kept)))
-                    else:
-                        missing.append(Proposal(index, number, settings, bars))
-            if missing and (resumed or found) and resumed >= 0:
-                logger.warning(f"Resuming after {resumed + len(found):,} trials kept in {journal.path}.")
-            resumed = -1 if missing or resumed < 0 else resumed + len(found)
-            advance(len(found))
-            planned = len(found) + len(missing)
-            missing.sort(key=lambda proposal: proposal.number)
+        for start in range(0, total, options.round_size):
+            numbers = range(start, min(start + options.round_size, total))
+            missing = _missing(searches, kept, numbers, options)
             in_time = takewhile(lambda one: not one.number or time.monotonic() < deadline, missing)
             for done in workers.run(try_settings, in_time):
                 tried = done.item
                 trial = done.result or Trial(tried.number, tried.settings, "failed", failure=done.failure)
-                found.append((tried.search, trial))
-                # If the defaults fail, the cause is more likely the machine than the settings.
-                if trial.number or done.result:
+                kept[tried.search][tried.number] = trial
+                if done.result:  # an error may be the machine's, so its trial is not kept for next time
                     journal.put(digest(keys[tried.search], trial.number), asdict(trial))
                 advance()
-            for index, trial in sorted(found, key=lambda pair: pair[1].number):
-                searches[index].trials.append(trial)
-            if not planned or len(found) < planned:
+            for search, trials in zip(searches, kept, strict=True):
+                search.trials += [trials[number] for number in numbers if number in trials]
+            if all(numbers[-1] not in trials for trials in kept):  # out of time, or of new settings
                 break
     for search in searches:
         if search.best.state != "complete":
             raise InputError(f"Every trial failed. The first said: {search.trials[0].failure}")
-    if not planned and len(searches[0].trials) < total:
+    if len(searches[0].trials) < total and time.monotonic() < deadline:
         note(f"The search ended after {len(searches[0].trials):,} trials, with no new settings left to try.")
+
+
+def _missing(
+    searches: list[Search], kept: list[dict[int, Trial]], numbers: range, options: TuneOptions
+) -> list[Proposal]:
+    """The trials of a round that are still to run, with the searches taking turns."""
+    missing = []
+    for index, (search, trials) in enumerate(zip(searches, kept, strict=True)):
+        if set(numbers) - trials.keys():
+            bars, proposed = [] if options.no_pruning else search.bars(), search.proposals(numbers, options)
+            missing += [
+                Proposal(index, n, settings, bars) for n, settings in proposed.items() if n not in trials
+            ]
+    return sorted(missing, key=lambda proposal: proposal.number)
 
 
 def _keys(learner: Prepared, searches: list[Search], options: TuneOptions) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
+from bandwise.networks import DivergedError
 from bandwise.validation.splits import Split
 from bandwise.workflows.fits import Prepared, fit_rows
 from bandwise.workflows.tuning.spaces import with_settings
@@ -42,7 +43,10 @@ def try_settings(shared: tuple[Prepared, list[list[Split]]], proposal: Proposal)
     options, start = with_settings(learner.options, proposal.settings), time.perf_counter()
     probabilities, truth, losses = [], [], []
     for fold, (train, test) in enumerate(splits):
-        probabilities.append(fit_rows(learner, options, train).probabilities(test))
+        try:
+            probabilities.append(fit_rows(learner, options, train).probabilities(test))
+        except DivergedError:
+            return Trial(proposal.number, proposal.settings, "failed", failure="Training diverged.")
         truth.append(learner.training.y[test])
         accuracy, loss = trial_loss(np.concatenate(probabilities), np.concatenate(truth))
         losses.append(loss)
