@@ -64,3 +64,12 @@ def test_a_gap_outside_the_wanted_bands_spoils_nothing():
 def test_overlapping_detectors_keep_their_order():
     axis = Axis([1000, 1010, 1020, 1015, 1020, 1030], "nm")
     assert match_axis(axis, axis).is_identity(6)
+
+
+def test_a_filter_must_be_covered_as_it_was_in_training():
+    wanted, steps, span = MODEL[[1, 18]], np.array([5.0, 5.0]), (1000, 1100)
+    wider = Axis(np.arange(900.0, 1201, 5), "nm")
+    means = match_axis(wider, wanted, steps, 40, span=span).apply(wider.values[None])
+    np.testing.assert_allclose(means[0], [(1000 + 1025) / 2, (1070 + 1100) / 2], rtol=1e-6)
+    with pytest.raises(InputError, match="does not reach the whole filter at 1090"):
+        match_axis(MODEL[:19], wanted, steps, 40, span=span)

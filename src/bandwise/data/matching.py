@@ -43,13 +43,19 @@ class BandMap:
 
 
 def match_axis(
-    given: Axis, wanted: Axis, steps: Floats | None = None, width: float = 0.0, where: object = "The data"
+    given: Axis,
+    wanted: Axis,
+    steps: Floats | None = None,
+    width: float = 0.0,
+    where: object = "The data",
+    span: tuple[float, float] | None = None,
 ) -> BandMap:
     """How to compute the `wanted` bands from the `given` ones.
 
     `steps` is the spacing of the training axis at each wanted band; it differs from the spacing of
     `wanted` where bands were selected. With a filter `width`, each band is the mean of all given
-    bands under the filter; data that holds only the filters' own bands is taken as it is.
+    bands under the filter; data that holds only the filters' own bands is taken as it is. `span`
+    is the range of the training axis, at whose ends the filters were cut off.
     """
     positions = given.positions_in(wanted.unit)
     steps = wanted.steps() if steps is None else steps
@@ -69,7 +75,13 @@ def match_axis(
     if not np.all(between | near):
         raise _mismatch(given, wanted, ~(between | near), inside, where)
     if width > 0 and len(given) > len(wanted):
-        return _averaging(order, ordered, wanted, steps, width, nearest)
+        ends = np.clip(wanted.values + np.array([[-width], [width]]) / 2, *(span or ordered[[0, -1]]))
+        first = np.minimum(np.searchsorted(ordered, ends[0] - SAME_BAND * steps), nearest)
+        last = np.maximum(np.searchsorted(ordered, ends[1] + SAME_BAND * steps, side="right") - 1, nearest)
+        uncovered = np.maximum(ordered[first] - ends[0], ends[1] - ordered[last]) > WIDEST_INTERVAL * steps
+        if np.any(cut := uncovered & (last > first)):
+            raise _mismatch(given, wanted, cut, ~cut, where, "the whole filter at ")
+        return _averaging(order, first, last)
     between &= distance > tolerance
     if not between.any():
         return BandMap.picking(order[nearest])
@@ -78,22 +90,19 @@ def match_axis(
     return BandMap(order[columns], np.stack([1 - share, share], axis=1).astype(np.float32), True)
 
 
-def _averaging(
-    order: Indices, ordered: Floats, wanted: Axis, steps: Floats, width: float, nearest: Indices
-) -> BandMap:
-    reach = width / 2 + SAME_BAND * steps
-    first = np.minimum(np.searchsorted(ordered, wanted.values - reach), nearest)
-    stop = np.maximum(np.searchsorted(ordered, wanted.values + reach, side="right"), nearest + 1)
-    terms = first[:, None] + np.arange((stop - first).max())
-    used = terms < stop[:, None]
+def _averaging(order: Indices, first: Indices, last: Indices) -> BandMap:
+    terms = first[:, None] + np.arange((last - first).max() + 1)
+    used = terms <= last[:, None]
     weights = used / used.sum(axis=1, keepdims=True)
     return BandMap(order[np.where(used, terms, first[:, None])], weights.astype(np.float32))
 
 
-def _mismatch(given: Axis, wanted: Axis, missing: Array, inside: Array, where: object) -> InputError:
+def _mismatch(
+    given: Axis, wanted: Axis, missing: Array, inside: Array, where: object, part: str = ""
+) -> InputError:
     cause = "is too coarse at" if inside[missing].all() else "does not reach"
     places = listing((f"{value:g}" for value in wanted.values[missing]), 4)
     return InputError(
-        f"{where} has {given}, but the model needs {wanted}: the axis {cause} {places}. "
+        f"{where} has {given}, but the model needs {wanted}: the axis {cause} {part}{places}. "
         "Use data that covers the model's bands, or train on the range that both share."
     )

@@ -28,6 +28,7 @@ class ModelInfo(BaseModel):
     unit: Unit
     band_steps: list[float]  # spacing of the training axis at each band
     band_width: float = 0.0  # each band is the mean under a filter this wide
+    filter_span: tuple[float, float] | None = None  # the training range, where the filters were cut off
     signal: Signal | None = None
     level: Level = "spectrum"  # what one training spectrum was
     window: int = 1  # above 1, the input is `tile`

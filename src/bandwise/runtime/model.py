@@ -67,7 +67,14 @@ class Model:
                 f"{where} holds {signal}, but the model was trained on {self.info.signal}. "
                 f"Give {self.info.signal}, or train a model on {signal}."
             )
-        bands = match_axis(axis, self.axis, np.array(self.info.band_steps), self.info.band_width, where)
+        bands = match_axis(
+            axis,
+            self.axis,
+            np.array(self.info.band_steps),
+            self.info.band_width,
+            where,
+            self.info.filter_span,
+        )
         if bands.interpolated:
             note(f"{where} has {axis}; it was interpolated to the model's {self.axis}.")
         return bands

@@ -155,6 +155,7 @@ def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, T
         options = options.model_copy(update={"preprocess": rest or None})
         if len(kept) < len(axis):
             axis, values, steps = axis[kept], values[:, kept], steps[kept]
+    span = (axis.values.min(), axis.values.max()) if options.filter_width else None
     if options.wavelengths:
         if options.bands:
             raise InputError("--wavelengths names the bands and --bands chooses them. Give one of the two.")
@@ -168,7 +169,7 @@ def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, T
                 "Give positions in that range and unit."
             ) from None
         axis = wanted
-    return replace(training, axis=axis, values=values), options, steps
+    return replace(training, axis=axis, values=values, filter_span=span), options, steps
 
 
 def _positions(text: str, axis: Axis) -> Axis:

@@ -189,6 +189,7 @@ def export_model(
         "label": training.label,
         "merged": training.merged,
         "mask_values": training.mask_values,
+        "filter_span": training.filter_span,
         "decision": decision,
         "validation": {**scores.headline(), "groups": training.grouping.count} if scores else None,
         "data_sha256": fingerprint(training.values),

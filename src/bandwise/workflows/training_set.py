@@ -28,6 +28,7 @@ class TrainingSet:
     label: str | None = None
     merged: dict[str, str] = field(default_factory=dict)
     mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
+    filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
     splits: list[tuple[Indices, Indices]] | None = None  # (train, test), in place of grouped folds
     background: float | None = None
     files: tuple[Path, ...] = ()  # inputs beyond those that the user named
