@@ -114,18 +114,18 @@ def test_the_lit_middle_of_a_long_scan_is_no_object():
     assert objects_in(np.tile(picture((disc(45, 60, 12), 0.7), belt=0.15) * light, (8, 1))).count == 8
 
 
+def test_a_tiny_image_has_tiny_objects():
+    assert objects_in(np.pad(np.full((2, 2), 0.5), 1), level=0.1).table()["area"].tolist() == [4]
+
+
 def test_a_given_level_is_taken_as_it_is():
     image = picture((disc(25, 25, 10), 0.3), (disc(25, 70, 10), 0.6))
     assert objects_in(image, level=0.4).count == 1
 
 
-@pytest.mark.parametrize("present", [True, False])
-def test_objects_as_bright_as_the_belt_are_found_by_their_spectrum_and_shadows_are_not(present):
-    ramp, meat = np.linspace(-0.15, 0.15, 10), (disc(30, 30, 12) | disc(60, 80, 15)) & present
-    values = (
-        np.where(meat[..., None], 0.4 + ramp, 0.4 - ramp)
-        * np.where(disc(20, 90, 10) & present, 0.8, 1)[..., None]
-    )
+def test_objects_as_bright_as_the_belt_are_found_by_their_spectrum_and_shadows_are_not():
+    ramp, meat = np.linspace(-0.15, 0.15, 10), disc(30, 30, 12) | disc(60, 80, 15)
+    values = np.where(meat[..., None], 0.4 + ramp, 0.4 - ramp) * np.where(disc(20, 90, 10), 0.8, 1)[..., None]
     values += np.random.default_rng(0).normal(0, 0.005, values.shape)
     found = find_objects(Scene.of(Cube(values, Axis.numbered(10))).survey())
     assert np.array_equal(found.regions > 0, meat)

@@ -48,6 +48,11 @@ def find_belt(brightness: Floats, bright: bool | None = None, faintest: float = 
     return _threshold(brightness, *usual, bright, faintest)
 
 
+def stand_out(image: Floats, behind: Floats, faintest: float) -> Belt | None:
+    """The threshold for objects that lie above these values of the background."""
+    return _threshold(image, *_level_and_spread(behind), False, faintest)
+
+
 def _level_and_spread(sample: Floats) -> tuple[float, float]:
     level = float(np.median(sample))
     return level, MAD_TO_SD * float(np.median(np.abs(sample - level)))

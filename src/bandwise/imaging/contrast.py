@@ -1,7 +1,5 @@
 """The image in which objects stand out best: brightness, or else the difference from the belt's spectrum."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bandwise.data import Array, BandMap, Floats
@@ -37,37 +35,40 @@ def _is_plain(brightness: Floats, belt: Belt) -> bool:
     return high >= PLAIN_RATIO * low
 
 
-def _differences_from_belt(scene: Scene, usable: Array) -> Iterator[Floats]:
-    """Each pixel's distance from the border's spectrum, along the few directions in which the scene varies.
-
-    Then the same in shape alone, for a belt that is lit very unevenly.
-    """
-    lines = np.unique(np.linspace(0, len(usable) - 1, PROBED_LINES).round().astype(int))
-    line, column = np.nonzero(usable[lines])
-    places = lines[line] * usable.shape[1] + column
-    on_border = np.isin(line, [0, len(lines) - 1]) | np.isin(column, [0, usable.shape[1] - 1])
-    if not on_border.any():
-        return
+def probe(scene: Scene, where: Array, count: int = PROBED_PIXELS) -> Floats:
+    """Some spectra, on all usable bands, from a few of the lines of a region."""
+    lines = np.flatnonzero(where.any(axis=1))
+    lines = lines[:: 1 + len(lines) // PROBED_LINES]
+    line, column = np.nonzero(where[lines])
+    places = (lines[line] * where.shape[1] + column)[:: 1 + len(line) // count]
     bands = np.flatnonzero(scene.calibration.usable)
-    whole = scene.on(scene.cube.axis[bands], BandMap.picking(bands))
-    border, probe = (
-        np.nan_to_num(whole.pixels(some[:: 1 + len(some) // PROBED_PIXELS]))
-        for some in (places[on_border], places)
-    )
-    belt = np.median(border, axis=0)
-    size = float(np.linalg.norm(belt))
+    return np.nan_to_num(scene.on(scene.cube.axis[bands], BandMap.picking(bands)).pixels(places))
+
+
+def differences(scene: Scene, spectrum: Floats, others: Floats) -> tuple[Floats, Floats] | None:
+    """Each pixel's distance from a spectrum, along the few directions in which `others` vary.
+
+    Then the same in shape alone, which uneven light does not change.
+    """
+    size = float(np.linalg.norm(spectrum))
     if not 0 < size < np.inf:
-        return
-    along = belt / size
-    across = (probe - np.outer(probe @ along, along)).astype(np.float64)
+        return None
+    along = spectrum / size
+    across = (others - np.outer(others @ along, along)).astype(np.float64)
     shapes = np.linalg.eigh(across.T @ across)[1].T[::-1][:SHAPES]
     shapes = shapes - np.outer(shapes @ along, along)
     weights = np.zeros((1 + len(shapes), len(scene.cube.axis)), np.float32)
-    weights[:, bands] = np.vstack([SHADING_WEIGHT * along, shapes]) / size
-    (shading, *others), _ = scene.images(weights)
-    shape = np.abs(others.pop())
-    while others:
-        np.hypot(shape, others.pop(), out=shape)
+    weights[:, scene.calibration.usable] = np.vstack([SHADING_WEIGHT * along, shapes]) / size
+    (shading, *parts), _ = scene.images(weights)
+    shape = np.abs(parts.pop())
+    while parts:
+        np.hypot(shape, parts.pop(), out=shape)
     shading -= SHADING_WEIGHT
-    yield np.hypot(shading, shape, out=shading)
-    yield shape
+    return np.hypot(shading, shape, out=shading), shape
+
+
+def _differences_from_belt(scene: Scene, usable: Array) -> tuple[Floats, ...]:
+    ends, sides = usable.copy(), usable.copy()
+    ends[1:-1] = sides[:, 1:-1] = False
+    border = np.concatenate([probe(scene, ends), probe(scene, sides)])
+    return (differences(scene, np.median(border, axis=0), probe(scene, usable)) or ()) if len(border) else ()

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from bandwise.data import Array, Floats
 from bandwise.imaging.belt import MAD_TO_SD, Belt
-from bandwise.imaging.contrast import find_contrast
+from bandwise.imaging.holders import find_foreground
 from bandwise.imaging.scene import Survey
 from bandwise.imaging.splitting import outline_depth, split_touching
 from bandwise.imaging.streaming import line_blocks
@@ -21,6 +21,7 @@ CRUMB_HALF_WIDTH = 4  # pixels
 SLIVER_SHARE, SLIVER_HALF_WIDTH = 0.1, 2  # the same for thinner ones, such as the edge of a shadow
 PINHOLE = 0.03  # of the squared half-width; three touching discs enclose 0.16
 RIM_SHARE = 0.15  # of an object's half-width
+WIDEST_BRIDGE = 12  # columns
 GLARE_DEVIATIONS = 4.0
 GLARE_RATIO = 1.3  # to the object's median brightness, at the least
 
@@ -65,13 +66,16 @@ def find_objects(
     Without `min_area`, crumbs are left out.
     """
     image, belt = (
-        find_contrast(survey, bright) if level is None else (survey.brightness, Belt(level, bool(bright)))
+        find_foreground(survey, bright) if level is None else (survey.brightness, Belt(level, bool(bright)))
     )
     regions, good = np.zeros(survey.status.shape, np.int32), survey.good
     inner, glare = np.zeros_like(good), np.zeros_like(good)
     if belt is None:
         return Objects(regions, 0, inner, glare)
     foreground = belt.holds_object(image)
+    if survey.scene is not None:
+        _bridge(foreground, survey.scene.calibration.unlit)
+    smallest = min_area or min(SMALLEST_AREA, 1 + foreground.size // 16)
     patches, _ = ndimage.label(foreground)
     sizes = np.bincount(patches[foreground], minlength=1)
     behind = image[~foreground][::7]
@@ -80,7 +84,7 @@ def find_objects(
     hole = Belt((belt.level + float(np.median(behind))) / 2, belt.bright) if len(behind) else belt
     half_widths = []
     for number, box in enumerate(ndimage.find_objects(patches), 1):
-        if sizes[number] < (min_area or SMALLEST_AREA):
+        if sizes[number] < smallest:
             continue
         patch = _filled(patches[box] == number, image[box], hole) & (regions[box] == 0)
         for place, part, depth in split_touching(patch):
@@ -93,10 +97,17 @@ def find_objects(
     if half_widths:
         table = _measure(regions, len(half_widths))
         areas = table["area"].to_numpy()
-        small = areas < min_area if min_area else _is_crumb(areas, np.array(half_widths))
+        small = (areas < smallest) | (not min_area and _is_crumb(areas, np.array(half_widths)))
         ordered = _reading_order(table[~small], regions)
         numbers[ordered] = np.arange(1, len(ordered) + 1)
     return Objects(numbers[regions], int(numbers.max()), inner, glare)
+
+
+def _bridge(foreground: Array, unlit: Array) -> None:
+    """A narrow strip of columns without signal does not cut an object in two."""
+    for (strip,) in ndimage.find_objects(ndimage.label(unlit)[0]):
+        if strip.start > 0 and strip.stop < len(unlit) and strip.stop - strip.start <= WIDEST_BRIDGE:
+            foreground[:, strip] = (foreground[:, strip.start - 1] & foreground[:, strip.stop])[:, None]
 
 
 def _filled(patch: Array, image: Floats, hole: Belt) -> Array:
@@ -133,7 +144,7 @@ def _is_crumb(areas: Array, half_widths: Floats) -> Array:
     typical = ordered[np.searchsorted(ordered.cumsum(), areas.sum() / 2)]
     tiny = (areas < CRUMB_SHARE * typical) & (half_widths < CRUMB_HALF_WIDTH)
     tiny |= (areas < SLIVER_SHARE * typical) & (half_widths <= SLIVER_HALF_WIDTH)
-    return (areas < SMALLEST_AREA) | (tiny & (areas[tiny].sum() < CRUMB_SHARE * areas.sum()))
+    return tiny & (areas[tiny].sum() < CRUMB_SHARE * areas.sum())
 
 
 def _reading_order(table: pd.DataFrame, regions: Array) -> Array:

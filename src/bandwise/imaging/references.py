@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bandwise.data import Array, Cube, Floats, Indices, InputError
+from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError
 from bandwise.data.matching import SAME_BAND
 
 # White minus dark must reach this share of the strongest band's, and this multiple of the dark noise.
@@ -126,7 +126,7 @@ def _check_fit(reference: Cube, cube: Cube, kind: str) -> None:
             f"but {cube.name} is {ours:,}. {remedy}"
         )
     same = len(reference.axis) == len(cube.axis)
-    if same and reference.axis.unit and cube.axis.unit:
+    if same and Axis.numbered(len(cube.axis)) not in (reference.axis, cube.axis):
         offsets = np.abs(reference.axis.positions_in(cube.axis.unit) - cube.axis.values)
         same = bool(np.all(offsets <= 5 * SAME_BAND * cube.axis.steps()))
     if not same:

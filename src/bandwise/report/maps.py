@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from importlib.util import find_spec
 from io import BytesIO
@@ -36,9 +37,11 @@ def png(image: Image.Image | Array) -> bytes:
 
 
 def map_colours(found: ClassMap) -> Array:
-    """Red, green and blue for each value of a map."""
-    colours = np.zeros((int(found.values[-1]) + 1, 3), np.uint8)
-    colours[found.values] = [*map(ImageColor.getrgb, class_colours(len(found.classes))), UNKNOWN_COLOUR]
+    """Red, green and blue for each value of a map. Classes that were painted in colours keep them."""
+    painted = all(re.fullmatch("#(?!0{6})[0-9a-f]{6}", name) for name in found.classes)
+    shown = found.classes if painted else class_colours(len(found.classes))
+    colours = np.zeros((int(found.values.max()) + 1, 3), np.uint8)
+    colours[found.values] = [*map(ImageColor.getrgb, shown), UNKNOWN_COLOUR]
     return colours
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bandwise.data import Array, Floats
-from bandwise.data.limits import LIMITS
 from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
 from bandwise.runtime.cube_pixels import PixelScores, least_lines, pixel_scorer
@@ -34,16 +33,12 @@ class PixelClasses:
 
 @dataclass(frozen=True, eq=False)
 class ClassMap:
-    """0 is background or a masked pixel. Classes named by numbers keep them; others count from 1."""
+    """0 is background or a masked pixel. Classes keep their numbers in the mask, or count from 1."""
 
     labels: Array  # (lines, samples), uint8
     confidence: Floats  # 0 on background
     classes: list[str]
-
-    @property
-    def values(self) -> Array:
-        """The value of each class in `labels`, then that of unknown."""
-        return map_values(self.classes)
+    values: Array  # of each class in `labels`, then of unknown
 
     @property
     def names(self) -> dict[int, str]:
@@ -58,12 +53,15 @@ class MappedScene:
     saturated: int
 
 
-def map_values(classes: list[str]) -> Array:
+def map_values(classes: list[str], mask_values: dict[str, int]) -> Array:
     """A map has the numbers of the mask that was painted for training, so that the two can be compared."""
-    numbers = {str(number): number for number in range(1, LIMITS["classes"] + 1)}
-    kept = [numbers[name] for name in classes if name in numbers]
-    values = kept if len(kept) == len(classes) else list(range(1, len(classes) + 1))
-    return np.array([*values, max(values) + 1], np.uint8)
+    possible = range(1, 256)
+    numbers = {str(number): number for number in possible} | mask_values
+    values = [numbers.get(name, 0) for name in classes]
+    if len(set(values).intersection(possible)) < len(classes):
+        values = list(possible[: len(classes)])
+    unknown = max(values) + 1 if max(values) < possible[-1] else min(set(possible) - set(values))
+    return np.array([*values, unknown], np.uint8)
 
 
 def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) -> PixelClasses:
@@ -95,14 +93,15 @@ def map_scene(
     watch: Watcher | None = None,
 ) -> MappedScene:
     """A model of object means judges each object whole. Any other judges pixels, which then vote."""
-    values = map_values(model.classes)
+    values = map_values(model.classes, model.info.mask_values)
     if model.info.level == "object":
         survey = scene.survey()
         objects = locate(survey)
         verdicts = judge_objects(model, scene.means(objects.cores(), objects.count))
         labels = np.insert(values[np.where(verdicts.unknown, -1, verdicts.best)], 0, 0)[objects.regions]
         confidence = np.insert(np.nan_to_num(verdicts.confidence), 0, 0)[objects.regions]
-        return MappedScene(ClassMap(labels, confidence, model.classes), objects, verdicts, survey.saturated)
+        found = ClassMap(labels, confidence, model.classes, values)
+        return MappedScene(found, objects, verdicts, survey.saturated)
     pixels = classify_pixels(model, scene, watch)
     objects = locate(pixels.survey)
     verdicts = _vote(model, scene, pixels, objects)
@@ -116,7 +115,7 @@ def map_scene(
     labels = values[pixels.best]
     labels[pixels.unknown] = values[-1]
     labels[hidden] = pixels.confidence[hidden] = 0
-    found = ClassMap(labels, np.nan_to_num(pixels.confidence, copy=False), model.classes)
+    found = ClassMap(labels, np.nan_to_num(pixels.confidence, copy=False), model.classes, values)
     return MappedScene(found, objects, verdicts, pixels.survey.saturated)
 
 

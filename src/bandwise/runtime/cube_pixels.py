@@ -8,9 +8,10 @@ import numpy as np
 
 from bandwise.data import Array, Floats
 from bandwise.imaging.scene import Scene
-from bandwise.runtime.cube_linear import LinearPixels
 from bandwise.runtime.model import Model
 from bandwise.runtime.tiles import TILE_SIDE, map_lines
+
+FUSED_FROM = 2**26  # values in a cube; a smaller one is done before numba has started
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,11 @@ def pixel_scorer(model: Model, scene: Scene) -> Scorer:
     """The fastest way to score blocks of this scene's lines. It may be called from several threads."""
     if model.info.window > 1:
         return partial(_score_tiles, model, scene)
-    if linear := LinearPixels.of(model):
-        return partial(_score_linear, linear, scene)
+    if model.info.linear_steps is not None and scene.cube.values.size >= FUSED_FROM:
+        from bandwise.runtime.cube_kernel import FusedPixels
+
+        if fused := FusedPixels.of(model, scene):
+            return lambda block: PixelScores(*fused(block))
     return partial(_score_spectra, model, scene)
 
 
@@ -46,14 +50,6 @@ def _score_spectra(model: Model, scene: Scene, block: slice) -> PixelScores:
         return probabilities.reshape(*spectra.shape[:2], -1), novelty.reshape(spectra.shape[:2])
 
     return PixelScores(*_by_piece(scene, block, score))
-
-
-def _score_linear(linear: LinearPixels, scene: Scene, block: slice) -> PixelScores:
-    with np.errstate(all="ignore"):  # an absurd pixel overflows, and ends as unknown
-        measures, *images = _by_piece(
-            scene, block, lambda spectra: [linear.measure(spectra.transpose(0, 2, 1))]
-        )
-        return PixelScores(*linear.finish(measures), *images)
 
 
 def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:

@@ -183,3 +183,42 @@ def test_the_corn_kernel_and_each_salami_are_one_object(real_data):
     assert len(slices) == slices["capture"].nunique() == 5
     assert slices["area"].between(60_000, 85_000).all()
     assert len(meta) <= 7
+
+
+def flat(path, value, axis=AXIS):
+    write_envi(path, Cube(np.full((3, 50, 6), value, np.uint16), axis))
+    return path
+
+
+@pytest.mark.parametrize("scale", [None, 10000])
+def test_a_calibrated_cube_is_not_calibrated_again(scale, tmp_path):
+    values = two_squares().values
+    stored = (values * scale).round().astype(np.uint16) if scale else values
+    write_envi(tmp_path / "done.hdr", Cube(stored, AXIS, scale=scale))
+    flat(tmp_path / "white.hdr", 3000), flat(tmp_path / "dark.hdr", 100)
+    assert bandwise.extract(tmp_path).spectra.values[0] == pytest.approx(0.5 * SHAPE, abs=1e-4)
+
+
+def test_references_on_another_unitless_axis_are_refused(tmp_path):
+    scene = flat(tmp_path / "a.hdr", 60, Axis(AXIS.values))
+    with pytest.raises(InputError, match=r"w\.hdr has.*1100 to 1600.*a\.hdr has.*1000 to 1500"):
+        bandwise.extract(scene, white=flat(tmp_path / "w.hdr", 110, Axis(AXIS.values + 100)))
+    white = flat(tmp_path / "w.hdr", 120, Axis.numbered(6))
+    assert bandwise.extract(scene, white=white, background=0).spectra.values == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "bands", "value"), [("{}_ref", 6, 0.5), ("a_{}", 6, 0.5), ("{}", 6, 60), ("{}_ref", 5, 60)]
+)
+def test_a_cube_alone_or_in_a_sheet_takes_the_references_beside_it(name, bands, value, tmp_path):
+    scene = flat(tmp_path / "a.hdr", 60)
+    for kind, level in (("white", 110), ("dark", 10)):
+        write_envi(
+            tmp_path / f"{name.format(kind)}.hdr",
+            Cube(np.full((2, 50, bands), level, np.uint16), AXIS[:bands]),
+        )
+    (tmp_path / "s.csv").write_text("file,lot\na.hdr,1\n")
+    for data in (scene, bandwise.read(scene), tmp_path / "s.csv"):
+        result = bandwise.extract(data, background=0)
+        assert result.spectra.values == pytest.approx(value)
+        assert any("--white" in text for text in result.notes) == (name == "{}")

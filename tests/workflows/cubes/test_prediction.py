@@ -11,8 +11,9 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.data import Cube, InputError
 from bandwise.io.cubes import read_cube, read_mask, write_envi
+from bandwise.runtime import cube_pixels
 from bandwise.runtime.cube_input import scene_for
-from bandwise.runtime.cube_linear import LinearPixels
+from bandwise.runtime.cube_kernel import FusedPixels
 from bandwise.runtime.cube_map import classify_pixels, map_values
 from bandwise.simulate import tray, write_captures
 
@@ -26,19 +27,22 @@ def references(captures):
     [
         ({"preprocess": "snv,d1"}, True),
         ({"preprocess": "crop:1000-1600,d1"}, True),
-        ({"wavelengths": "1000,1200,1450,1600"}, True),
+        ({"wavelengths": "1000,1200,1450,1600"}, False),
         ({"preprocess": "snv", "model": "pls-da", "positive": "shell", "sensitivity": 0.7}, True),
-        ({"preprocess": "minmax"}, False),
+        ({"preprocess": "minmax"}, True),
+        ({"preprocess": "snv", "model": "forest"}, False),
     ],
 )
-def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, folds):
+def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, folds, monkeypatch):
     model = bandwise.train(mixed_trays.sheet, **{"model": "lda", "folds": 0, **options}).model
-    assert (LinearPixels.of(model) is not None) == folds
     made = tray(40, 64, 32, glare=1, foreign=0.5, contrast=3)
     white, dark = made.white.values.mean(axis=0), made.dark.values.mean(axis=0)
     table = bandwise.Spectra(((made.cube.values - dark) / (white - dark)).reshape(-1, 32), made.cube.axis)
     expected = model.predict(table)
-    for values in (made.cube.values, np.ascontiguousarray(made.cube.values)):
+    assert (FusedPixels.of(model, scene_for(model, made.cube, made.white, made.dark)) is not None) == folds
+    bil, bip = made.cube.values, np.ascontiguousarray(made.cube.values)
+    for values, fused_from in ((bil, np.inf), (bil, 0), (bip, 0)):
+        monkeypatch.setattr(cube_pixels, "FUSED_FROM", fused_from)
         found = classify_pixels(
             model, scene_for(model, replace(made.cube, values=values), made.white, made.dark)
         )
@@ -52,6 +56,26 @@ def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, fol
             expected["confidence"][good].to_numpy(), abs=2e-3
         )
         assert np.array_equal(found.unknown.ravel()[good], expected["is_unknown"][good])
+
+
+@pytest.mark.parametrize("samples", [9, 37])
+def test_the_fused_pass_masks_and_repairs_like_the_plain_one(pixel_model, samples, monkeypatch):
+    made = tray(40, 64, 32, glare=1, foreign=0.5, contrast=3)
+    cube, white, dark = (
+        replace(part, values=np.array(part.values[:, :samples]))
+        for part in (made.cube, made.white, made.dark)
+    )
+    white.values[:, 2] = white.values[:, 5, 7] = white.values[:, 20:27] = 0
+    cube.values[3, 4, 9], cube.values[8, 1, 0], cube.values[9, 7, 3] = 1, 1, 4095
+    scene = scene_for(pixel_model, replace(cube, no_data=1), white, dark)
+    plain = classify_pixels(pixel_model, scene)
+    monkeypatch.setattr(cube_pixels, "FUSED_FROM", 0)
+    fused, good = classify_pixels(pixel_model, scene), plain.survey.good
+    assert set(plain.survey.status.flat) == {0, 1, 2}
+    assert np.array_equal(fused.survey.status, plain.survey.status)
+    assert fused.survey.brightness == pytest.approx(plain.survey.brightness, abs=1e-5, nan_ok=True)
+    assert fused.confidence[good] == pytest.approx(plain.confidence[good], abs=2e-3)
+    assert np.array_equal(fused.unknown[good], plain.unknown[good])
 
 
 @pytest.mark.parametrize("kind", ["pixel_model", "object_model"])
@@ -101,12 +125,14 @@ def test_png_and_envi_maps_hold_the_same(pixel_model, mixed_trays, tmp_path):
 
 
 def test_a_map_keeps_the_numbers_of_its_mask():
-    assert map_values(["2", "7", "10"]).tolist() == [2, 7, 10, 11]
-    assert map_values(["0", "250", "500"]).tolist() == [1, 2, 3, 4]
+    assert map_values(["2", "7", "10"], {}).tolist() == [2, 7, 10, 11]
+    assert map_values(["1", "255"], {}).tolist() == [1, 255, 2]
+    assert map_values(["0", "250", "500"], {}).tolist() == [1, 2, 3, 4]
+    assert map_values(["a", "b"], {"a": 1, "b": 1}).tolist() == [1, 2, 3]
 
 
 def test_raw_counts_and_weak_bands_are_refused(pixel_model, trays, tmp_path):
-    scene, white = trays.captures / "tray01.hdr", read_cube(trays.white)
+    scene, white = replace(read_cube(trays.captures / "tray01.hdr"), path=None), read_cube(trays.white)
     with pytest.raises(InputError, match=r"raw counts.*--white and --dark"):
         bandwise.predict(pixel_model, scene, tmp_path / "m.png")
     assert not list(tmp_path.iterdir())

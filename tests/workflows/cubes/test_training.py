@@ -5,6 +5,7 @@ from PIL import Image
 
 import bandwise
 from bandwise.data import Axis, Cube, InputError
+from bandwise.io.cubes import write_envi, write_envi_classification
 from bandwise.workflows.cubes import training
 from bandwise.workflows.options import TrainOptions
 
@@ -135,3 +136,30 @@ def test_indian_pines_trains_and_maps(real_data):
     scores = bandwise.evaluate(model, folder / "scene.hdr", mask=folder / "random-test.png").scores
     assert np.mean((labels == truth)[truth > 0]) == pytest.approx(scores.accuracy, abs=scores.unknown + 1e-9)
     assert scores.accuracy > 0.65
+
+
+def test_a_map_has_the_values_of_a_named_mask(tmp_path):
+    labels, cube = np.array([0, 1, 3], np.uint8)[stripes()], painted(stripes())
+    names = ["none", "sound", "unused", "decayed"]
+    write_envi_classification(tmp_path / "mask.hdr", labels, names, np.zeros((4, 3), np.uint8))
+    model = bandwise.train(cube, mask=tmp_path / "mask.hdr", model="lda", folds=0).model
+    found = bandwise.predict(model, cube).maps["cube"]
+    assert (found.labels == labels)[labels > 0].mean() > 0.95
+    assert bandwise.evaluate(model, cube, mask=saved(tmp_path, labels)).scores.accuracy == 1
+
+
+def test_a_map_has_the_colours_of_its_mask(tmp_path):
+    colours, cube = np.array([[0, 0, 0], [255, 0, 0], [0, 0, 255]])[stripes()], painted(stripes())
+    model = bandwise.train(cube, mask=saved(tmp_path, colours), model="lda", folds=0).model
+    bandwise.predict(model, cube, tmp_path / "map.png")
+    assert (np.array(Image.open(tmp_path / "map.png").convert("RGB")) == colours).all(axis=2)[
+        stripes() > 0
+    ].mean() > 0.95
+
+
+def test_a_capture_that_is_left_out_needs_no_group(tmp_path):
+    saved(tmp_path, stripes())
+    for seed, name in enumerate("abc"):
+        write_envi(tmp_path / f"{name}.hdr", painted(stripes(), seed))
+    (tmp_path / "s.csv").write_text("file,mask,lot\na.hdr,mask.png,1\nb.hdr,,\nc.hdr,mask.png,2\n")
+    assert training_set(tmp_path / "s.csv", group="lot").grouping.count == 2

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bandwise.data import InputError, find_column, listing, note
+from bandwise.io.cubes.envi import header_of
 from bandwise.io.cubes.envi_header import read_header
 from bandwise.io.cubes.reading import (
     SPECIM_REFERENCE,
@@ -16,6 +17,7 @@ from bandwise.io.cubes.reading import (
     specim_scene,
 )
 
+References = dict[tuple[str, str], list[Path]]  # by kind, and the scene that they belong to
 _PATH_COLUMNS = ("file", "mask", "white", "dark")
 _MARK = r"(?P<kind>white|dark)(?P<ref>[ _-]?ref(?:erence)?)?"
 _REFERENCE_NAMES = (rf"{_MARK}(?:[ _-](?P<owner>.+))?", rf"(?P<owner>.+?)[ _-]{_MARK}")
@@ -66,6 +68,39 @@ def captures_in(folder: Path) -> list[Capture]:
     return captures
 
 
+def references_beside(scenes: list[Path]) -> list[tuple[Path | None, Path | None]]:
+    """The white and dark of cubes that were named singly, where their folder has one pair that fits.
+
+    Such a cube may lie among unrelated files, so a name as bare as `white.hdr` is only pointed out.
+    """
+    folders = {
+        folder: _references(cube_files_in(folder)) for folder in {s.parent for s in scenes} if folder.is_dir()
+    }
+    pairs: list[tuple[Path | None, Path | None]] = []
+    for scene in scenes:
+        white, dark = (_candidates(folders.get(scene.parent, {}), scene, kind) for kind in ("white", "dark"))
+        pairs.append((None, None))
+        if len(white) == len(dark) == 1 and all(_may_calibrate(file, scene) for file in white + dark):
+            if white[0].stem.casefold() != "white":
+                pairs[-1] = white[0], dark[0]
+            else:
+                note(
+                    f"If {white[0]} and {dark[0].name} are the references, give them with --white and --dark."
+                )
+    return pairs
+
+
+def _may_calibrate(reference: Path, scene: Path) -> bool:
+    """ENVI files must be of one frame size; others, which are slow to open, of one format."""
+    ours, theirs = header_of(scene), header_of(reference)
+    if ours is None or theirs is None:
+        return reference != scene and reference.suffix == scene.suffix
+    try:
+        return ours != theirs and read_header(ours).frame_shape == read_header(theirs).frame_shape
+    except InputError:
+        return False
+
+
 def _capture(path: Path) -> Capture:
     file = specim_scene(path) if path.is_dir() else path
     return Capture(file, white=specim_reference(file, "white"), dark=specim_reference(file, "dark"))
@@ -74,16 +109,12 @@ def _capture(path: Path) -> Capture:
 def _paired(folder: Path) -> list[Capture]:
     """Each scene with the references that bear its name, or else the folder's shared ones."""
     files = [file for file in cube_files_in(folder) if _may_be_scene(file)]
-    stems = {file.stem.casefold() for file in files}
-    roles = {file: _reference_role(file, stems) for file in files}
-    scenes = [file for file, role in roles.items() if role is None and not SPECIM_REFERENCE.match(file.name)]
-    references: dict[tuple[str, str], list[Path]] = {}
-    for file, role in roles.items():
-        if role:
-            references.setdefault(role, []).append(file)
+    references = _references(files)
+    taken = {file for found in references.values() for file in found}
+    scenes = [file for file in files if file not in taken and not SPECIM_REFERENCE.match(file.name)]
 
     def reference(scene: Path, kind: str) -> Path | None:
-        found = references.get((kind, scene.stem.casefold())) or references.get((kind, ""), [])
+        found = _candidates(references, scene, kind)
         if len(found) > 1:
             raise InputError(
                 f"{scene}: its {kind} reference could be any of {listing(file.name for file in found)}. "
@@ -92,9 +123,21 @@ def _paired(folder: Path) -> list[Capture]:
         return found[0] if found else None
 
     captures = [Capture(scene, None, reference(scene, "white"), reference(scene, "dark")) for scene in scenes]
-    if guessed := [file.name for file, role in roles.items() if role and "ref" not in file.stem.lower()]:
+    if guessed := [file.name for file in files if file in taken and "ref" not in file.stem.lower()]:
         note(f"{folder}: {listing(guessed, 4)} were taken as references, not captures, by their names.")
     return captures
+
+
+def _references(files: list[Path]) -> References:
+    stems, references = {file.stem.casefold() for file in files}, References()
+    for file in files:
+        if role := _reference_role(file, stems):
+            references.setdefault(role, []).append(file)
+    return references
+
+
+def _candidates(references: References, scene: Path, kind: str) -> list[Path]:
+    return references.get((kind, scene.stem.casefold())) or references.get((kind, ""), [])
 
 
 def _reference_role(file: Path, stems: set[str]) -> tuple[str, str] | None:

@@ -66,13 +66,13 @@ def score_lines(
         for tile in range(len(detector.table)):
             for line in range(first, min(first + LINES_AT_ONCE, lines)):
                 at = (line, tile_start(tile, samples))
-                brightness, peak = _calibrate(pixels.raw[line], detector, tile, scratch[0], scratch[1])
+                brightness, peak = calibrate_tile(pixels.raw[line], detector, tile, scratch[0], scratch[1])
                 holds = if_less(brightness, level, bright, not bright) * load(detector.lit, (0, at[1]))
                 holds = if_less(peak, np.inf, holds, 0)
                 store(pixels.brightness, at, brightness)
-                store(pixels.state, at, holds * (MEASURED - _saturated(peak, detector)))
+                store(pixels.state, at, holds * (MEASURED - saturated_lanes(peak, detector)))
                 if len(linear.bias) and lanes.total(holds):
-                    _score(scratch[0], linear, scratch[1])
+                    score_tile(scratch[0], linear, scratch[1])
                     store(pixels.best, at, _decide(scratch[1], linear))
 
 
@@ -87,7 +87,7 @@ def object_spectra(pixels: Pixels, detector: Detector, scratch: Floats, spectra:
             if pixels.state[line, column] == MEASURED:
                 tile = column // WIDTH
                 if tile != ready:
-                    _calibrate(pixels.raw[line], detector, tile, scratch[0], scratch[1])
+                    calibrate_tile(pixels.raw[line], detector, tile, scratch[0], scratch[1])
                 ready, lane = tile, column - tile_start(tile, samples)
                 for place in range(detector.needed):
                     spectra[count, place] = scratch[0, place, lane]
@@ -95,7 +95,7 @@ def object_spectra(pixels: Pixels, detector: Detector, scratch: Floats, spectra:
 
 
 @inlined
-def _calibrate(
+def calibrate_tile(
     raw: Array, detector: Detector, tile: int, values: Floats, spare: Floats
 ) -> tuple[Lanes, Lanes]:
     """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
@@ -125,7 +125,7 @@ def _calibrate(
 
 
 @inlined
-def _saturated(peak: Lanes, detector: Detector) -> Lanes:
+def saturated_lanes(peak: Lanes, detector: Detector) -> Lanes:
     saturated = filled(len(detector.full_scales) == 0)
     for index in range(len(detector.full_scales)):
         saturated = if_equal(peak, detector.full_scales[index], 1, saturated)
@@ -133,7 +133,7 @@ def _saturated(peak: Lanes, detector: Detector) -> Lanes:
 
 
 @inlined
-def _score(values: Floats, linear: Linear, scores: Floats) -> None:
+def score_tile(values: Floats, linear: Linear, scores: Floats) -> None:
     """A scaling is affine within a spectrum, so it is applied to the few scores, not to the many bands."""
     bands, weights = len(linear.centre), linear.weights
     for band in range(bands if linear.pointwise else 0):

@@ -50,7 +50,11 @@ def cube_outcomes(model: Model, data: Any, options: LabelOptions) -> Outcomes:
         groups = block_numbers(positions, buffer_for(model.info.window))
     else:
         groups = truth.grouping(np.concatenate(captures)).ids
-    return Outcomes(pd.Categorical(labels), probabilities, best, unknown, groups)
+    named = pd.Categorical(labels)
+    by_number = {str(value): name for name, value in model.info.mask_values.items()}
+    if truth.column is None and not set(named.categories) & set(model.classes):
+        named = pd.Categorical(named.map(lambda label: by_number.get(label, label), na_action=None))
+    return Outcomes(named, probabilities, best, unknown, groups)
 
 
 def _pixels(model: Model, scene: Scene, capture: LabelledCapture) -> tuple[list[Judged], int]:

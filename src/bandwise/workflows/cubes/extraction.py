@@ -51,7 +51,7 @@ def extract_capture(
     if output:
         write_bytes(overlay_path(output, source, several), png(overlay_picture(colour, objects, placed)))
     rows = with_sheet_columns(rows.assign(signal=scene.calibration.signal or ""), source)
-    return CaptureSpectra.of(scene, values, rows, survey.saturated)
+    return CaptureSpectra.of(scene, values, rows, survey.saturated, locate.coverage(objects))
 
 
 def overlay_path(output: Path, source: Source, several: bool) -> Path:
@@ -106,6 +106,6 @@ def _nothing_found(scene: Scene, objects: Objects, options: ExtractOptions) -> I
         )
     cause = "stands out from the background" if options.background is None else "is left by --background"
     return InputError(
-        f"{scene.cube.name}: no object {cause}. Set the level with --background, "
+        f"{scene.cube.name}: no object {cause}. Set the level with --background (0 takes the whole image), "
         "or give the region with --mask, --rectangle or --circle."
     )

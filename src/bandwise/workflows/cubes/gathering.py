@@ -12,6 +12,11 @@ from bandwise.data import Array, Axis, Floats, InputError, Signal, Spectra, list
 from bandwise.imaging.scene import Faults, Scene
 from bandwise.workflows.cubes.batch import note_faults
 
+SPARSE, FILLED = (
+    0.4,
+    0.99,
+)  # shares of an image. Among sparse captures, a filled one is an empty coloured tray
+
 
 @dataclass(frozen=True, eq=False)
 class CaptureSpectra:
@@ -24,11 +29,16 @@ class CaptureSpectra:
     kept: Array
     signal: Signal | None
     faults: Faults
+    coverage: float | None  # see `Locator.coverage`
 
     @classmethod
-    def of(cls, scene: Scene, values: Floats, rows: pd.DataFrame, saturated: int) -> CaptureSpectra:
+    def of(
+        cls, scene: Scene, values: Floats, rows: pd.DataFrame, saturated: int, coverage: float | None = None
+    ) -> CaptureSpectra:
         cube, signal = scene.cube, scene.calibration.signal
-        return cls(cube.name, values, rows, cube.axis, scene.needed, signal, scene.faults(saturated))
+        return cls(
+            cube.name, values, rows, cube.axis, scene.needed, signal, scene.faults(saturated), coverage
+        )
 
 
 def gather(parts: list[CaptureSpectra]) -> tuple[Spectra, list[str]]:
@@ -36,8 +46,15 @@ def gather(parts: list[CaptureSpectra]) -> tuple[Spectra, list[str]]:
     axis, signal = Counter((part.axis, part.signal) for part in parts).most_common(1)[0][0]
     usual = np.mean([part.kept for part in parts if part.axis == axis], axis=0) >= 0.5
     fitting, values, kept, failures = [], [], np.ones(len(axis), bool), []
+    covered = [part.coverage for part in parts if part.coverage]
+    on_a_belt = bool(covered) and np.quantile(covered, 0.5, method="lower") < SPARSE
     for part in parts:
         try:
+            if on_a_belt and (part.coverage or 0) > FILLED:
+                raise InputError(
+                    f"{part.name}: no object stands out, as they do in the other captures. If a sample fills "
+                    "this image, give its region as a mask in a capture sheet."
+                )
             spectra, has = _on_axis(part, axis, signal, usual)
         except InputError as error:
             failures.append(str(error))

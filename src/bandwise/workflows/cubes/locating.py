@@ -31,6 +31,10 @@ class Locator:
         bright = None if self.options.belt is None else self.options.belt == "bright"
         return find_objects(survey, self.level, bright, self.options.min_area)
 
+    def coverage(self, objects: Objects) -> float | None:
+        """The objects' share of the image, where they were found unaided."""
+        return float((objects.regions > 0).mean()) if self.drawn is None and self.level is None else None
+
 
 def object_table(source: Source, objects: Objects, mask: Mask | None) -> pd.DataFrame:
     """Each object's capture, number, position and area, and its class in the mask."""

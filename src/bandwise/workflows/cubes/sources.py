@@ -12,7 +12,9 @@ import pandas as pd
 
 from bandwise import io
 from bandwise.data import Cube, InputError, note
+from bandwise.imaging.calibration import calibrate
 from bandwise.io.cubes import read_captures, read_cube
+from bandwise.io.cubes.captures import references_beside
 from bandwise.io.labels import apply_pattern
 from bandwise.workflows.inputs import data_name, data_path, is_cubes
 from bandwise.workflows.options import CubeOptions
@@ -29,6 +31,7 @@ class Source:
     dark: Path | None = None
     meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
     reading: dict[str, Any] = field(default_factory=dict)  # --unit and --signal
+    references_given: bool = False
 
     @property
     def file(self) -> Path | None:
@@ -49,9 +52,20 @@ class Source:
         """The cube, and its white and dark references where it has them."""
         cube = self.cube()
         white, dark = (read_cube(path) if path else None for path in (self.white, self.dark))
+        if white is not None and self._is_calibrated(cube, white):
+            note(
+                "The references hold raw counts, so they are not applied to cubes that are calibrated already."
+            )
+            return cube, None, None
         if white is not None and dark is None:
             note("There is no dark reference, so dark is taken as zero. Give one with --dark.")
         return cube, white, dark
+
+    def _is_calibrated(self, cube: Cube, white: Cube) -> bool:
+        """By the size of its values or, where nobody asked for the references, by its header."""
+        told = self.references_given or "signal" in self.reading
+        cube = replace(cube, scale=None, signal=None) if told else cube
+        return calibrate(cube).signal in (None, "reflectance") and calibrate(white).signal == "counts"
 
     def files(self, *opened: Cube | None) -> list[Path]:
         """What an output must not replace. Only an opened cube knows the name of its binary."""
@@ -77,6 +91,8 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
         raise InputError(
             f"{name} holds no cubes. Give a cube, a folder of cubes or a sheet with a file column."
         )
+    if not options.white and not (isinstance(data, str | Path) and Path(data).is_dir()):
+        found = _with_references_beside(found)
     given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
     references = {path.resolve() for path in (options.white, options.dark) if path}
     scenes = [
@@ -92,7 +108,9 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
             for source, row in zip(scenes, parts.to_dict("records"), strict=True)
         ]
     reading = {name: options.reading[name] for name in options.reading.keys() & {"unit", "signal"}}
-    sources = [replace(source, **given, reading=reading) for source in scenes]
+    sources = [
+        replace(source, **given, reading=reading, references_given=bool(options.white)) for source in scenes
+    ]
     if not options.dark and any(source.dark and not source.white for source in sources):
         note("A dark reference without a white one cannot give reflectance, so it is not applied.")
         sources = [source if source.white else replace(source, dark=None) for source in sources]
@@ -122,6 +140,17 @@ def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
         )
         table = table.drop(columns=joined.columns, errors="ignore").join(joined)
     return table
+
+
+def _with_references_beside(sources: list[Source]) -> list[Source]:
+    lacking = {source: source.file for source in sources if source.file and not source.white}
+    pairs = dict(zip(lacking, references_beside(list(lacking.values())), strict=True))
+    for index, source in enumerate(sources):
+        white, dark = pairs.get(source, (None, None))
+        if white and dark:
+            note(f"References that lie beside the capture{'s' * (len(sources) > 1)} are used.")
+            sources[index] = replace(source, white=white, dark=source.dark or dark)
+    return sources
 
 
 def _distinct_names(files: list[Path], names: list[str]) -> list[str]:

@@ -84,6 +84,7 @@ def assemble(
         level=level,
         label=truth.column,
         merged=merged,
+        mask_values=truth.mask_values(),
         splits=splits,
         background=None if options.belt == "bright" else options.background,
         files=tuple(dict.fromkeys(files)),
@@ -135,12 +136,14 @@ def _pixels(
 
 def _means(options: TrainOptions, scene: Scene, capture: LabelledCapture) -> CaptureSpectra:
     survey, painted = scene.survey(), capture.mask.labels if capture.mask else None
-    objects = Locator(options, painted)(survey)
+    locate = Locator(options, painted)
+    objects = locate(survey)
     rows = objects.table().drop(columns="area")
     rows["label"] = capture.labels_at(
         np.ones(objects.count) if painted is None else objects.values_in(painted)
     )
-    return CaptureSpectra.of(scene, scene.means(objects.cores(), objects.count), rows, survey.saturated)
+    means = scene.means(objects.cores(), objects.count)
+    return CaptureSpectra.of(scene, means, rows, survey.saturated, locate.coverage(objects))
 
 
 def _block_splits(

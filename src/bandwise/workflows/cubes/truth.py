@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note
-from bandwise.io.cubes import Mask, read_masks
+from bandwise.io.cubes import Mask, read_mask, read_masks
+from bandwise.io.cubes.envi import header_of
 from bandwise.workflows.cubes.sources import Source, capture_table, find_sources
 from bandwise.workflows.inputs import data_name, data_path
 from bandwise.workflows.labels import label_column, unify_spellings
@@ -47,6 +48,12 @@ class Truth:
     def is_one_image(self) -> bool:
         return len({_identity(capture.source) for capture in self.captures}) == 1
 
+    def mask_values(self) -> dict[str, int]:
+        """The number of each named class, from the first ENVI mask that has it."""
+        paths = [capture.source.mask for capture in self.captures if capture.source.mask and not self.column]
+        masks = [read_mask(path).names for path in reversed(paths) if header_of(path)]
+        return {name: value for names in masks for value, name in names.items()}
+
     def grouping(self, captures: Array) -> Grouping:
         """From the capture (an index) that each spectrum came from."""
         groups = np.unique([capture.group for capture in self.captures], return_inverse=True)[1]
@@ -74,15 +81,18 @@ def find_truth(data: Any, options: LabelOptions, trained_label: str | None = Non
     labels = np.full(len(sources), None) if column is None else sheet.column(column)
     if column is not None and not options.exact_labels:
         labels = unify_spellings(labels)
-    groups, group_column = _groups(sheet, sources, options.group)
     known = np.array([bool(source.mask) for source in sources]) if by_mask else labels != ""
     if not known.any():
         raise InputError(f"{sheet.name}: the column '{column}' is empty. Fill it, or choose another --label.")
     if not known.all():
         names = listing(source.name for source, has in zip(sources, known, strict=True) if not has)
         note(f"Left out captures that have no {'mask' if by_mask else 'label'}: {names}.")
+    rows = np.flatnonzero(known)
+    sources = [sources[row] for row in rows]
+    groups, group_column = _groups(sheet[rows], sources, options.group)
     captures = [
-        LabelledCapture(sources[row], None, labels[row], groups[row]) for row in np.flatnonzero(known)
+        LabelledCapture(source, None, label, group)
+        for source, label, group in zip(sources, labels[rows], groups, strict=True)
     ]
     return Truth(_with_masks(captures, options.exact_labels), column, group_column)
 
