@@ -161,8 +161,11 @@ def fruit(folder):
     known, new = (write_captures(folder / str(count), count, seed=count, **berries) for count in (3, 12))
     model = folder / "fruit.onnx"
     bandwise.train(known.sheet, model, model="resnet3d", settings={"max_steps": 400}, folds=0)
-    curve = bandwise.evaluate(model, new.sheet, positive="decayed").detection
-    figure = f"{curve.at(1)[0]:.3f} of {curve.regions} patches"
+    by_pixel = bandwise.train(known.sheet, model="lda", folds=0).model
+    curve, peer = (
+        bandwise.evaluate(one, new.sheet, positive="decayed").detection for one in (model, by_pixel)
+    )
+    figure = f"{curve.at(1)[0]:.3f} of {curve.regions} patches (lda on single pixels: {peer.at(1)[0]:.3f})"
     show("Detection at one false positive per image, simulated fruit", figure, 0.97, curve.at(1)[0] >= 0.97)
     large = write_captures(folder / "large", 1, 2000, 640, **berries).sheet
     for job, command in {

@@ -81,6 +81,6 @@ def _tile(lines: Floats, columns: Indices) -> Floats:
     return tile if (np.diff(columns) == 1).all() else tile.take(columns - first, axis=1)
 
 
-def _even_step(length: int, longest: int) -> int:
-    """The step that cuts `length` into the fewest parts of about one size."""
-    return -(-length // -(-length // longest))
+def _even_step(length: int, about: int) -> int:
+    """A step near `about` that cuts `length` into parts of one size."""
+    return -(-length // max(round(length / about), 1))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from bandwise.classifiers.lda import LDA
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Candidate, Floats, Indices, InputError, collect_notes, note
+from bandwise.networks.spatial.softmax_layer import SoftmaxLayer
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.runtime.model import BATCH_ROWS, Model, load
@@ -29,7 +29,7 @@ KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "window"}
 @dataclass(frozen=True, eq=False)
 class HeadFit:
     learner: "HeadLearner"
-    head: LDA
+    head: SoftmaxLayer
     novelty: Novelty
 
     def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
@@ -69,11 +69,11 @@ class HeadLearner:
     base: Model
     features: Floats  # one row for each of `training`
     seed: int
-    side_by_side: bool = True
+    side_by_side: bool = False
 
     def fit(self, rows: Indices, checkpoint: Path | None = None) -> HeadFit:
         y, groups = self.training.y[rows], self.training.grouping.ids[rows]
-        head = LDA(random_state=self.seed).fit(self.features[rows], y, groups)
+        head = SoftmaxLayer(random_state=self.seed).fit(self.features[rows], y, groups)
         return HeadFit(self, head, Novelty(random_state=self.seed).fit(self.training.values[rows], y, groups))
 
 

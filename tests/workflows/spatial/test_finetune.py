@@ -7,6 +7,7 @@ import pytest
 import bandwise
 from bandwise import InputError
 from bandwise.cli.app import run
+from bandwise.networks.spatial.softmax_layer import SoftmaxLayer
 from bandwise.simulate import write_captures
 
 pytest.importorskip("torch")
@@ -81,3 +82,15 @@ def test_what_cannot_be_finetuned_gets_a_message(spectral, trained, make_table):
     ]:
         with pytest.raises(InputError, match=message):
             bandwise.finetune(model, data, label="label", **options)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("samples", [1, 10])
+def test_the_new_layer_separates_what_a_linear_layer_can(classes, samples, run_graph):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(classes), 100)
+    known, new = (np.eye(6)[y] * [1, 50, 1, 9, 0, 0] + rng.normal(7, 0.05, (len(y), 6)) for _ in range(2))
+    known[:, 5] = 7
+    layer = SoftmaxLayer().fit(known, y, groups=np.arange(len(y)) * samples // 100)
+    assert len(layer.candidates_) == (4 if samples > 1 else 0)
+    assert (layer.predict(new) == y).all()
+    np.testing.assert_allclose(run_graph(layer, new), layer.predict_proba(new), atol=1e-4)

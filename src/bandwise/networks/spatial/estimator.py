@@ -101,7 +101,7 @@ class SpatialNetwork(TrainingOptions):
             train, aside = set_aside(classes, groups, seed)
             watched = windows[aside], classes[aside]
             windows, classes = windows[train], classes[train]
-        scaling = given_or(options.scaling, "standard" if paper else "whiten")
+        scaling: Scaling = options.scaling or ("standard" if paper else "whiten")
         spread = self._fit_inputs(windows.spectra[windows.centres], classes, layout.start, scaling)
         source = WindowBatches(
             (self._inputs(windows), classes),

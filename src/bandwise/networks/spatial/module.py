@@ -52,7 +52,7 @@ class ConvolutionLayer(nn.Module):
             result = functional.conv2d(
                 x.flatten(1, 2).movedim(3, 1), kernels, None, (1, stride), (0, taps // 2)
             )
-            return result.movedim(1, 3).unflatten(1, x.shape[1:3])
+            return torch.unflatten(result.movedim(1, 3), 1, x.shape[1:3])
         if x.shape[3] == taps == 1:
             result = functional.conv2d(x[:, :, :, 0].movedim(3, 1), self.weight[:, :, :, 0].movedim(3, 1))
             return result.movedim(1, 3).unsqueeze(3)
@@ -72,12 +72,12 @@ class MaxPoolLayer(nn.Module):
         side, taps, stride = self.layer.side, self.layer.taps, self.layer.stride
         if side > 1:
             pooled = functional.max_pool2d(x.flatten(3).movedim(3, 1), side, 1)
-            x = pooled.movedim(1, 3).unflatten(3, x.shape[3:])
+            x = torch.unflatten(pooled.movedim(1, 3), 3, x.shape[3:])
         if taps > 1:
             pooled = functional.max_pool2d(
                 x.flatten(1, 2).movedim(3, 1), (1, taps), (1, stride), (0, taps // 2)
             )
-            x = pooled.movedim(1, 3).unflatten(1, x.shape[1:3])
+            x = torch.unflatten(pooled.movedim(1, 3), 1, x.shape[1:3])
         return x
 
 
@@ -88,7 +88,9 @@ class MeanPoolLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         means = functional.avg_pool2d(x.flatten(3).movedim(3, 1), self.side, 1).movedim(1, 3)
-        return means.unflatten(3, x.shape[3:]).mT.flatten(3).unsqueeze(3)  # channel by channel, as when saved
+        return (
+            torch.unflatten(means, 3, x.shape[3:]).mT.flatten(3).unsqueeze(3)
+        )  # channel by channel, as when saved
 
 
 class ResidualBlock(nn.Module):
@@ -125,7 +127,7 @@ class SpatialModule(nn.Module):
         self.classifier = nn.Linear(layout.end.channels, classes)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        features = self.layers(tiles.unflatten(3, (self.layout.start.positions, -1)))
+        features = self.layers(torch.unflatten(tiles, 3, (self.layout.start.positions, -1)))
         return self.classifier(features.squeeze(3)).movedim(3, 1)
 
 

@@ -1,0 +1,56 @@
+"""A classification layer that is trained alone, on frozen features."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from bandwise.classifiers.base import LinearClassifier
+from bandwise.classifiers.tuning import balanced_rows, best_of, judge
+from bandwise.data import Candidate, Floats, Indices
+from bandwise.validation.splits import grouped_folds
+
+PENALTIES = (100.0, 10.0, 1.0, 0.1)
+UNTUNED = 2  # the place of the penalty for data with too few samples to compare them
+FOLDS = 3
+MOST_ROWS = 10_000
+
+
+class SoftmaxLayer(LinearClassifier):
+    """Class-balanced cross-entropy. The L2 penalty and the confidence are set on held-out groups."""
+
+    def __init__(self, random_state: int | None = 0) -> None:
+        self.random_state = random_state
+
+    def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
+        rows = balanced_rows(y, MOST_ROWS, self.random_state)
+        X, y, groups = X[rows], y[rows], groups[rows]
+        centre, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+        scale = np.maximum(spread, 0.1 * spread.mean() or 1.0)  # a nearly dead feature is not blown up
+        X = ((X - centre) / scale).astype(np.float32)
+        best, sharpness = UNTUNED, 1.0
+        self.candidates_: list[Candidate] = []
+        if folds := grouped_folds(y, groups, FOLDS, self.random_state):
+            scores = [
+                [X[test] @ weights + bias for weights, bias in _path(X[fit], y[fit])] for fit, test in folds
+            ]
+            truth = np.concatenate([y[test] for _, test in folds])
+            trials = [judge(np.concatenate(parts), truth) for parts in zip(*scores, strict=True)]
+            best, self.candidates_ = best_of(
+                {f"L2 {l2:g}": one for l2, one in zip(PENALTIES, trials, strict=True)}
+            )
+            sharpness = trials[best].sharpness
+        *_, (weights, bias) = _path(X, y, best + 1)
+        self._keep(centre, sharpness * weights / scale[:, None], sharpness * bias)
+
+
+def _path(X: Floats, y: Indices, count: int = len(PENALTIES)) -> Iterator[tuple[Floats, Floats]]:
+    """Weights (features, classes) and biases for the first penalties, each fit starting from the last."""
+    layer = LogisticRegression(class_weight="balanced", warm_start=True)
+    for penalty in PENALTIES[:count]:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            layer.set_params(C=1 / penalty).fit(X, y)
+        rest = int(len(layer.coef_) == 1)  # of two classes, only the second has weights
+        yield np.pad(layer.coef_.T, ((0, 0), (rest, 0))), np.pad(layer.intercept_, (rest, 0))
