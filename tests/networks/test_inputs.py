@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg
 
+from bandwise.data import InputError
 from bandwise.networks.inputs import fit_input_map, resampling_matrix
 from bandwise.networks.spectrum_batches import SpectrumBatches
 
@@ -73,6 +74,11 @@ def test_scaled_inputs_do_not_depend_on_the_unit(scaling, factor):
     spectra, classes = correlated_spectra()
     first, second = (fitted(x, classes, scaling).apply(x) for x in (spectra, factor * spectra))
     np.testing.assert_allclose(first, second, atol=1e-3)
+
+
+def test_too_many_points_to_whiten_are_refused():
+    with pytest.raises(InputError, match="length=4096"):
+        fitted(*correlated_spectra(rows=4, bands=4097))
 
 
 def test_no_scaling_leaves_spectra_as_they_are():

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bandwise
 from bandwise.cli.app import run
 from bandwise.networks import NETWORKS, thorough_rivals
 from bandwise.runtime.graph import Graph
@@ -81,6 +82,16 @@ def test_rivals_can_share_one_graph(make_table):
     graph.output("probabilities", graph.op("Mean", *parts))
     session = onnxruntime.InferenceSession(graph.build().SerializeToString())
     assert [output.name for output in session.get_outputs()] == ["probabilities"]
+
+
+def test_thorough_effort_weighs_networks_and_drops_those_that_do_not_help(make_table, monkeypatch):
+    def untrained(**context):
+        return [(name, rival.set_params(max_steps=1)) for name, rival in thorough_rivals(**context)]
+
+    monkeypatch.setattr("bandwise.networks.thorough_rivals", untrained)
+    result = bandwise.train(make_table(), label="label", effort="thorough", folds=0)
+    weights = {candidate.name: candidate.weight for candidate in result.fitted.candidates()}
+    assert weights["mlp"] == weights["cnn-msra"] == 0
 
 
 def test_a_trained_network_reports_says_unknown_and_predicts_without_torch(make_table, tmp_path, capsys):

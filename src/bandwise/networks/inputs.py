@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import linalg, sparse
 
-from bandwise.data import Floats, Indices
+from bandwise.data import Floats, Indices, InputError
 from bandwise.preprocess.base import row_blocks
 
 Scaling = Literal["whiten", "standard", "none"]
@@ -18,6 +18,7 @@ CLASS_SHARE = (
     0.4  # the least share of the input's variance that lies along the differences between class means
 )
 STATISTICS_ROWS = 20_000
+MOST_WHITENED = 4096  # points; the time grows with their cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,10 @@ def fit_input_map(
     Partial ZCA whitening (Bell and Sejnowski, 1997) of the variation within classes brings them out, and keeps each
     point at its place, so that convolutions still see a spectrum.
     """
+    if scaling == "whiten" and length > MOST_WHITENED:
+        raise InputError(
+            f"{length:,} points are too many to whiten. Give the setting length={MOST_WHITENED} or less."
+        )
     resampling = resampling_matrix(spectra.shape[1], length)
     if scaling == "none":
         return InputMap(np.zeros(spectra.shape[1]), resampling, np.ones(length))
