@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from bandwise.classifiers.base import LinearClassifier
+from bandwise.classifiers.components import band_mean
 from bandwise.classifiers.tuning import balanced_rows, best_of, judge
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.validation.splits import grouped_folds
@@ -27,7 +28,7 @@ class SoftmaxLayer(LinearClassifier):
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
         X, y, groups = X[rows], y[rows], groups[rows]
-        centre, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+        centre, spread = band_mean(X), X.std(axis=0, dtype=np.float64)
         scale = np.maximum(spread, 0.1 * spread.mean() or 1.0)  # a nearly dead feature is not blown up
         X = ((X - centre) / scale).astype(np.float32)
         best, sharpness = UNTUNED, 1.0
