@@ -36,5 +36,6 @@ def _stretched(channel: Floats) -> Array:
     low, high = np.quantile(some, STRETCH) if len(some) else (0, 0)
     if high <= low:
         low, high = some.min(initial=0), some.max(initial=0)
+    low = min(low, high - abs(high) / 2)  # or an even image would show only its noise
     scaled = np.nan_to_num((channel - np.float32(low)) / np.float32(high - low or 1), copy=False)
     return (255 * scaled.clip(0, 1) ** 0.7 + 0.5).astype(np.uint8)

@@ -37,10 +37,16 @@ MOST_BARE_REPLICATES = 12  # a longer run is mostly a numbering of samples
 MOST_SCANS = 30  # of one sample, where nothing but the pattern of a column shows them
 
 
+def place_columns(spectra: Spectra) -> list[str]:
+    """In a table from `extract`, the columns that place a row in its capture. They repeat in every capture."""
+    places = ["object", "line", "column", "area", "draw", "pixels"]
+    return places if {"capture", "object"} <= set(spectra.meta.columns) else []
+
+
 def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple[list[Grouping], list[str]]:
     """Each column's groups with a clause that explains them, and sentences on what was set aside."""
     found, doubts, regular = [], [], []
-    for column in spectra.meta.columns.unique():
+    for column in spectra.meta.columns.unique().difference(place_columns(spectra), sort=False):
         cells = pd.Series(spectra.column(column), dtype=object)
         folded = cells.str.casefold()
         if folded.nunique() == 1 or (

@@ -17,6 +17,7 @@ from bandwise.data import (
     note,
     unknown_name,
 )
+from bandwise.validation.sample_names import place_columns
 
 USUAL_COLUMNS = ("label", "class")
 
@@ -27,7 +28,9 @@ def label_column(spectra: Spectra, name: str | None) -> str:
     if name is not None:
         return find_column(columns, name, spectra.name)
     usual = [column for column in columns if str(column).strip().casefold() in USUAL_COLUMNS]
-    possible = usual or [column for column in columns if not why_not_classes(spectra.column(column))]
+    places = place_columns(spectra)
+    others = [column for column in columns if not places or column not in ("capture", *places)]
+    possible = usual or [column for column in others if not why_not_classes(spectra.column(column))]
     if len(possible) == 1:
         if not usual:
             note(f"Labels are taken from the column '{possible[0]}'; --label names another.")

@@ -163,3 +163,29 @@ def test_a_capture_that_is_left_out_needs_no_group(tmp_path):
         write_envi(tmp_path / f"{name}.hdr", painted(stripes(), seed))
     (tmp_path / "s.csv").write_text("file,mask,lot\na.hdr,mask.png,1\nb.hdr,,\nc.hdr,mask.png,2\n")
     assert training_set(tmp_path / "s.csv", group="lot").grouping.count == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "column", "groups"),
+    [
+        ("a b c d e f", "sample_id", 3),
+        ("j1_rep1 j1_rep2 j2_rep1 j2_rep2 j3_rep1 j3_rep2", "lamp", 3),
+        ("tray_1 tray_2 tray_3 tray_4 tray_5 tray_6", "lamp", 6),
+    ],
+)
+def test_captures_of_one_sample_stay_together_unasked(names, column, groups, tmp_path):
+    saved(tmp_path, stripes())
+    rows = [f"file,mask,{column}"]
+    for index, name in enumerate(names.split()):
+        write_envi(tmp_path / f"{name}.hdr", painted(stripes(), index))
+        rows.append(f"{name}.hdr,mask.png,{index // 2}")
+    (tmp_path / "s.csv").write_text("\n".join(rows))
+    assert training_set(tmp_path / "s.csv").grouping.count == groups
+
+
+def test_places_in_a_tray_are_neither_samples_nor_labels():
+    number = np.tile(np.arange(6), 5)
+    places = {"capture": np.repeat(list("vwxyz"), 6), "object": number + 1, "line": number // 3}
+    meta = pd.DataFrame({**places, "toxin": np.array(["low", "high"])[number % 2]}).astype(str)
+    result = bandwise.train(bandwise.Spectra(painted([number % 2]).values[0], AXIS, meta), model="lda")
+    assert (result.grouping.count, result.model.info.label) == (5, "toxin")

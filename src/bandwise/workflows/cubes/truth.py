@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note
 from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
+from bandwise.validation.sample_names import named_groups
 from bandwise.workflows.cubes.sources import Source, capture_table, find_sources
 from bandwise.workflows.inputs import data_name, data_path
 from bandwise.workflows.labels import label_column, unify_spellings
@@ -42,7 +44,7 @@ class LabelledCapture:
 class Truth:
     captures: list[LabelledCapture]
     column: str | None  # of labels, where masks do not give the classes
-    group_column: str | None
+    kept_together: str | None  # why some captures are one group
 
     @property
     def is_one_image(self) -> bool:
@@ -58,10 +60,8 @@ class Truth:
         """From the capture (an index) that each spectrum came from."""
         groups = np.unique([capture.group for capture in self.captures], return_inverse=True)[1]
         ids = np.unique(groups[captures], return_inverse=True)[1]
-        if self.group_column:
-            return Grouping(
-                ids, f"Captures that share a value of '{self.group_column}' are held out together."
-            )
+        if self.kept_together:
+            return Grouping(ids, f"Captures are held out together where {self.kept_together}.")
         return Grouping(ids, "Whole captures are held out.")
 
 
@@ -89,38 +89,46 @@ def find_truth(data: Any, options: LabelOptions, trained_label: str | None = Non
         note(f"Left out captures that have no {'mask' if by_mask else 'label'}: {names}.")
     rows = np.flatnonzero(known)
     sources = [sources[row] for row in rows]
-    groups, group_column = _groups(sheet[rows], sources, options.group)
+    groups, kept_together = _groups(sheet[rows], sources, options.group, column, labels[rows])
     captures = [
         LabelledCapture(source, None, label, group)
         for source, label, group in zip(sources, labels[rows], groups, strict=True)
     ]
-    return Truth(_with_masks(captures, options.exact_labels), column, group_column)
+    return Truth(_with_masks(captures, options.exact_labels), column, kept_together)
 
 
 def _identity(source: Source) -> str:
     return str(source.file.resolve()) if source.file else source.name
 
 
-def _groups(sheet: Spectra, sources: list[Source], name: str | None) -> tuple[list[str], str | None]:
+def _groups(
+    sheet: Spectra, sources: list[Source], name: str | None, label: str | None, labels: Array
+) -> tuple[list[str], str | None]:
     """A cube that is listed twice, as with two masks, is still one capture."""
     own = [_identity(source) for source in sources]
     columns = [str(column).strip().casefold() for column in sheet.meta.columns]
+    name = name or next((usual for usual in ("group", "sample") if usual in columns), None)
     if name is None:
-        name = next((usual for usual in ("group", "sample") if usual in columns), None)
+        meta = sheet.meta.loc[:, [title != "label" or label is not None for title in columns]]
+        named = replace(sheet, meta=meta.assign(file=[source.name for source in sources]))
+        found, _ = named_groups(named, label, pd.factorize(labels, use_na_sentinel=False)[0])
+        coarsest = min(found, key=lambda grouping: grouping.count, default=None)
+        if coarsest is None or not 1 < coarsest.count < len(sources):
+            return own, None
+        cells, reason = coarsest.ids.astype(str), coarsest.reason
     elif name.casefold() in {"capture", "file", "none"} - set(columns):
         if name.casefold() == "none":
             note("Pixels of one capture are too alike to be split, so --group none still holds out captures.")
-        name = None
-    if name is None:
         return own, None
-    column = find_column(sheet.meta.columns, name, sheet.name)
-    cells = sheet.column(column)
-    if "" in cells:
-        raise InputError(
-            f"{sheet.name}: '{column}' is empty for {sources[list(cells).index('')].name}. Fill it."
-        )
+    else:
+        column = find_column(sheet.meta.columns, name, sheet.name)
+        cells, reason = sheet.column(column), f"they share a value of '{column}'"
+        if "" in cells:
+            raise InputError(
+                f"{sheet.name}: '{column}' is empty for {sources[list(cells).index('')].name}. Fill it."
+            )
     first: dict[str, str] = {}
-    return [first.setdefault(cube, cell) for cube, cell in zip(own, cells, strict=True)], column
+    return [first.setdefault(cube, cell) for cube, cell in zip(own, cells, strict=True)], reason
 
 
 def _with_masks(captures: list[LabelledCapture], exact: bool) -> list[LabelledCapture]:
