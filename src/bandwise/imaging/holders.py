@@ -50,7 +50,7 @@ def find_foreground(survey: Survey, bright: bool | None = None) -> tuple[Floats,
 
 def tint(spectrum: Floats) -> float:
     """How far a spectrum is from grey, as a share of its level."""
-    return float(np.std(spectrum) / max(np.mean(spectrum), DARKEST))
+    return float(spectrum.std()) / max(float(spectrum.mean()), DARKEST)
 
 
 def _typical(scene: Scene, where: Array) -> Floats:
