@@ -44,7 +44,7 @@ def test_honey_samples_cubes_and_keeps_each_captures_spectra_together(tmp_path):
     result = study("honey", sheet, tmp_path / "out", sample="4x10", settings=settings, **BRIEF)
     (found,) = result.findings.experiments
     assert not result.failures and found.sizes[1] == 4 * found.sizes[2]
-    assert list(found.details.kernels["cnn-bn"]) == ["none", "minmax", "snv", "power", "pareto"]
+    assert list(found.details.kernels["cnn-bn"]) == ["raw", "minmax", "snv", "power", "pareto"]
     assert len(found.details.kernels["cnn"]["snv"].table) == 3
     assert "heat-map" in figures(tmp_path / "out") and "kernel-weights-cnn-bn" in figures(tmp_path / "out")
 
@@ -74,8 +74,8 @@ def test_tobacco_times_steps_and_subsamples(make_table, tmp_path):
 
 
 def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(make_table, tmp_path):
-    settings = {"select.networks": 2, "select.epochs": 1, "select.search_at": 5}
-    table = make_table(classes=("0", "250", "500"), samples=8, bands=16)
+    settings = {"select.networks": 2, "select.epochs": 1}
+    table = make_table(classes=("0", "250", "500"), samples=8, bands=12)
     result = study("almond", table, tmp_path, merge="250,500=bad", positive="bad", settings=settings, **BRIEF)
     selectors, ablation = result.findings.experiments
     assert not result.failures and selectors.positive == "bad"
@@ -83,7 +83,7 @@ def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(mak
     chosen = result.runs.query("bands == '4'")["chosen_bands"]
     assert set(chosen.str.split().map(len)) == {4} and result.runs["training_positive_f1"].max() == 1
     assert len(ablation.details.elimination) == 4
-    assert all(points[0][0] > points[-1][0] == 10 for points in ablation.details.elimination.values())
+    assert all((points[0][0], points[-1][0]) == (12, 10) for points in ablation.details.elimination.values())
     assert "elimination" in figures(tmp_path) and "confusion" in figures(tmp_path)
 
 

@@ -14,7 +14,7 @@ from bandwise.report.network import HEADINGS, curves_figure, kernel_density_figu
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page
 from bandwise.report.scores import RATES
 from bandwise.report.study_figures import accuracy_lines, difference_figure, score_map
-from bandwise.report.study_findings import ExperimentFindings, StudyFindings
+from bandwise.report.study_findings import EVERY_BAND, ExperimentFindings, StudyFindings
 
 MOST_DRAWN = 120  # variants in one figure
 
@@ -78,6 +78,11 @@ def _method(experiment: ExperimentFindings) -> Iterator[Block]:
             "A random split, as in the paper, puts spectra of one sample or neighbouring pixels on both sides. "
             "The leak is the points that this adds. It includes the luck of a different test set and, in a "
             "single image, the training pixels that the grouped split's buffer leaves out."
+        )
+    if any(level.endswith(EVERY_BAND) for level in experiment.factors.get("recipe", [])):
+        yield (
+            "A recipe marked * needs every band: it sees the whole spectrum before bands are chosen. "
+            "A camera that has only the chosen bands cannot reach those scores that way."
         )
     if any("positive" in measure for measure in experiment.measures):
         yield f"F1 is that of the class '{experiment.positive}'."

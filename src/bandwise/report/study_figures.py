@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, Scal
 from bandwise.report.figures import ACCENT, WIDTH, heat_map, new_axes, short
 from bandwise.report.page import styled
 from bandwise.report.palette import class_colours
+from bandwise.report.study_findings import EVERY_BAND
 
 LONGEST_NAME = 60
 LEAST_SPAN = 0.1  # of a heat map's shading, so that small differences look small
@@ -29,9 +30,7 @@ def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
             column = ", ".join(
                 [*(row[name] for name in across if row[name]), *[split] * (means.shape[1] > 1 or not across)]
             )
-            cells.setdefault(column.replace(" (needs every band)", ""), {})[row[down]] = means[split][
-                str(variant)
-            ]
+            cells.setdefault(column.replace(EVERY_BAND, "*"), {})[row[down]] = means[split][str(variant)]
     grid = pd.DataFrame(cells).reindex(factors[down].unique())
     high = np.nanmax(grid)
     span = max(high - np.nanmin(grid), LEAST_SPAN)

@@ -8,6 +8,8 @@ import pandas as pd
 from bandwise.networks import History, KernelWeights
 from bandwise.validation.detection import DetectionCurve
 
+EVERY_BAND = " (needs every band)"  # after a recipe that comes before the bands are chosen
+
 
 @dataclass(eq=False)
 class Details:
@@ -35,7 +37,7 @@ class ExperimentFindings:
     differences: pd.DataFrame  # difference, low and high, by variant
     positive: str
     protocol: str
-    fixed: dict[str, Any]  # the settings that do not vary
+    fixed: dict[str, str]  # the factors and settings that do not vary
     repeats: int
     same_split: bool
     sizes: tuple[int, int, int]  # of the first split: training spectra, test spectra and test samples

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from bandwise.report.page import Table
-from bandwise.report.study_findings import ExperimentFindings, StudyFindings
+from bandwise.report.study_findings import EVERY_BAND, ExperimentFindings, StudyFindings
 
 QUICK = (
     "This is a quick look, with a smaller grid and short training. It does not settle which method is best."
@@ -91,7 +91,9 @@ def leading_table(experiment: ExperimentFindings) -> Table:
             name: f"{_points(difference)}\u00a0({_points(low)}\u00a0to\u00a0{_points(high)})"
             for name, difference, low, high in experiment.differences.itertuples()
         }
-        table["against the baseline"] = [texts.get(name, "") for name in table.index]
+        table[f"{SPLITS[experiment.splits[0]]}, less the baseline"] = [
+            texts.get(name, "") for name in table.index
+        ]
     return Table(table)
 
 
@@ -111,8 +113,8 @@ def further_tables(experiment: ExperimentFindings, splits: list[str]) -> Iterato
 
 def _factors(experiment: ExperimentFindings) -> pd.DataFrame:
     table = experiment.factors.rename(columns=lambda name: name.removeprefix("select.").replace("_", " "))
-    table.loc[experiment.baselines, "model"] += " (baseline)"
-    return table
+    table.loc[experiment.baselines, "model"] += "\u00a0(baseline)"
+    return table.map(lambda level: str(level).replace(EVERY_BAND, "*"))
 
 
 def _points(share: float) -> str:

@@ -25,7 +25,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads("\n".join(decode(content, path).splitlines()))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and numbers a decimal point."
+            f"{path} is not valid TOML: {error}. Use straight quotes for text, decimal points, and / in paths."
         ) from None
 
 

@@ -9,10 +9,25 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import note
+from bandwise.report.study_findings import EVERY_BAND
+from bandwise.workflows.band_models import SELECTOR_PREFIX
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.measures import Finished, Scorer
 from bandwise.workflows.studies.plan import Planned
-from bandwise.workflows.studies.variants import Variant
+from bandwise.workflows.studies.variants import FACTORS, Variant
+
+OWN_WORDS = {("recipe", "none"): "raw", ("selector", "none"): "all bands", ("bands", "all"): ""}
+
+
+def _words(factor: str, level: str) -> str:
+    """One factor's part of a variant's name."""
+    if (factor, level) in OWN_WORDS:
+        return OWN_WORDS[factor, level]
+    if factor in ("bands", "spectra"):
+        return f"{level} {factor}"
+    if factor in FACTORS:
+        return level.replace(EVERY_BAND, " of every band")
+    return f"{factor.removeprefix(SELECTOR_PREFIX)} {level}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +57,9 @@ class Analysis:
         )
         table.index = np.argsort([variant.is_baseline for variant in variants], kind="stable")
         table = table.sort_index()[[name for name in table if name == "model" or table[name].nunique() > 1]]
-        plain = ("model", "recipe", "selector", "features")
         table = table.fillna("")
         names = [
-            ", ".join(
-                text if name in plain else f"{str(name).removeprefix('select.')} {text}"
-                for name, text in row.items()
-                if text
-            )
+            ", ".join(filter(None, (_words(str(name), text) for name, text in row.items() if text)))
             for row in table.to_dict("records")
         ]
         return table.set_axis(

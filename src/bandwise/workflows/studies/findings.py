@@ -35,11 +35,7 @@ def experiment_findings(analysis: Analysis) -> ExperimentFindings:
         differences=analysis.differences,
         positive=analysis.scorer.training.classes[analysis.scorer.positive],
         protocol=experiment.protocol,
-        fixed={
-            name: values[0]
-            for name, values in experiment.settings.items()
-            if len(values) == 1 and any(name in one.factors for one in analysis.planned.variants)
-        },
+        fixed=_fixed(analysis),
         repeats=experiment.repeats,
         same_split=experiment.same_split,
         sizes=(len(first.train), len(first.test), len(np.unique(groups[first.test]))),
@@ -50,6 +46,12 @@ def experiment_findings(analysis: Analysis) -> ExperimentFindings:
         ],
         details=_details(analysis),
     )
+
+
+def _fixed(analysis: Analysis) -> dict[str, str]:
+    """The factors and settings that the tables leave out because they do not vary."""
+    levels = (pair for variant in analysis.planned.variants for pair in variant.factors.items())
+    return {name: level for name, level in levels if name not in analysis.factors and level != "all"}
 
 
 def _details(analysis: Analysis) -> Details:

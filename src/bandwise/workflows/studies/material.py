@@ -14,7 +14,7 @@ from bandwise.workflows.inputs import Data, data_path, is_cubes
 from bandwise.workflows.journal import digest
 from bandwise.workflows.labels import find_class
 from bandwise.workflows.options import CubeOptions, TrainOptions
-from bandwise.workflows.studies.options import StudyOptions
+from bandwise.workflows.studies.options import NO_SELECTION, StudyOptions
 
 CLASSES_FOR_TRANSFER = 4
 
@@ -66,8 +66,7 @@ def read_material(data: Data, options: StudyOptions, reader: TrainOptions, trans
     """`reader` names the model, and the window, that the data is read for."""
     crop = {"preprocess": f"crop:{options.crop}" if options.crop else None}
     model: dict[str, Any] = {"model": reader.model, "settings": reader.settings, **crop}
-    no_selection = {"search_range": None, "spacing": 0.0, "filter_width": 0.0}
-    reading = options.for_training(**model, **no_selection)
+    reading = options.for_training(**model, **NO_SELECTION)
     path = data_path(data)
     learner = (
         _sampled(data, options, reading) if options.sample and is_cubes(data) else prepare(data, reading)

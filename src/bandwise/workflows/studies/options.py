@@ -17,6 +17,8 @@ SET_BY_THE_FILE = (
     *("model", "preprocess", "folds", "sensitivity", "effort", "line_rate"),
     *("bands", "method", "wavelengths"),
 )
+# These guide a selector, and are nothing to a model without one.
+NO_SELECTION = {"search_range": None, "spacing": 0.0, "filter_width": 0.0}
 
 
 class StudyOptions(TrainOptions, WorkerOptions):

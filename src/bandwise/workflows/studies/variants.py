@@ -9,12 +9,14 @@ from typing import Any
 from bandwise.data import InputError, unknown_name
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.report.study_findings import EVERY_BAND
 from bandwise.selection import SELECTORS
 from bandwise.workflows.band_models import SELECTOR_PREFIX
 from bandwise.workflows.fits import builder_of
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import checked_settings, settings_of
 from bandwise.workflows.studies.design import NONE, Experiment
+from bandwise.workflows.studies.options import NO_SELECTION
 
 MOST_RUNS = 50_000
 FACTORS = ("model", "recipe", "selector", "bands", "spectra", "features")
@@ -51,12 +53,12 @@ def variants_of(experiment: Experiment, base: TrainOptions) -> list[Variant]:
     found: dict[tuple[tuple[str, str], ...], Variant] = {}
     for spectra in experiment.spectra:
         size_factor, most = {"spectra": str(spectra)}, None if spectra == "all" else int(spectra)
-        baseline = base.model_copy(update={"model": experiment.baseline})
-        made = (
-            []
-            if baseline.model == NONE
-            else [Variant({"model": baseline.model, **size_factor}, baseline, None, most, is_baseline=True)]
-        )
+        made = []
+        if experiment.baseline != NONE:
+            baseline = base.model_copy(update={"model": experiment.baseline, **NO_SELECTION})
+            made.append(
+                Variant({"model": baseline.model} | size_factor, baseline, None, most, is_baseline=True)
+            )
         for factors, options, first, frozen in _combinations(experiment, base):
             made.append(Variant(factors | size_factor, options, first, most, frozen))
         for variant in made:
@@ -86,9 +88,9 @@ def _combinations(
         ):
             settings = dict(zip(names, values, strict=True))
             _check_values(model, selector, settings)
-            factors = {"model": model} | (
-                {"recipe": f"{recipe} (needs every band)" if first else recipe} if recipe else {}
-            )
+            factors = {"model": model}
+            if recipe:
+                factors["recipe"] = recipe + EVERY_BAND * bool(first)
             if experiment.selectors != [NONE]:
                 factors |= {"selector": selector, "bands": str(bands or "all")}
             factors |= {name: as_text(value) for name, value in settings.items()}
@@ -99,7 +101,7 @@ def _combinations(
                 "preprocess": NONE if first and bands else recipe,
                 "settings": settings,
                 "protocol": experiment.protocol,
-                **({"bands": bands, "method": selector} if bands else {}),
+                **({"bands": bands, "method": selector} if bands else NO_SELECTION),
             }
             yield factors, base.model_copy(update=changes), first if bands else None, bool(frozen)
 
