@@ -65,8 +65,9 @@ def test_references_in_a_folder_are_paired_and_left_out(tmp_path):
 
 def test_a_reference_is_never_guessed_among_several(tmp_path):
     cubes(tmp_path, "a", "b", "whiteref_monday", "whiteref_tuesday")
-    with pytest.raises(InputError, match=r"whiteref_monday\.hdr, whiteref_tuesday\.hdr"):
-        read_captures(tmp_path)
+    first, _ = read_captures(tmp_path)
+    assert first.white is None
+    assert [file.stem for file in first.rivals] == ["whiteref_monday", "whiteref_tuesday"]
 
 
 def test_one_captures_references_are_not_lent_to_another(tmp_path):

@@ -222,3 +222,12 @@ def test_a_cube_alone_or_in_a_sheet_takes_the_references_beside_it(name, bands, 
         result = bandwise.extract(data, background=0)
         assert result.spectra.values == pytest.approx(value)
         assert any("--white" in text for text in result.notes) == (name == "{}")
+
+
+def test_options_settle_a_folder_with_several_references(tmp_path):
+    for name, level in {"a": 60, "white_ref_am": 110, "white_ref_pm": 210, "dark_ref": 10}.items():
+        flat(tmp_path / f"{name}.hdr", level)
+    with pytest.raises(InputError, match=r"any of white_ref_am\.hdr, white_ref_pm\.hdr"):
+        bandwise.extract(tmp_path, background=0)
+    given = {"white": tmp_path / "white_ref_pm.hdr", "dark": tmp_path / "dark_ref.hdr"}
+    assert bandwise.extract(tmp_path, background=0, **given).spectra.values == pytest.approx(0.25)

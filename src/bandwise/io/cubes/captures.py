@@ -32,6 +32,7 @@ class Capture:
     white: Path | None = None
     dark: Path | None = None
     meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
+    rivals: tuple[Path, ...] = ()  # references that it cannot choose between
 
     @property
     def name(self) -> str:
@@ -113,19 +114,18 @@ def _paired(folder: Path) -> list[Capture]:
     taken = {file for found in references.values() for file in found}
     scenes = [file for file in files if file not in taken and not SPECIM_REFERENCE.match(file.name)]
 
-    def reference(scene: Path, kind: str) -> Path | None:
-        found = _candidates(references, scene, kind)
-        if len(found) > 1:
-            raise InputError(
-                f"{scene}: its {kind} reference could be any of {listing(file.name for file in found)}. "
-                "List the captures in a sheet with the columns file, white and dark."
-            )
-        return found[0] if found else None
-
-    captures = [Capture(scene, None, reference(scene, "white"), reference(scene, "dark")) for scene in scenes]
+    captures = []
+    for scene in scenes:
+        white, dark = (_candidates(references, scene, kind) for kind in ("white", "dark"))
+        rivals = tuple(file for found in (white, dark) if len(found) > 1 for file in found)
+        captures.append(Capture(scene, None, _only(white), _only(dark), rivals=rivals))
     if guessed := [file.name for file in files if file in taken and "ref" not in file.stem.lower()]:
         note(f"{folder}: {listing(guessed, 4)} were taken as references, not captures, by their names.")
     return captures
+
+
+def _only(files: list[Path]) -> Path | None:
+    return files[0] if len(files) == 1 else None
 
 
 def _references(files: list[Path]) -> References:

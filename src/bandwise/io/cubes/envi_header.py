@@ -32,10 +32,6 @@ class EnviHeader:
         return "spectral library" in self.fields.get("file type", "").lower()
 
     @property
-    def is_classification(self) -> bool:
-        return "classification" in self.fields.get("file type", "").lower()
-
-    @property
     def shape(self) -> tuple[int, int, int]:
         """(lines, samples, bands). A spectral library has its spectra in lines and its bands in samples."""
         lines, (samples, bands) = self.integer("lines", least=1), self.frame_shape

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Cube, InputError, note
+from bandwise.data import Cube, InputError, listing, note
 from bandwise.imaging.calibration import calibrate
 from bandwise.io.cubes import read_captures, read_cube
 from bandwise.io.cubes.captures import references_beside
@@ -79,6 +79,11 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
         found = [Source(data.path.stem if data.path else "cube", data, None, data.white, data.dark)]
     elif isinstance(data, str | Path) and (is_cubes(data) or not Path(data).is_file()):
         captures = read_captures(data)
+        if not (options.white and options.dark) and (torn := next((c for c in captures if c.rivals), None)):
+            raise InputError(
+                f"{torn.file}: its references could be any of {listing(file.name for file in torn.rivals)}. "
+                "Give --white and --dark, or list the captures in a sheet with the columns file, white and dark."
+            )
         names = _distinct_names(
             [capture.file for capture in captures], [capture.name for capture in captures]
         )
