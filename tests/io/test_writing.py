@@ -28,11 +28,11 @@ def test_an_input_is_never_an_output_however_it_is_spelled(tmp_path):
 
 
 def test_formulas_are_disarmed_and_other_text_is_kept(tmp_path):
-    cells = ["=1+1", "@SUM(A1)", "-2+3", "-1.5", "+", "007", "NA", "a=b"]
+    cells = ["=1+1", "@SUM(A1)", "-2+3", "-20C", "+", "007", "NA", "a=b"]
     write_csv(tmp_path / "out.csv", pd.DataFrame({"=name": cells}))
     header, *written = (tmp_path / "out.csv").read_text().splitlines()
     assert header == "'=name"
-    assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", "-1.5", "+", "007", "NA", "a=b"]
+    assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", "-20C", "+", "007", "NA", "a=b"]
     assert list(map(from_text_cell, written)) == cells
 
 
@@ -43,7 +43,7 @@ def test_formulas_are_disarmed_and_other_text_is_kept(tmp_path):
 )
 def test_any_table_reads_back_with_the_csv_module(tmp_path, rows):
     write_csv(tmp_path / "out.csv", pd.DataFrame(rows, columns=["a,b", "x", "n"]), "%r")
-    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         header, *written = csv.reader(file)
     assert header == ["a,b", "x", "n"]
     expected = [[text, "" if pd.isna(x) else repr(x), str(n)] for text, x, n in rows]

@@ -33,10 +33,11 @@ def test_intervals_count_samples_and_not_scans():
     assert np.ptp(score(truth[groups], predicted[groups], "ab").intervals["accuracy"]) < np.ptp(scanned) / 2
 
 
-def test_no_errors_in_a_few_samples_is_not_certainty():
+@pytest.mark.parametrize("errors", [0, 1])
+def test_few_errors_in_few_samples_is_not_certainty(errors):
     truth = np.arange(12) % 2
-    low, high = score(truth, truth, "ab").intervals["balanced_accuracy"]
-    assert (low, high) == pytest.approx(stats.binomtest(12, 12).proportion_ci())
+    low, _ = score(truth, np.where(np.arange(12) < errors, 1, truth), "ab").intervals["balanced_accuracy"]
+    assert low == pytest.approx(stats.binomtest(12 - errors, 12).proportion_ci().low)
 
 
 def test_a_class_that_was_never_tested_is_in_no_average():

@@ -88,6 +88,41 @@ def test_the_same_seed_gives_the_same_file(make_table):
 def test_evaluation_counts_foreign_labels_as_errors_and_spots_training_data(make_table):
     table = make_table()
     model = bandwise.train(table, model="lda", folds=0).model
-    assert "trained on" in bandwise.evaluate(model, table).notes[0]
+    assert "trained on" in bandwise.evaluate(model, table[:3:-1]).notes[0]
     table.loc[:2, "label"] = "new"
     assert bandwise.evaluate(model, table).scores.accuracy == pytest.approx(27 / 30)
+
+
+def test_evaluation_matches_labels_to_the_models_spellings(make_table):
+    table = make_table(classes=("Aa", "AA", "250"))
+    model = bandwise.train(table, model="lda", folds=0, exact_labels=True).model
+    assert bandwise.evaluate(model, table.replace({"250": "250.0"})).scores.accuracy == 1
+
+
+def test_a_model_knows_its_own_noisy_training_spectra():
+    rng, label = np.random.default_rng(0), np.arange(30) % 2
+    values = np.sin(np.linspace(0, 3, 40)) + 0.05 * label[:, None] + rng.normal(0, 0.01, (30, 40))
+    spectra = bandwise.Spectra(values, bandwise.Axis.numbered(40), pd.DataFrame({"label": label}))
+    assert not bandwise.train(spectra, model="lda", folds=0).model.predict(spectra)["is_unknown"].any()
+
+
+def test_replicates_stay_together_in_a_class_of_one_sample(make_table):
+    table = make_table(classes=("x",), samples=12, scans=3).drop(columns="sample")
+    table["label"] = np.repeat(list("aabbccddefgh"), 3)
+    assert bandwise.train(table, model="lda").grouping.count == 12
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table: bandwise.train(np.ones((4, 4))),
+        lambda table: bandwise.train(table, "label"),
+        lambda table: bandwise.train(bandwise.read(table), signal="absorbance"),
+        lambda table: bandwise.predict(None, table),
+        lambda table: bandwise.Spectra(np.ones((4, 4)), np.arange(4)),
+        lambda table: bandwise.read(None),
+    ],
+)
+def test_a_mistaken_call_gets_an_input_error(make_table, call):
+    with pytest.raises(bandwise.InputError):
+        call(make_table())

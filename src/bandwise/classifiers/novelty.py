@@ -107,20 +107,23 @@ class Novelty(BaseEstimator):
 
         self.level_floor_ = (ROUNDING * _usual_size(values)) ** 2
         levels = np.log(measures[2:] + self.level_floor_)
-        ends = np.array(
-            [np.quantile(levels[:, classes == c], [0.01, 0.99], axis=1) for c in np.unique(classes)]
-        )
+        ends = np.array([_level_range(levels[:, classes == c]) for c in np.unique(classes)])
         low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
         margin = np.clip((high - low) / 2, *(2 * np.log(LEVEL_MARGINS)))
         self.level_centres_, self.level_limits_ = (high + low) / 2, (high - low) / 2 + margin
 
+        # Training spectra lie farther along components that fit their own noise than new ones do.
+        own_distance = _limit(measures[0], classes)
         folds = grouped_folds(classes, members, FOLDS, self.random_state)
         for train, test in folds or grouped_folds(classes, None, FOLDS, self.random_state):
             held_out = Subspace.fit(values[train], classes[train], self.random_state).measure(values[test])
             measures[:2, test] = held_out[:2]
         # The fewer the samples, the less their largest distance says about the next one's.
         allowance = 1 + 4 / np.sqrt(len(np.unique(members if folds else rows)))
-        least = [1.0, self.level_floor_ / self.subspace_.contrast_range[0] ** 2]
+        least = [
+            max(1.0, allowance * own_distance),
+            self.level_floor_ / self.subspace_.contrast_range[0] ** 2,
+        ]
         self.shape_limits_ = np.maximum([allowance * _limit(each, classes) for each in measures[:2]], least)
         return self
 
@@ -169,6 +172,12 @@ def _without_blanks(X: Floats, y: Indices) -> Indices:
     """Rows other than flat scans, which are failures unless most of their class is like that."""
     flat = (np.ptp(X, axis=1) == 0) & (X.shape[1] > 2)
     return np.flatnonzero(~flat | (np.bincount(y, flat) > np.bincount(y) / 2)[y])
+
+
+def _level_range(levels: Floats) -> Floats:
+    """The low and high ends of logged squares. A scan ten times off the median does not stretch them further."""
+    median, reach = np.median(levels, axis=1), 2 * np.log(10)
+    return np.quantile(levels, [0.01, 0.99], axis=1).clip(median - reach, median + reach)
 
 
 def _limit(squares: Floats, y: Indices) -> float:

@@ -1,6 +1,7 @@
 """The `bandwise` command."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -24,6 +25,7 @@ COMMANDS = (
     "study",
     "sort",
 )
+INTERRUPTED = 130
 
 
 def _print_version(asked: bool) -> None:
@@ -73,4 +75,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a label must not crash a legacy console
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        print("Stopped.", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+        os._exit(status)  # a normal exit would wait for fits that still run in threads
+    sys.exit(status)

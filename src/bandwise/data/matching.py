@@ -1,6 +1,6 @@
 """Finding the bands that a model needs in data on another axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bandwise.data.errors import InputError, listing
 # In steps of the axis that the model was trained on.
 SAME_BAND = 0.02  # headers are rounded
 NEAR_BAND = 0.51
-WIDEST_INTERVAL = 1.5
+WIDEST_INTERVAL = 1.35  # no coarser, but for the rounding of headers
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,7 @@ class BandMap:
     columns: Indices  # (wanted, terms)
     weights: Floats  # (wanted, terms)
     interpolated: bool = False
+    shift: float = 0.0  # the farthest that a band taken as it is lies from the wanted one
 
     @classmethod
     def picking(cls, columns: Indices) -> "BandMap":
@@ -84,7 +85,9 @@ def match_axis(
         return _averaging(order, first, last)
     between &= distance > tolerance
     if not between.any():
-        return BandMap.picking(order[nearest])
+        return replace(
+            BandMap.picking(order[nearest]), shift=float((distance * (distance > tolerance)).max())
+        )
     share = np.where(between, (wanted.values - ordered[left]) / np.where(between, interval, 1), 0)
     columns = np.where(between[:, None], np.stack([left, right], axis=1), nearest[:, None])
     return BandMap(order[columns], np.stack([1 - share, share], axis=1).astype(np.float32), True)
@@ -105,4 +108,9 @@ def _mismatch(
     return InputError(
         f"{where} has {given}, but the model needs {wanted}: the axis {cause} {part}{places}. "
         "Use data that covers the model's bands, or train on the range that both share."
+        + (
+            " If its positions are in another unit, name it with --unit."
+            if wanted.unit and not given.unit
+            else ""
+        )
     )

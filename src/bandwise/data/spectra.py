@@ -32,6 +32,10 @@ class Spectra:
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values)
+        if values.dtype.kind not in "fiu" or not isinstance(self.axis, Axis):
+            raise InputError(
+                "Spectra takes an array of numbers, then an Axis such as Axis([970, 1200], 'nm')."
+            )
         if values.ndim != 2 or values.shape[1] != len(self.axis):
             raise InputError(
                 f"{self.name}: values of shape {values.shape} do not fit {len(self.axis)} bands."
@@ -56,7 +60,7 @@ class Spectra:
 
     @property
     def name(self) -> str:
-        return str(self.path) if self.path else "The spectra"
+        return str(self.path) if self.path else "The table"
 
     def place(self, row: int) -> str:
         return f"spectrum {row + 1}" if self.places is None else str(self.places[row])

@@ -1,6 +1,7 @@
 """The one way in: any path to spectra or a cube."""
 
 from dataclasses import fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ def read(path: Path | str | pd.DataFrame, *, expect: Axis | None = None, **optio
         from bandwise.io.tables.frame import read_frame
 
         return _labelled(read_frame(path, settings, expect).to_spectra(), settings)
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"read takes a path or a DataFrame, not {type(path).__name__}.")
     path = Path(path)
     with opening(path):
         if _is_cube(path):

@@ -13,8 +13,8 @@ import pandas as pd
 
 from bandwise.data import InputError
 
-# A spreadsheet runs a cell that starts like this as a formula, unless it is a plain number or sign.
-_FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?%?$)(?=[=+\-@\t\r])")
+# A spreadsheet runs a cell that starts like this as a formula, unless it is a sign or a quantity such as -20C.
+_FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?[\w %°]*$)(?=[=+\-@\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets also split at semicolons and tabs
 BLOCK_CELLS = 2**18
 
@@ -37,6 +37,12 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = ()) -
             probe.unlink()
         except OSError as error:
             raise _unwritable(output, error) from None
+
+
+def check_ending(path: Path, ending: str, what: str) -> None:
+    """An output of another ending is most likely a slip that would overwrite another kind of file."""
+    if path.suffix.lower() != ending:
+        raise InputError(f"{path}: {what} is written as {ending[1:].upper()}. End the name in {ending}.")
 
 
 @contextmanager
@@ -70,7 +76,13 @@ def write_csv(path: Path, table: pd.DataFrame, float_format: str = "%.7g") -> No
     is_float = [kind.kind == "f" for kind in table.dtypes]
     runs = [(floats, list(run)) for floats, run in groupby(range(len(is_float)), is_float.__getitem__)]
     block = max(1, BLOCK_CELLS // max(1, len(is_float)))
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    texts = [table.columns, *(table.iloc[:, at].unique() for at, floats in enumerate(is_float) if not floats)]
+    # Without a byte-order mark Excel takes UTF-8 for a Windows code page.
+    encoding = "ascii" if all(str(cell).isascii() for cells in texts for cell in cells) else "utf-8-sig"
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding=encoding, errors="replace", newline="") as file,
+    ):
         file.write(",".join(map(_field, table.columns)) + "\n")
         for start in range(0, len(table), block):
             rows, parts = table.iloc[start : start + block], list[Iterable[str]]()

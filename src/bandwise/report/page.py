@@ -146,4 +146,5 @@ def render_page(title: str, sections: Sequence[Section]) -> str:
         loader=jinja2.PackageLoader("bandwise.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    return environment.get_template("page.html").render(title=title, sections=sections, version=__version__)
+    page = environment.get_template("page.html").render(title=title, sections=sections, version=__version__)
+    return page.encode(errors="replace").decode()  # a file name need not be valid Unicode

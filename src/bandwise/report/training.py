@@ -93,7 +93,7 @@ def _candidates(findings: TrainingFindings) -> Section:
         rows = [(one.name, one.balanced_accuracy, one.weight or np.nan) for one in ranked[:MOST_CANDIDATES]]
         columns = ["candidate", "balanced accuracy", "share of the model"]
         blocks += [
-            f"{len(ranked):,} candidates were compared inside the training data; these are the first {len(rows)}. "
+            f"{len(ranked):,} candidates were compared inside the training data; here are the leading ones. "
             "Their scores did the choosing, so they flatter: quote the verdict's.",
             Table(pd.DataFrame(rows, columns=columns), columns[1:]),
         ]

@@ -77,6 +77,10 @@ class Model:
         )
         if bands.interpolated:
             note(f"{where} has {axis}; it was interpolated to the model's {self.axis}.")
+        elif bands.shift:
+            note(
+                f"{where} has bands up to {bands.shift:.3g} {self.axis.unit} off the model's; the nearest were used."
+            )
         return bands
 
     def run(self, values: Array) -> tuple[Floats, Floats]:
@@ -104,6 +108,17 @@ class Model:
         probabilities, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
         whole &= np.isfinite(probabilities).all(axis=1)
         probabilities[~whole] = np.nan
+        if not whole.all():
+            row = int(whole.argmin())
+            band = self.axis.headers()[int(np.isfinite(values[row]).argmin())]
+            note(
+                f"Spectra with gaps ({(~whole).sum():,}) are unknown; the first is {spectra.place(row)}, at {band}."
+            )
+        if (novelty[whole] > 1).sum() > max(len(values) / 2, 4):
+            note(
+                "Most spectra are unlike the training data. If they are the same product, check that they are in "
+                "the same form: absorbance or reflectance, percent or fraction, and the same band order."
+            )
         return probabilities, np.where(whole, self.decide(probabilities), -1), ~(whole & (novelty <= 1))
 
     def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
@@ -139,7 +154,7 @@ class Model:
         }
 
     def _as_spectra(self, data: Any) -> Spectra:
-        if isinstance(data, np.ndarray):
+        if isinstance(data, np.ndarray | list):
             return Spectra(np.atleast_2d(data), self.axis)
         if isinstance(data, str | Path | pd.DataFrame):
             from bandwise.io import read
@@ -174,6 +189,10 @@ def load(source: str | Path | Model) -> Model:
     """Open a model file. A damaged, foreign or newer-format file raises InputError."""
     if isinstance(source, Model):
         return source
+    if not isinstance(source, str | Path):
+        raise InputError(
+            f"A model is a path or a Model (such as `result.model`), not {type(source).__name__}."
+        )
     path = Path(source)
     try:
         check_limit("model bytes", path.stat().st_size, path)

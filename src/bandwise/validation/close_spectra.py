@@ -46,6 +46,10 @@ def _group(neighbours: Indices, distances: Floats, classes: Indices, named: Arra
     replicated = sizes > 1
     if replicated.mean() < SOME_REPLICATED:
         return _tight_groups(neighbours, distances, classes, SURE_JUMP)
+    # Once replicates are plain in some classes, a class no larger than one such group may be a single sample.
+    ids = _tight_groups(neighbours, distances, classes, JUMP, np.bincount(sizes[replicated]).argmax())
+    sizes = np.bincount(ids)[ids]
+    replicated = sizes > 1
     if replicated.mean() < MOSTLY_REPLICATED:
         return ids
     # In a table of replicates, a group that is short of scans has a straggler somewhere near.
@@ -68,11 +72,13 @@ def _group(neighbours: Indices, distances: Floats, classes: Indices, named: Arra
     return np.array([merged[group] for group in range(len(counts))])[ids]
 
 
-def _tight_groups(neighbours: Indices, distances: Floats, classes: Indices, jump: float) -> Indices:
+def _tight_groups(
+    neighbours: Indices, distances: Floats, classes: Indices, jump: float, scans: int | np.intp = 0
+) -> Indices:
     """Rows that list each other before a jump. The last jump counts, unless a whole class lies before it."""
     count, ranks = len(classes), np.arange(1, neighbours.shape[1])
     alike = np.logical_and.accumulate(classes[neighbours[:, :-1]] == classes[:, None], axis=1)
-    part_of_class = 2 * (ranks + 1) <= np.bincount(classes)[classes, None] + 1
+    part_of_class = (2 * (ranks + 1) <= np.bincount(classes)[classes, None] + 1) | (ranks < scans)
     jumps = alike & part_of_class & (distances[:, 1:] > jump * distances[:, :-1])
     rows, columns = np.nonzero(ranks <= (jumps * ranks).max(axis=1, keepdims=True))
     links = sparse.csr_array((np.ones(len(rows)), (rows, neighbours[rows, columns])), (count, count))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
 from bandwise.data import Array, Floats, Indices, Scores
 
@@ -40,8 +41,8 @@ def score(
     intervals = {}
     for name, values in resampled.items():
         low, high = np.quantile(values, [TAIL, 1 - TAIL])
-        low = min(low, measures[name], _flawless_bound(name, samples[samples > 0], groups.max() + 1))
-        intervals[name] = float(low), float(max(high, measures[name]))
+        exact = _exact_interval(name, measures[name], samples[samples > 0], groups.max() + 1)
+        intervals[name] = float(min(low, exact[0])), float(max(high, exact[1]))
     return Scores(
         **measures,
         unknown=0.0 if unknown is None else float(np.mean(unknown)),
@@ -85,9 +86,11 @@ def _resample(truth: Indices, predicted: Indices, groups: Indices, size: int, se
     return np.split(total, 3, axis=1)
 
 
-def _flawless_bound(measure: str, samples: Array, groups: int) -> float:
-    """What even no errors in so few samples would prove (Clopper-Pearson). Resampling alone says 100%."""
-    effective = groups if measure == "accuracy" else len(samples) ** 2 / (1 / samples).sum()
-    bound = TAIL ** (1 / effective)
-    chance = 1 / max(len(samples), 2)
-    return (bound - chance) / (1 - chance) if measure == "kappa" else bound
+def _exact_interval(measure: str, value: float, samples: Array, groups: int) -> tuple[float, float]:
+    """Clopper and Pearson's interval for so many separate samples. Near 100%, resampling alone is too sure."""
+    trials = groups if measure == "accuracy" else len(samples) ** 2 / (1 / samples).sum()
+    chance = 1 / max(len(samples), 2) if measure == "kappa" else 0
+    hits = trials * np.clip(chance + value * (1 - chance), 0, 1)
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits > 0 else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
+    return (low - chance) / (1 - chance), (high - chance) / (1 - chance)

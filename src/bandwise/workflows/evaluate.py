@@ -9,14 +9,14 @@ import pandas as pd
 
 from bandwise.data import Array, Indices, InputError, Scores, Spectra, collect_notes, listing, note
 from bandwise.data.results import Catch
-from bandwise.io.writing import check_outputs, write_bytes
+from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
 from bandwise.validation.metrics import score
 from bandwise.validation.threshold import catch
 from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
-from bandwise.workflows.labels import find_class, in_order, spelling_key
+from bandwise.workflows.labels import closest_label, find_class, in_order
 from bandwise.workflows.options import EvaluateOptions, LabelOptions
-from bandwise.workflows.training_set import fingerprint, group_rows, labelled_rows
+from bandwise.workflows.training_set import group_rows, labelled_rows, row_hashes
 
 if TYPE_CHECKING:
     from bandwise.validation.detection import DetectionCurve
@@ -60,6 +60,7 @@ def evaluate(
     detection = None
     if output:
         check_outputs([Path(output)], [model.path, *input_files(data, chosen)])
+        check_ending(Path(output), ".html", "the report")
     with collect_notes() as notes:
         if is_cubes(data):
             from bandwise.workflows.cubes.evaluation import cube_outcomes
@@ -87,12 +88,13 @@ def evaluate(
 def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Outcomes:
     if options.label is None and model.info.label in spectra.meta.columns:
         options = options.model_copy(update={"label": model.info.label})
-    spectra, column, labels = labelled_rows(spectra, options)
-    if fingerprint(model.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())) == (
-        model.info.data_sha256
-    ):
+    # Spellings are matched against the model's classes, which may differ in letter case alone.
+    spectra, column, labels = labelled_rows(spectra, options.model_copy(update={"exact_labels": True}))
+    values = spectra.measured()
+    narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
+    if set(model.info.training_sketch).intersection([*row_hashes(values), *row_hashes(narrowed)]):
         note(
-            "These are the spectra that the model was trained on, so this score says nothing of new samples."
+            "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )
     return Outcomes(labels, *model.judge(spectra), group_rows(spectra, column, options).ids)
 
@@ -102,8 +104,7 @@ def _judge(
 ) -> tuple[Scores, Catch | None]:
     label_index, labels = pd.factorize(outcomes.labels)
     exact = {**{known: known for known in model.classes}, **model.info.merged}
-    alike = {spelling_key(label): known for label, known in exact.items()}
-    named = [exact.get(label, alike.get(spelling_key(label), label)) for label in labels]
+    named = [exact.get(closest_label(label, list(exact)) or "", label) for label in labels]
     foreign = [label for label in in_order(np.array(named, dtype=object)) if label not in model.classes]
     if not set(named) & set(model.classes):
         raise InputError(
@@ -118,7 +119,7 @@ def _judge(
     if not whole.any():
         raise InputError(f"{name}: every labelled spectrum has a gap in the model's bands. Fill them.")
     if not whole.all():
-        note(f"{(~whole).sum():,} spectra have gaps: they count as unknown, and in no other figure.")
+        note(f"Spectra with gaps ({(~whole).sum():,}) count as unknown, and in no other figure.")
     truth, best, decision = truth[whole], outcomes.best[whole], model.info.decision
     scores = score(truth, best, classes, outcomes.groups[whole], outcomes.unknown, seed)
     positive = positive or (decision.positive if decision else None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bandwise import io
 from bandwise.data import Axis, Cube, InputError, Spectra
-from bandwise.io.writing import check_outputs
+from bandwise.io.writing import check_ending, check_outputs
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
 from bandwise.workflows.options import CubeOptions
@@ -26,8 +26,7 @@ def info(source: Data | Model, preview: str | Path | None = None, **options: Any
         return _model_facts(load(source))
     if picture:
         check_outputs([picture], input_files(source, chosen))
-        if picture.suffix.lower() != ".png":
-            raise InputError(f"{picture}: the preview is a PNG. End the name in .png.")
+        check_ending(picture, ".png", "the preview")
     if is_cubes(source):
         return _cube_facts(source, picture, chosen)
     spectra = read_spectra(source, chosen)
@@ -49,7 +48,7 @@ def _axis_facts(axis: Axis) -> dict[str, Any]:
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
-    facts = model.info.model_dump(exclude={"band_steps", "unit"})
+    facts = model.info.model_dump(exclude={"band_steps", "unit", "training_sketch"})
     return {"kind": "model", **_axis_facts(model.axis), **facts}
 
 

@@ -20,6 +20,7 @@ from bandwise.data import (
 from bandwise.validation.sample_names import place_columns
 
 USUAL_COLUMNS = ("label", "class")
+LIKE_GAPS = ("na", "nan", "n/a", "#n/a", "null")
 
 
 def label_column(spectra: Spectra, name: str | None) -> str:
@@ -52,11 +53,11 @@ def why_not_classes(labels: Array) -> str | None:
         found = f"only one class, '{counts.index[0]}'" if len(counts) else "no labels"
         return f"has {found}. A classifier needs at least two classes: add data, or choose another --label."
     numbers = pd.to_numeric(counts.index.str.replace(",", "."), errors="coerce")
-    mostly_single = len(counts) > max(counts.sum() / 2, 3)
+    mostly_single = len(counts) > 3 and (counts == 1).sum() > 0.4 * counts.sum()
     if np.mean(numbers.notna()) > 0.9:
-        fractional = bool((numbers.dropna() % 1 != 0).any())
-        scattered = len(counts) > 10 and (counts == 1).mean() >= 0.25
-        if mostly_single or scattered or (fractional and len(counts) > 20):
+        fractional, precise = (bool(((numbers.dropna() * scale).round(6) % 1).any()) for scale in (1, 10))
+        scattered = len(counts) > 20 and (counts <= 3).mean() > 0.5
+        if mostly_single or scattered or len(counts) > (10 if precise else 14 if fractional else np.inf):
             return (
                 f"looks continuous ({len(counts):,} different numbers, such as {listing(counts.index[:3])}). "
                 "bandwise classifies: bin the values into classes, or choose another --label."
@@ -84,13 +85,29 @@ def unify_spellings(labels: Array) -> Array:
     return np.array([spelling[label] for label in labels], dtype=object)
 
 
+def note_doubtful(classes: list[str]) -> None:
+    """Labels stay as written, but some are more often an accident of exporting than a class."""
+    if gaps := [f"'{name}'" for name in classes if name.casefold() in LIKE_GAPS]:
+        note(f"{listing(gaps)} is learned as a class. If it marks a missing label, leave those cells empty.")
+    for name in classes:
+        if name.removesuffix(".0") != name and name.removesuffix(".0") in classes:
+            note(
+                f"'{name}' and '{name[:-2]}' are two classes. To join them, give --merge {name}={name[:-2]}."
+            )
+
+
+def closest_label(name: str, known: list[str]) -> str | None:
+    """The one known label that `name` stands for: itself, another letter case, or 250 for 250.0."""
+    for key in (str, spelling_key, lambda label: spelling_key(label).removesuffix(".0")):
+        if len(alike := [label for label in known if key(label) == key(name)]) == 1:
+            return alike[0]
+    return None
+
+
 def find_class(name: str, classes: list[str], where: object, kind: str = "class") -> str:
-    if name in classes:
-        return name
-    alike = [known for known in classes if spelling_key(known) == spelling_key(name)]
-    if len(alike) != 1:
+    if (found := closest_label(name, classes)) is None:
         raise unknown_name(kind, name, classes, where)
-    return alike[0]
+    return found
 
 
 def merge_map(rules: list[str], labels: Array, where: object) -> dict[str, str]:
@@ -100,6 +117,7 @@ def merge_map(rules: list[str], labels: Array, where: object) -> dict[str, str]:
         sources, _, target = (part.strip() for part in rule.rpartition("="))
         if not sources or not target:
             raise InputError(f"--merge {rule}: write the labels, then the new class, as in 250,500=bad.")
+        target = closest_label(target, sorted(set(merged.values()))) or target
         for source in [sources] if sources in known else sources.split(","):
             label = find_class(source.strip(), known, f"--merge {rule}: {where}", "label")
             if merged.setdefault(label, target) != target:
@@ -127,4 +145,5 @@ def encode_labels(labels: Array, merged: dict[str, str], where: object) -> tuple
         raise InputError(f"{where}{', after --merge,' if merged else ''} {fault}")
     classes = in_order(labels)
     check_limit("classes", len(classes), where)
+    note_doubtful(classes)
     return pd.Index(classes).get_indexer(pd.Index(labels)), classes

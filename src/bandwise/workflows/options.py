@@ -25,8 +25,8 @@ def _one_or_many(value: Any) -> Any:
 
 
 def _pairs(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
+    if not isinstance(value, str | list | tuple):
+        return value or {}
     pairs = [text.partition("=") for text in _one_or_many(value)]
     if not all(equals for _, equals, _ in pairs):
         raise ValueError("write each setting as KEY=VALUE")
@@ -56,6 +56,8 @@ class Options(BaseModel):
             first = error.errors()[0]
             reason = "there is no such option" if first["type"] == "extra_forbidden" else first["msg"]
             reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
+            if first["loc"][0] == "sensitivity":
+                reason += ", as in 0.98 for 98%"
             raise InputError(f"{flag(str(first['loc'][0]))} {first['input']}: {reason}.") from None
 
 

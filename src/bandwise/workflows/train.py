@@ -1,6 +1,5 @@
 """The main job: validate, fit, save and report."""
 
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from bandwise.data import Grouping, InputError, Scores, collect_notes, note
 from bandwise.data.results import HEADLINE, Catch
-from bandwise.io.writing import check_outputs, replacing, write_bytes
+from bandwise.io.writing import check_ending, check_outputs, replacing, write_bytes
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.runtime.metadata import Decision, ModelInfo
 from bandwise.runtime.model import Model
@@ -22,8 +21,8 @@ from bandwise.workflows.labels import find_class
 from bandwise.workflows.learner import Fitted, Learner, SpectralLearner
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line, versions
-from bandwise.workflows.training_set import TrainingSet, fingerprint, training_set
-from bandwise.workflows.validating import HeldOut, plan_splits, validate_and_fit
+from bandwise.workflows.training_set import TrainingSet, fingerprint, row_hashes, training_set
+from bandwise.workflows.validating import HeldOut, plan_splits, remove_checkpoints, validate_and_fit
 
 THRESHOLD_SAMPLES = 4
 
@@ -94,10 +93,12 @@ class TrainResult:
         return training_page(findings, self.fitted.sections())
 
     def save_report(self, path: str | Path) -> None:
+        check_ending(Path(path), ".html", "the report")
         write_bytes(Path(path), self.report().encode())
 
     def save(self, path: str | Path) -> None:
         """Write the model, and its report beside it: both or neither."""
+        check_model_output(path, [])
         page = self.report().encode()
         with replacing(Path(path)) as model, replacing(report_path(Path(path))) as report:
             model.write_bytes(self.model.content)
@@ -145,7 +146,8 @@ def check_model_output(output: str | Path | None, inputs: list[Path]) -> Path | 
         return None
     path = Path(output)
     check_outputs([path], inputs)
-    check_outputs([path, report_path(path)], inputs)
+    check_ending(path, ".onnx", "a model")
+    check_outputs([report_path(path)], inputs)
     return path
 
 
@@ -167,7 +169,7 @@ def run_training(learner: Learner, options: TrainOptions, output: Path | None, c
         result = TrainResult(model, scores, caught, list(notes), training, fitted, held, len(splits), command)
     if output and checkpoints:
         result.save(output)
-        shutil.rmtree(checkpoints, ignore_errors=True)
+        remove_checkpoints(checkpoints)
     return result
 
 
@@ -193,6 +195,7 @@ def export_model(
         "decision": decision,
         "validation": {**scores.headline(), "groups": training.grouping.count} if scores else None,
         "data_sha256": fingerprint(training.values),
+        "training_sketch": sorted(row_hashes(training.values[:: len(training.y) // 5000 + 1]))[:32],
         "versions": versions(),
     }
     return Model(seal(graph, ModelInfo(**{**shared, **fields})))

@@ -13,6 +13,8 @@ from bandwise.workflows.inputs import Data, is_cubes, read_spectra
 from bandwise.workflows.labels import encode_labels, label_column, merge_map, unify_spellings
 from bandwise.workflows.options import LabelOptions, TrainOptions
 
+SPIKE = 100  # times the usual peak, and the spectrum's own median
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
@@ -97,6 +99,8 @@ def group_rows(spectra: Spectra, label: str, options: LabelOptions) -> Grouping:
 def check_whole(training: TrainingSet) -> None:
     finite = np.isfinite(training.values)
     if finite.all():
+        if training.level != "pixel":
+            _refuse_spikes(training)
         return
     spoilt = np.flatnonzero(~finite.all(axis=1))
     band = training.axis.headers()[int(np.argmin(finite[spoilt[0]]))]
@@ -108,8 +112,28 @@ def check_whole(training: TrainingSet) -> None:
     )
 
 
+def _refuse_spikes(training: TrainingSet) -> None:
+    """One value such as -9999 would dominate every covariance, and so spoil the whole model."""
+    peaks = np.maximum(training.values.max(axis=1), -training.values.min(axis=1))
+    usual = float(np.quantile(peaks, 0.75))
+    for row in np.flatnonzero(peaks > SPIKE * usual) if usual else ():
+        sizes = np.abs(training.values[row])
+        if peaks[row] > SPIKE * float(np.median(sizes)):
+            band = int(sizes.argmax())
+            raise InputError(
+                f"{training.name}, {training.rows.iloc[row, 0]}: the value {training.values[row, band]:g} at band "
+                f"{training.axis.headers()[band]} is far beyond the rest, which reach about {usual:.3g}. "
+                "Correct it, or remove that spectrum."
+            )
+
+
 def fingerprint(values: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32)).hexdigest()
+
+
+def row_hashes(values: Array) -> list[str]:
+    rows = np.ascontiguousarray(values, dtype=np.float32)
+    return [hashlib.sha256(row).hexdigest()[:12] for row in rows]
 
 
 def _row_descriptions(spectra: Spectra, label: str) -> pd.DataFrame:

@@ -2,8 +2,10 @@
 
 import contextvars
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -85,6 +87,14 @@ def validate_and_fit(
     return final, held, _decision(learner, everything, options, held)
 
 
+def remove_checkpoints(folder: Path) -> None:
+    with suppress(OSError):  # the folder is absent, or holds something of the user's
+        for file in folder.iterdir():
+            if re.fullmatch(r"final|fold\d+", file.name):
+                file.unlink()
+        folder.rmdir()
+
+
 def hold_out(
     learner: Learner, split: Split, options: TrainOptions, checkpoint: Path | None = None
 ) -> HeldOut:
@@ -132,4 +142,4 @@ def _run(jobs: list[Callable[[], Any]], description: str, side_by_side: bool) ->
                 futures = [pool.submit(contextvars.copy_context().run, counted, job) for job in jobs]
                 return [future.result() for future in futures]
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bandwise.data import Axis, InputError, listing
+from bandwise.data import Axis, InputError, listing, note
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
 from bandwise.io.tables import evidence
@@ -76,7 +76,12 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     if header is None:
         raise _no_bands(grid.where)
     _check_count(grid, header.row, len(header.columns))
-    return with_stated_signal(without_summaries(read_rows(grid, header), grid.where), grid.where)
+    stored = with_stated_signal(without_summaries(read_rows(grid, header), grid.where), grid.where)
+    lines = grid.line_numbers[header.row + 1 :]
+    if expect and not stored.meta and lines and (empty := lines[-1] - lines[0] + 1 - len(lines)):
+        # With no other column, only their order ties verdicts to spectra.
+        note(f"{grid.where} has empty rows ({empty:,}) among its spectra. They get no verdict.")
+    return stored
 
 
 def _check_count(grid: Grid, preamble: int, bands: int) -> None:
