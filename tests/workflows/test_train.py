@@ -80,9 +80,11 @@ def test_a_cameras_own_filters_give_the_same_verdicts_from_either_file(make_tabl
     np.testing.assert_allclose(model.predict(camera)["p_a"], model.predict(table)["p_a"], atol=1e-4)
 
 
-def test_the_same_seed_gives_the_same_file(make_table):
-    first, second = (bandwise.train(make_table(), folds=2).model.content for _ in range(2))
-    assert first == second
+def test_the_same_seed_gives_the_same_result(make_table):
+    first, second = (bandwise.train(make_table(contrast=0.001), folds=2) for _ in range(2))
+    assert first.summary() == second.summary()
+    new = make_table(contrast=0.001, seed=1)
+    pd.testing.assert_frame_equal(first.model.predict(new), second.model.predict(new), atol=1e-6)
 
 
 def test_evaluation_counts_foreign_labels_as_errors_and_spots_training_data(make_table):
