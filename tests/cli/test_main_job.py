@@ -77,6 +77,7 @@ def cell(row, column, value):
         (None, "--merge 7,NA=bad", "no label '7'"),
         (None, "--folds 1", "--folds 1"),
         (None, "--wavelengths 400,1100", "does not cover"),
+        (None, "--wavelengths 1005,1100 --filter-width 40", "filter at 1005 reaches past"),
         (None, "--white w.hdr", "is for cubes"),
         (None, "-o 'my data.csv'", "is an input"),
         (None, "-o 'my data.csv/m.onnx'", "cannot be written"),

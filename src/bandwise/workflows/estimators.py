@@ -22,6 +22,10 @@ FEW_BANDS = 10  # up to here, `auto` is the classifier made for a camera's few b
 def build_classifier(
     options: TrainOptions, axis: Axis, checkpoint: Path | None = None, **context: Any
 ) -> Any:
+    if options.model in SPATIAL_NETWORKS:
+        raise InputError(
+            f"{options.model} is a spatial network, which this job cannot use. Choose a spectral model."
+        )
     if options.model not in MODELS:
         raise unknown_name("model", options.model, [*MODELS, *SPATIAL_NETWORKS])
     if options.effort == "thorough":

@@ -153,6 +153,10 @@ def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, T
     if options.preprocess:
         kept, rest = leading_crop(options.preprocess, axis)
         options = options.model_copy(update={"preprocess": rest or None})
+        if options.bands and "crop" in rest.casefold():
+            raise InputError(
+                "With --bands, the recipe works on the chosen bands. Put crop first in --preprocess."
+            )
         if len(kept) < len(axis):
             axis, values, steps = axis[kept], values[:, kept], steps[kept]
     span = (axis.values.min(), axis.values.max()) if options.filter_width else None
@@ -168,6 +172,12 @@ def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, T
                 f"--wavelengths {options.wavelengths}: {training.name} has {axis}, which does not cover them all. "
                 "Give positions in that range and unit."
             ) from None
+        overhang = np.maximum(axis.values.min() - wanted.values, wanted.values - axis.values.max())
+        if (cut := overhang + options.filter_width / 2 > steps).any():
+            raise InputError(
+                f"The filter at {wanted.values[cut][0]:g} reaches past the end of {training.name} ({axis}), so the "
+                "camera would measure something else. Leave it out, or train on a wider range."
+            )
         axis = wanted
     return replace(training, axis=axis, values=values, filter_span=span), options, steps
 

@@ -133,7 +133,11 @@ class TrainOptions(LabelOptions):
     bands: Annotated[int | None, Field(ge=1), "Choose this many bands, and compute from them alone."] = None
     method: Annotated[str, "How --bands are chosen."] = "exact"
     search_range: Annotated[str | None, "The range that --bands are chosen from, such as 1000-1650."] = None
-    spacing: Annotated[float, Field(ge=0), "The least distance between chosen bands, in the axis unit."] = 0.0
+    spacing: Annotated[
+        float,
+        Field(ge=0),
+        "The least distance between chosen bands, in the axis unit. Default: the filter width.",
+    ] = 0.0
     filter_width: Annotated[
         float, Field(ge=0), "Average bands under filters this wide, in the axis unit."
     ] = 0.0

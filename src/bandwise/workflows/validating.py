@@ -82,7 +82,7 @@ def validate_and_fit(
     jobs += [
         partial(hold_out, learner, split, options, checkpoint(f"fold{k}")) for k, split in enumerate(splits)
     ]
-    final, *parts = _run(jobs, "Validating and fitting" if splits else "Fitting", learner.side_by_side)
+    final, *parts = run_jobs(jobs, "Validating and fitting" if splits else "Fitting", learner.side_by_side)
     held = HeldOut.joined(parts) if parts else None
     return final, held, _decision(learner, everything, options, held)
 
@@ -121,7 +121,7 @@ def _decision(
     return Decision(positive=options.positive, threshold=threshold, sensitivity=options.sensitivity)
 
 
-def _run(jobs: list[Callable[[], Any]], description: str, side_by_side: bool) -> list[Any]:
+def run_jobs(jobs: list[Callable[[], Any]], description: str, side_by_side: bool) -> list[Any]:
     """Small fits leave a threaded BLAS idle, so they run side by side with one thread each."""
     cores = max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
     workers = min(cores, len(jobs)) if side_by_side else 1
