@@ -4,7 +4,7 @@ from colorsys import hsv_to_rgb
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 FIRST_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-SHADES = ((0.85, 0.55), (0.4, 0.95), (0.9, 0.85))  # saturation and value
+SHADES = ((0.85, 0.55), (0.5, 0.72), (0.9, 0.85))  # saturation and value
 GOLDEN_TURN = 0.381966
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bandwise import io
 from bandwise.data import InputError, Spectra, collect_notes
-from bandwise.io.writing import check_outputs, write_csv
+from bandwise.io.writing import check_ending, check_outputs, write_csv
 from bandwise.runtime.model import rename_clashes
 from bandwise.workflows.cubes.batch import for_each_capture
 from bandwise.workflows.cubes.extract_options import ExtractOptions
@@ -53,8 +53,8 @@ def extract(data: Data, output: str | Path | None = None, **options: Any) -> Ext
     ]
     if len(ways) > 1:
         raise InputError(f"{' and '.join(ways)} each say where the objects are. Give one of them.")
-    if path and path.suffix.lower() != ".csv":
-        raise InputError(f"{path}: the table is written as CSV. End the name in .csv.")
+    if path:
+        check_ending(path, ".csv", "the table")
     sheet = Path(chosen.reading["labels"]) if chosen.reading.get("labels") else None
     with collect_notes() as notes:
         sources = find_sources(data, chosen)
