@@ -144,6 +144,14 @@ def test_an_interrupted_run_resumes_after_its_last_epoch_to_the_same_bits(tmp_pa
     assert [epoch.loss for epoch in resumed.history_.epochs] == [e.loss for e in unbroken.history_.epochs]
 
 
+def test_a_float16_run_learns_and_resumes_with_its_loss_scale(tmp_path, monkeypatch):
+    monkeypatch.setattr("bandwise.networks.stepper.number_format", lambda *_: torch.float16)
+    settings = {"epochs": 12, "learning_rate": 0.03, "device": "cpu"}
+    resumed, _ = epochs_run(X, Y, checkpoint=interrupted(tmp_path / "run", **settings), **settings)
+    np.testing.assert_array_equal(resumed.predict_proba(X), small(**settings).fit(X, Y).predict_proba(X))
+    assert resumed.score(X, Y) > 0.6
+
+
 def test_a_checkpoint_is_written_during_the_run_and_holds_no_pickle(tmp_path):
     def crash(epoch):
         raise MemoryError
