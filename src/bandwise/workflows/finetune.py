@@ -132,7 +132,8 @@ def head_learner(base: Model, data: Data, options: TrainOptions) -> HeadLearner:
 def _on_bands(training: TrainingSet, base: Model) -> TrainingSet:
     values = base.band_map(training.axis, training.signal, training.name).apply(training.values)
     values = np.ascontiguousarray(values, np.float32)
-    training = replace(training, values=values, axis=base.axis, signal=training.signal or base.info.signal)
+    signal, span = training.signal or base.info.signal, base.info.filter_span
+    training = replace(training, values=values, axis=base.axis, signal=signal, filter_span=span)
     check_whole(training)
     return training
 

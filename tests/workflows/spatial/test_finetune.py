@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -94,3 +96,20 @@ def test_the_new_layer_separates_what_a_linear_layer_can(classes, samples, run_g
     assert len(layer.candidates_) == (4 if samples > 1 else 0)
     assert (layer.predict(new) == y).all()
     np.testing.assert_allclose(run_graph(layer, new), layer.predict_proba(new), atol=1e-4)
+
+
+def test_a_few_band_network_keeps_its_filters(make_table):
+    options = {"preprocess": "crop:1020-1180", "wavelengths": "1020,1100,1180", "filter_width": 30}
+    base = bandwise.train(
+        make_table(), label="label", model="ann", settings={"max_steps": 5}, folds=0, **options
+    )
+    new = bandwise.finetune(base.model, make_table(), label="label", folds=0)
+    spectra = bandwise.read(make_table())
+    np.testing.assert_allclose(
+        new.model.band_map(spectra.axis).apply(spectra.values), base.training.values, 1e-5
+    )
+
+
+def test_finetuning_needs_no_torch(trained, new_fruit):
+    code = "import sys, bandwise; bandwise.finetune(*sys.argv[1:], folds=0); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, trained, new_fruit.sheet], check=True)

@@ -48,7 +48,10 @@ class Patches:
         axis, rows = training.axis, training.rows
 
         def on_bands(scene: Scene) -> Scene:
-            return scene.on(axis, match_axis(scene.cube.axis, axis, steps, band_width, scene.cube.name))
+            cube = scene.cube
+            return scene.on(
+                axis, match_axis(cube.axis, axis, steps, band_width, cube.name, training.filter_span)
+            )
 
         captures = [_Capture(source, shape, on_bands) for source, shape in self.shapes.items()]
         image = rows["capture"].map({source.name: at for at, source in enumerate(self.shapes)}).to_numpy()
