@@ -58,6 +58,15 @@ def test_a_few_disagreements_prove_nothing_as_in_mcnemars_exact_test(lost, clear
     assert low < 0 and (high < 0) == clear == (2 * 0.5**lost < 0.05)
 
 
+@pytest.mark.parametrize(("captures", "clear"), [(2, False), (12, True)])
+def test_a_small_gain_is_clear_once_enough_large_captures_agree(captures, clear):
+    rows = np.arange(100 * captures)
+    y = rows % 2
+    pair = [finished(rows, y)], [finished(rows, np.where(rows % 100 < 4, 1 - y, y))]
+    difference, low, high = Scorer(training(y, rows // 100), 0, 0).difference("accuracy", [pair])
+    assert difference == pytest.approx(0.04) and (low > 0) == clear and low > -0.04 and high < 0.05
+
+
 @given(st.lists(st.integers(1, 40), min_size=2, max_size=5), st.floats(0.05, 0.95), st.integers(0, 99))
 def test_a_held_out_share_keeps_samples_whole_and_every_class_in_training(samples, share, seed):
     classes = np.repeat(np.arange(len(samples)), samples)

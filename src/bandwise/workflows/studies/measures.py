@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ MOST_UNITS = 2000  # more samples than this are resampled in random bundles
 AVERAGED = ("parameters", "training_seconds", "test_seconds", "step_milliseconds")
 
 Finished = tuple[Run, dict[str, Any]]
+Pair = tuple[Sequence[Finished], Sequence[Finished]]  # two variants' folds in one repeat
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,7 @@ class Scorer:
             found["grade_accuracy"] = np.trace(grades) / (grades.sum() or np.nan)
         return {name: float(value) for name, value in found.items()}
 
-    def difference(
-        self, measure: str, pairs: Sequence[tuple[Sequence[Finished], Sequence[Finished]]]
-    ) -> tuple[float, float, float]:
+    def difference(self, measure: str, pairs: Sequence[Pair]) -> tuple[float, float, float]:
         """The mean over repeats of one variant less another on the same rows, and its 95% interval.
 
         A Bayesian bootstrap (Rubin, 1981) reweights whole samples and repeats. A sample has one weight in all
@@ -64,11 +64,21 @@ class Scorer:
 
         gaps = np.column_stack([resampled(one) - resampled(other) for one, other in pairs])
         means = np.average(gaps, axis=1, weights=turns)
-        tested = np.unique(unit[np.concatenate([verdicts(one)[0] for one, _ in pairs])])
+        tested, margin = self._widest_margin(pairs, unit)
         evidence, (won, lost) = weights[1:, tested].sum(axis=1), rng.exponential(size=(2, RESAMPLES))
-        observed, draws = means[0], (evidence * means[1:] + won - lost) / (evidence + won + lost)
+        observed, draws = means[0], (evidence * means[1:] + margin * (won - lost)) / (evidence + won + lost)
         low, high = np.quantile(draws, [TAIL, 1 - TAIL])
         return float(observed), float(min(low, observed)), float(max(high, observed))
+
+    def _widest_margin(self, pairs: Sequence[Pair], unit: Indices) -> tuple[Indices, float]:
+        """The units tested, and the largest share of one's spectra that a side won by; at least one spectrum."""
+        (rows, called), (_, other) = (
+            verdicts(list(chain.from_iterable(side))) for side in zip(*pairs, strict=True)
+        )
+        truth = self.training.y[rows]
+        tested, member, sizes = np.unique(unit[rows], return_inverse=True, return_counts=True)
+        leads = np.bincount(member, (called == truth) * 1.0 - (other == truth)) / sizes
+        return tested, max(np.abs(leads).max(), len(tested) / len(np.unique(rows)))
 
     def _counts(self, rows: Indices, called: Indices, unit: Indices | None = None, units: int = 1) -> Any:
         """For each unit: its hits, true spectra and verdicts in each class, side by side."""
