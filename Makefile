@@ -17,6 +17,9 @@ lint: .venv/.everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+wheel-check: | $(BIN)/python
+	$(BIN)/python .ci/wheel_check.py
+
 bench: .venv/.everything
 	$(BIN)/python benchmarks/run_all.py
 
