@@ -99,7 +99,7 @@ def test_the_new_layer_separates_what_a_linear_layer_can(classes, samples, run_g
 
 
 def test_a_few_band_network_keeps_its_filters(make_table):
-    options = {"preprocess": "crop:1020-1180", "wavelengths": "1020,1100,1180", "filter_width": 30}
+    options = {"preprocess": "crop:1020-1180", "wavelengths": "1040,1100,1160", "filter_width": 30}
     base = bandwise.train(
         make_table(), label="label", model="ann", settings={"max_steps": 5}, folds=0, **options
     )

@@ -104,7 +104,7 @@ def test_bad_grading_options_are_refused(trained, new_fruit, options, message):
         {"preprocess": "crop:1020-1100,snv,d1:5"},
         {"preprocess": "absorbance,msc"},
         {"bands": 3, "filter_width": 25},
-        {"preprocess": "crop:1020-1100", "wavelengths": "1020,1055,1100", "filter_width": 30},
+        {"preprocess": "crop:1020-1100", "wavelengths": "1030,1055,1090", "filter_width": 20},
     ],
 )
 def test_the_saved_map_is_what_validation_judged_even_beside_bad_pixels(tmp_path, options):
