@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.data import Axis, InputError, collect_notes
-from bandwise.selection import ANOVA, SELECTORS, Exact, FilterAverage
+from bandwise.selection import ANOVA, SELECTORS, Exact
 from bandwise.selection.space import Space
 from bandwise.simulate import spectra_table
 from bandwise.workflows.settings import build
@@ -91,11 +91,23 @@ def test_noisy_ends_are_left_out_unless_a_range_is_given():
         searched = set(ANOVA().fit(X, y).searched_)
     assert not searched & set(noisy) and len(searched) >= 106 and "Noisy bands" in notes[0]
     assert len(ANOVA(search_range=(1, 120)).fit(X, y).searched_) == 120
+    X[:, 0] += y == y[0]
+    sets = ANOVA().choose(X, y, None, [2, 120])
+    assert 0 not in sets[2] and len(sets[120]) == 120
+    assert not set(ANOVA(filter_width=5).fit(X, y).searched_) & {*range(8), *range(114, 120)}
 
 
-def test_filters_average_the_bands_under_them_and_stay_on_the_axis(data):
+@pytest.mark.parametrize("name", SELECTORS)
+def test_filters_do_not_overlap_unless_a_spacing_allows_it(name, data):
+    assert np.diff(make(name, 3, axis=AXIS, filter_width=30).fit(*data).bands_).min() >= 3
+    assert len(make(name, 9, axis=AXIS, filter_width=30, spacing=10).fit(*data).bands_) == 9
+
+
+def test_filters_average_the_bands_under_them_and_stay_on_the_axis(data, run_graph):
     X, y = data
-    averaged = FilterAverage(40, AXIS).fit_transform(X)
+    selector = ANOVA(2, axis=AXIS, filter_width=40).fit(X, y)
     expected = np.column_stack([X[:, band - 2 : band + 3].mean(axis=1) for band in range(2, 14)])
-    np.testing.assert_allclose(averaged[:, 2:14], expected, atol=1e-6)
-    assert list(ANOVA(axis=AXIS, filter_width=40).fit(averaged, y).searched_) == list(range(2, 14))
+    assert list(selector.searched_) == list(range(2, 14))
+    np.testing.assert_allclose(selector.scores_, ANOVA().fit(expected, y).scores_, rtol=1e-4)
+    for found in (selector.transform(X), run_graph(selector, X.astype(np.float32))):
+        np.testing.assert_allclose(found, expected[:, selector.bands_ - 2], atol=1e-5)

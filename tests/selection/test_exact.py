@@ -10,6 +10,7 @@ from bandwise.selection import Exact, scatter
 from bandwise.selection.base import class_starts, standardised
 from bandwise.selection.class_shapes import DOUBT, FREEDOM, POOLED_ROWS, shape_losses
 from bandwise.selection.scatter import Scatter
+from bandwise.selection.space import Space
 
 
 def pillai(X, y):
@@ -113,6 +114,19 @@ def test_more_than_four_bands_come_from_a_search_that_says_it_is_not_exhaustive(
     with collect_notes() as notes:
         assert list(Exact(7).fit(*planted(60, columns)).bands_) == columns
     assert "not exhaustive" in notes[0]
+
+
+@given(st.integers(0, 999), st.integers(1, 8))
+def test_adding_one_band_at_a_time_equals_rescoring_each_step(seed, count):
+    (X, y), expected = random_problem(seed, 9, 3), []
+    for _ in range(count):
+        expected.append(max(set(range(9)) - set(expected), key=lambda b: pillai(X[:, [*expected, b]], y)))
+    assert list(scatter.one_by_one(Scatter.of(X, y), Space(np.arange(9.0)), count)) == sorted(expected)
+
+
+def test_hundreds_of_bands_can_be_chosen_from_few_spectra():
+    sets = Exact().choose(*planted(900, [5, 600], 3, rows=40), None, [500, 900])
+    assert len(set(sets[500])) == 500 and {5, 600} < set(sets[500]) and list(sets[900]) == list(range(900))
 
 
 def test_a_long_spectrum_is_thinned_and_swaps_find_the_bands_between(monkeypatch):

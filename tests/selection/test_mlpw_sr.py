@@ -49,6 +49,13 @@ def test_shared_kernels_and_giving_up_early_change_no_result():
     assert tuple(fitness.best_subset(np.arange(7), 4, Space(np.arange(7.0)))) == best
 
 
+def test_of_equally_fit_subsets_the_one_with_the_higher_ranks_wins():
+    X, y, splits = problem(1, 2)
+    X[:, [2, 5, 6]] += 100 * y[:, None]
+    found = Fitness(standardised(X), y, splits).best_subset(np.array([0, 6, 5, 2]), 1, Space(np.arange(7.0)))
+    assert list(found) == [6]
+
+
 def test_close_neighbours_swap_where_the_lower_holds_its_rank_more_steadily():
     # Band 0 leads on weight by under 5% and is first in one network; band 1 is second in two.
     weights = np.array([[1.0, 0.7, 0.0], [0.85, -0.95, 1.0], [0.9, 1.0, 0.1], [-0.85, 0.9, 1.0]])
@@ -64,16 +71,35 @@ def test_a_band_returns_if_both_fit_and_informative():
     assert not taken_back(np.full(4, 0.9), gain).any()
 
 
-def test_the_batched_networks_are_separate_plain_ones():
+def test_the_batched_networks_learn_as_separate_plain_ones_do():
     rng = np.random.default_rng(0)
     selection = weighing.initial_selection(3, 6, rng)
     assert np.abs(selection).max() <= 0.5 and np.ptp(np.abs(selection).sum(axis=0)) < 1e-12
-    module, x = weighing.Networks(selection, 2, rng), torch.randn(3, 5, 6)
-    for network, (plain, scores) in enumerate(zip(x, module(x).unbind(2), strict=True)):
-        values = plain * module.selection[network]
-        for weights in module.weights:
-            values = torch.nn.functional.leaky_relu(values) @ weights[network]
-        torch.testing.assert_close(scores, values, atol=1e-4, rtol=1e-4)
+    model = weighing.Networks(selection, 3, rng, torch.device("cpu"), torch.float32)
+    assert max(layer.abs().max() for layer in model.layers) <= 0.5
+    start = [part.clone() for part in (*model.layers, *model.biases)]
+    batches, y = torch.tensor(rng.normal(size=(6, 3, 12, 6)), dtype=torch.float32), torch.arange(12) % 3
+    for x in batches:
+        model.step(x, torch.eye(3)[y])
+    for network in range(3):
+        own = [part[network].clone().requires_grad_() for part in start]
+        optimiser = torch.optim.Adam([{"params": own[:4], "weight_decay": weighing.L2}, {"params": own[4:]}])
+        for x in batches[:, network]:
+            values = x * own[0]
+            for weights, bias in zip(own[1:4], own[4:], strict=True):
+                values = torch.nn.functional.leaky_relu(values) @ weights + bias
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(values, y).backward()
+            optimiser.step()
+        for found, expected in zip((*model.layers, *model.biases), own, strict=True):
+            torch.testing.assert_close(found[network], expected.detach(), atol=1e-4, rtol=0)
+
+
+def test_a_set_does_not_depend_on_the_other_counts_asked_for():
+    X, y, _ = problem(0, 2, bands=17)
+    settings = {"networks": 2, "epochs": 1, "search_at": 6, "stop_at": 8}
+    for count, bands in MLPWSR(**settings).choose(X, y, None, [3, 5, 7, 15]).items():
+        assert len(bands) == count and list(bands) == list(MLPWSR(count, **settings).fit(X, y).bands_)
 
 
 def test_planted_bands_are_found_and_one_run_gives_both_sets():

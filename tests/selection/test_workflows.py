@@ -6,7 +6,7 @@ import pytest
 
 import bandwise
 from bandwise.cli.app import run
-from bandwise.data import Cube, InputError, Spectra
+from bandwise.data import Axis, Cube, InputError, Spectra
 from bandwise.selection import SELECTORS
 from bandwise.simulate import spectra_table
 
@@ -88,6 +88,16 @@ def test_all_methods_are_set_side_by_side(make_table):
     result = bandwise.select(make_table(bands=6), bands=2, method="all", folds=2, model="lda", **NAMED)
     assert [found.method for found in result.sets] == list(SELECTORS)
     assert "Methods side by side" in result.report()
+
+
+def test_notes_say_what_a_camera_cannot_do():
+    rng = np.random.default_rng(0)
+    y, X = np.arange(60) % 2, rng.normal(size=(60, 60))
+    X[:, 20:23] += 3 * y[:, None]
+    data = Spectra(X, Axis(1000 + 2 * np.arange(60), "nm"), pd.DataFrame({"label": y}))
+    notes = " ".join(bandwise.select(data, bands=3, folds=0, method="anova", preprocess="snv").notes)
+    assert "neighbouring bands" in notes and "snv is computed from the chosen bands alone" in notes
+    assert not bandwise.select(data, bands=3, folds=0, method="anova", filter_width=6).notes
 
 
 def test_a_selector_takes_its_settings(spectra):

@@ -3,7 +3,6 @@
 from bandwise.selection.base import BandSelector
 from bandwise.selection.exact import Exact
 from bandwise.selection.few_band import FewBand
-from bandwise.selection.filters import FilterAverage
 from bandwise.selection.mlpw_sr import MLPWSR
 from bandwise.selection.rankings import (
     ANOVA,
@@ -37,7 +36,6 @@ __all__ = [
     "ChiSquare",
     "Exact",
     "FewBand",
-    "FilterAverage",
     "ForestRank",
     "InformationGain",
     "ReliefF",

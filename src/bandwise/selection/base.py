@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Axis, Floats, Indices, InputError, note
 from bandwise.runtime.graph import Graph, Tensor
-from bandwise.selection.space import Space, bands_in_range, distinct_bands, quiet_bands
+from bandwise.selection.filters import FilterAverage
+from bandwise.selection.space import Space, bands_in_range, distinct_bands, quiet_range
 from bandwise.validation.splits import codes
 
 Range = Sequence[float] | None  # its two ends
@@ -23,8 +24,8 @@ MOST_VALUES = 2**24
 class BandSelector(SelectorMixin, BaseEstimator):
     """Keeps `bands` columns. `search_range`, `spacing` and `filter_width` are in the unit of `axis`.
 
-    Without an axis, bands are numbered from 1. Without a range, noisy ends are left out. `filter_width`
-    only keeps filters on the axis: `FilterAverage`, placed before the selector, does the averaging.
+    Without an axis, bands are numbered from 1. Without a range, noisy ends are left out. With a
+    `filter_width`, each band is the mean under its filter, and that width is the default spacing.
     """
 
     most_rows = MOST_ROWS
@@ -54,7 +55,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
     def choose(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, counts: Iterable[int]
     ) -> dict[int, Indices]:
-        """The rising columns for each of several band counts, from one run."""
+        """The rising columns for each of several band counts, as a run for that count alone gives them."""
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
         classes, sizes = codes(labels), sorted(set(counts))
@@ -64,18 +65,44 @@ class BandSelector(SelectorMixin, BaseEstimator):
         rows = balanced_rows(classes, min(self.most_rows, MOST_VALUES // values.shape[1]), self.random_state)
         rows = rows[np.argsort(classes[rows], kind="stable")]
         values, classes = values[rows], classes[rows]
-        self.searched_, space = self._usable(values, classes, sizes)
+        low, high = quiet_range(values, classes, self._axis_of(values))
+        self.filters_ = FilterAverage(self.filter_width, self.axis).fit(values) if self.filter_width else None
+        values = self.filtered(values)
         members = np.arange(len(rows)) if groups is None else codes(np.asarray(groups)[rows])
-        found = self._choose(values[:, self.searched_], classes, members, space, sizes)
-        return {count: np.sort(self.searched_[found[count]]) for count in sizes}
+        usable, space = self._usable(values, sizes)
+        half = self.filter_width / 2
+        quiet = np.flatnonzero((space.positions - half > low) & (space.positions + half < high))
+        # Noisy ends are searched only for counts that the rest cannot supply.
+        room = space[quiet].room() if len(quiet) < len(usable) and not self.search_range else 0
+        if sizes[0] <= room:
+            note(
+                "Noisy bands at an end of the spectrum were not searched. A range, if given, is searched whole."
+            )
+        chosen = {}
+        for kept, wanted in (
+            (np.arange(len(usable)), [count for count in sizes if count > room]),
+            (quiet, [count for count in sizes if count <= room]),
+        ):
+            if wanted:
+                self.searched_ = usable[kept]
+                found = self._choose(values[:, self.searched_], classes, members, space[kept], wanted)
+                chosen |= {count: np.sort(self.searched_[found[count]]) for count in wanted}
+        return chosen
 
     def room(self, X: Floats) -> int:
         """The most bands that could be chosen from these spectra."""
-        axis = self.axis or Axis.numbered(X.shape[1])
-        bands = bands_in_range(axis, self.search_range, self.filter_width)
-        return Space(axis.values[bands[distinct_bands(X[:, bands])]], self.spacing).room()
+        return self._usable(X, [1])[1].room()
+
+    def filtered(self, X: Any) -> Any:
+        """Every band as its filter would measure it."""
+        check_is_fitted(self, "filters_")
+        return self.filters_.transform(X) if self.filters_ else X
+
+    def transform(self, X: ArrayLike) -> Any:
+        return super().transform(self.filtered(X))
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        x = self.filters_.add_to_graph(graph, x) if self.filters_ else x
         return graph.op("Gather", x, self.bands_, axis=-1)
 
     def _choose(
@@ -84,10 +111,14 @@ class BandSelector(SelectorMixin, BaseEstimator):
         """X holds the bands of `space` alone, each of which varies. Rows come class by class."""
         raise NotImplementedError
 
-    def _usable(self, X: Floats, y: Indices, counts: list[int]) -> tuple[Indices, Space]:
+    def _axis_of(self, X: Floats) -> Axis:
         axis = self.axis or Axis.numbered(X.shape[1])
         if len(axis) != X.shape[1]:
             raise InputError(f"The selector's axis has {len(axis)} bands, but the spectra have {X.shape[1]}.")
+        return axis
+
+    def _usable(self, X: Floats, counts: list[int]) -> tuple[Indices, Space]:
+        axis = self._axis_of(X)
         for count in counts:
             if not 1 <= count <= len(axis):
                 raise InputError(
@@ -103,20 +134,16 @@ class BandSelector(SelectorMixin, BaseEstimator):
         bands = bands[distinct_bands(X[:, bands])]
         if len(bands) < most:
             raise InputError(
-                f"{most} bands cannot be chosen: all but {len(bands)} are constant or repeat another band. "
-                "Ask for fewer bands, or check the data."
+                f"{most} bands cannot be chosen: all but {len(bands)} are constant or repeat another band "
+                f"in the {len(X):,} spectra being fitted. Ask for fewer bands, or check the data."
             )
-        space = Space(axis.values[bands], self.spacing)
+        space = Space(axis.values[bands], self.spacing or self.filter_width)
         if (room := space.room()) < most:
             raise InputError(
-                f"{most} bands at least {self.spacing:g} apart do not fit in {axis[bands]}: {room} would. "
+                f"{most} bands at least {space.spacing:g} apart do not fit in {axis[bands]}: {room} would. "
                 "Ask for fewer bands, a smaller spacing or narrower filters."
             )
-        quiet = np.flatnonzero(quiet_bands(X[:, bands], y))
-        if self.search_range or len(quiet) == len(bands) or space[quiet].room() < most:
-            return bands, space
-        note("Noisy bands at an end of the spectrum were not searched. A range, if given, is searched whole.")
-        return bands[quiet], space[quiet]
+        return bands, space
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self, "bands_")

@@ -1,7 +1,6 @@
 """The default selector: an exhaustive linear search whose best subsets are refined and validated."""
 
 from functools import partial
-from math import comb
 from typing import Annotated
 
 import numpy as np
@@ -19,6 +18,7 @@ from bandwise.selection.scatter import (
     can_enumerate,
     enumerate_subsets,
     grow,
+    one_by_one,
     spread_over,
     swap_to_best,
     unlike_each_other,
@@ -31,7 +31,7 @@ STARTS = 8
 UNREFINED_FINALISTS = 4
 RERANKING_ROWS = 2000
 MOST_REFINED_BANDS = 6
-MOST_RERANKED_BANDS = 30
+MOST_BEAM_BANDS = 30
 LEAST_GAIN, LUCKY_SAMPLES = 0.01, 2
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
 
@@ -71,6 +71,11 @@ class Exact(BandSelector):
         rows = balanced_rows(y, RERANKING_ROWS, self.random_state)
         found: Indices = np.empty((0, 0), np.intp)
         for count in counts:
+            if count < len(space) and not can_enumerate(len(space), count):
+                note(_not_exhaustive(count))
+            if count > MOST_BEAM_BANDS:
+                chosen[count] = one_by_one(scatter, space, count)
+                continue
             if found.shape[1] < MOST_ENUMERATED:
                 found = enumerate_subsets(scatter, space, min(count, MOST_ENUMERATED))
             while found.shape[1] < count:
@@ -78,9 +83,7 @@ class Exact(BandSelector):
             shortlist = _varied(found, SHORTLIST, space)
             if not can_enumerate(len(space), count):
                 shortlist = _swapped(scatter, space, shortlist)
-                if comb(len(space), count) > 1:
-                    note(_not_exhaustive(count))
-            if self.rerank and count <= MOST_RERANKED_BANDS:
+            if self.rerank:
                 shortlist = self._reranked(X[rows], y[rows], groups[rows], scatter, space, shortlist)
             chosen[count] = shortlist[0]
         return chosen
@@ -114,9 +117,8 @@ def _varied(subsets: Indices, most: int, space: Space) -> Indices:
 
 def _swapped(scatter: Scatter, space: Space, shortlist: Indices) -> Indices:
     """The shortlist behind what swaps make of its best. A wide spacing can have left it empty."""
-    by_merit = np.argsort(-scatter.scores_with(np.arange(0)), kind="stable")
     count = shortlist.shape[1]
-    starts = shortlist[: max(1, 4 * BEAM // count)] if len(shortlist) else [space.take(by_merit, count)]
+    starts = shortlist[: 4 * BEAM // count] if len(shortlist) else [one_by_one(scatter, space, count)]
     swapped = sorted((swap_to_best(scatter, space, start) for start in starts), key=lambda pair: -pair[1])
     return unlike_each_other(np.vstack([*(subset for subset, _ in swapped), shortlist]), SHORTLIST, 0)
 
@@ -140,9 +142,13 @@ def _refined(losses: "partial[Floats]", scatter: Scatter, space: Space, subset: 
 
 
 def _not_exhaustive(count: int) -> str:
+    if count > MOST_BEAM_BANDS:
+        return (
+            f"For sets of over {MOST_BEAM_BANDS} bands the search is not exhaustive: it adds one at a time."
+        )
     if count > MOST_ENUMERATED:
-        return "Above four bands the search is not exhaustive: it is a beam search with swaps."
+        return "For sets of over four bands the search is not exhaustive: it is a beam search with swaps."
     return (
-        "The spectrum is too long to score every subset, so the search is not exhaustive: "
+        f"The spectrum is too long to score every set of {count}, so that search is not exhaustive: "
         "it scores every subset of evenly spread bands, then swaps among all bands."
     )

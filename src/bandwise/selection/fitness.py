@@ -48,9 +48,12 @@ class Fitness:
             for band in subsets[rows[0], :-1]:
                 shared *= kernels[band]
             for row in rows:
-                # A subset that has already erred more than the best cannot win.
-                np.multiply(shared, kernels[subsets[row, -1]], out=kernel)
-                errors[row] = self._error(kernel, errors.min() + TIE)
+                # To win, a subset must beat those before it and match those after it.
+                most = min(errors[:row].min(initial=np.inf) - TIE, errors[row:].min() + TIE)
+                if most >= 0:
+                    np.multiply(shared, kernels[subsets[row, -1]], out=kernel)
+                    error = self._error(kernel, most)
+                    errors[row] = error if error <= most else np.inf
 
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
         each(score, [list(rows) for _, rows in runs])

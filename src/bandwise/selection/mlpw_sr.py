@@ -32,9 +32,10 @@ class Round(NamedTuple):
 
 
 class MLPWSR(BandSelector):
-    """Up to four bands are the fittest subset of the last `search_at`; more are those left at that count.
+    """Up to four bands are the fittest subset of the last `search_at`; more are the best when that many are left.
 
-    `history_` has a `Round` for the start and for each round, down to `stop_at` bands.
+    The rounds do not depend on the counts asked for. `history_` has a `Round` for the start and for each
+    round, down to `stop_at` bands.
     """
 
     most_rows = 1200
@@ -91,26 +92,28 @@ class MLPWSR(BandSelector):
             )
         fitness, gain = Fitness(X, y, splits), information_gain(X, y)
         search_at = min(self.search_at, len(space))
-        stops = {search_at, self.stop_at, *(count for count in counts if count > MOST_IN_LINE)}
+        due = {count: count if count > MOST_IN_LINE else search_at for count in counts}
+        end = min(self.stop_at, *due.values())
         # All bands, best first: those still in, then the dropped ones, the latest first.
-        order, left, chosen = np.argsort(-gain, kind="stable"), len(space), {}
+        order, left = np.argsort(-gain, kind="stable"), len(space)
+        chosen: dict[int, Indices] = {}
         self.history_: list[Round] = []
-        with progress("MLPW-SR: dropping bands", max(left - min(stops), 0)) as advance:
+        with progress("MLPW-SR: dropping bands", max(left - end, 0)) as advance:
             while True:
                 bands = order[:left]
                 self.history_.append(Round(left, fitness.of(bands), np.sort(self.searched_[bands])))
-                for count in counts:
-                    if left == (count if count > MOST_IN_LINE else search_at):
+                for count in due.keys() - chosen.keys():
+                    if left <= due[count]:
                         best = fitness.best_subset(bands, count, space) if count < left else None
                         chosen[count] = space.take(order, count) if best is None else best
-                if left <= min(stops):
+                if left <= end:
                     return chosen
                 split = splits[len(self.history_) % len(splits)]
                 weights = band_weights(X[:, bands], y, split, self.networks, self.epochs, rng, self.device)
                 ranked = bands[rank_bands(weights, update=self.rank_update)]
-                floor = max(stop for stop in stops if stop < left)
+                floor = max(stop for stop in (search_at, self.stop_at, 1) if stop < left)
                 order[:left], kept = self._thin(ranked, floor, fitness, gain)
-                advance(left - kept)
+                advance(left - max(kept, end))
                 left = kept
 
     def _thin(self, ranked: Indices, floor: int, fitness: Fitness, gain: Floats) -> tuple[Indices, int]:

@@ -1,6 +1,7 @@
 """The linear criterion: the share of a subset's variance that lies between the classes."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -39,17 +40,24 @@ class Scatter:
         within, between = self.within[bands], self.between[bands] @ self.between[bands].T
         return within @ within.T + between + RIDGE * np.eye(len(bands)), between
 
+    @cached_property
+    def spread(self) -> Floats:
+        """The total scatter's diagonal."""
+        return np.vecdot(self.within, self.within) + np.vecdot(self.between, self.between)
+
+    def row(self, band: int) -> Floats:
+        """One row of the total scatter."""
+        if band not in self._rows:
+            self._rows[band] = self.within @ self.within[band] + self.between @ self.between[band]
+        return self._rows[band]
+
     def scores_with(self, subset: Indices) -> Floats:
         """The criterion of the subset joined by each band in turn."""
-        for band in set(subset.tolist()) - self._rows.keys():
-            self._rows[band] = self.within @ self.within[band] + self.between @ self.between[band]
-        if -1 not in self._rows:
-            self._rows[-1] = np.vecdot(self.within, self.within) + np.vecdot(self.between, self.between)
-        cross = np.array([self._rows[band] for band in subset]).reshape(len(subset), len(self.within))
+        cross = np.array([self.row(band) for band in subset.tolist()]).reshape(len(subset), len(self.within))
         whiten = np.linalg.inv(np.linalg.cholesky(cross[:, subset] + RIDGE * np.eye(len(subset))))
         cross, held = whiten @ cross, whiten @ self.between[subset]
         left = self.between - cross.T @ held
-        spread = np.maximum(self._rows[-1] - np.vecdot(cross.T, cross.T), 0) + RIDGE
+        spread = np.maximum(self.spread - np.vecdot(cross.T, cross.T), 0) + RIDGE
         return np.sum(held**2) + np.vecdot(left, left) / spread
 
     def stressing_confusions(self, subset: Indices) -> "Scatter":
@@ -91,6 +99,21 @@ def grow(scatter: Scatter, space: Space, subsets: Indices) -> Indices:
     best = np.argsort(-table, axis=None, kind="stable")[: min(np.isfinite(table).sum(), 50 * BEAM)]
     parents, bands = np.divmod(best, len(space))
     return np.sort(np.column_stack([subsets[parents], bands]), axis=1)
+
+
+def one_by_one(scatter: Scatter, space: Space, count: int) -> Indices:
+    """Add the best band each time, regressing it out of the rest, so that a large count stays cheap."""
+    chosen: list[int] = []
+    left, spread, factor = scatter.between.copy(), scatter.spread.copy(), np.empty((count, len(space)))
+    for size in range(count):
+        merit = np.vecdot(left, left) / (spread.clip(0) + RIDGE)
+        band = space.first_fitting(np.argsort(-merit, kind="stable"), chosen, count)
+        scale = (max(spread[band], 0) + RIDGE) ** -0.5
+        factor[size] = (scatter.row(band) - factor[:size, band] @ factor[:size]) * scale
+        left -= np.outer(factor[size], left[band] * scale)
+        spread -= factor[size] ** 2
+        chosen.append(band)
+    return np.sort(chosen)
 
 
 def swap_to_best(scatter: Scatter, space: Space, subset: Indices) -> tuple[Indices, float]:

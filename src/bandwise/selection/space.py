@@ -59,7 +59,7 @@ class Space:
 
     def first_fitting(self, order: Indices, chosen: list[int], count: int) -> int:
         """The first band of a ranking that can join the chosen ones and leave room for `count` in all."""
-        free = order[self.free(chosen)[order]]
+        free = order[self.free(chosen)[order] if self.spacing else ~np.isin(order, chosen)]
         return next(int(band) for band in free if len(chosen) + 1 + self.room([*chosen, band]) >= count)
 
     def take(self, order: Indices, count: int) -> Indices:
@@ -97,23 +97,24 @@ def distinct_bands(X: Floats) -> Array:
     return mask & (X.max(axis=0) > X.min(axis=0))
 
 
-def quiet_bands(X: Floats, y: Indices) -> Array:
-    """A mask without the run of bands at each end where the detector's noise is far above its usual level."""
-    mask = np.ones(X.shape[1], dtype=bool)
-    if X.shape[1] < NOISE_LEAST_BANDS:
-        return mask
+def quiet_range(X: Floats, y: Indices, axis: Axis) -> tuple[float, float]:
+    """The positions at which each end's run of bands, with noise far above the detector's usual, stops."""
     rows = balanced_rows(y, NOISE_ROWS, 0)
-    rough, y = np.diff(X[rows].astype(np.float64), 2, axis=1), y[rows]
+    X, y = X[rows], y[rows]
+    bands = bands_in_range(axis, None, 0)
+    bands = bands[distinct_bands(X[:, bands])]
+    if len(bands) < NOISE_LEAST_BANDS:
+        return -np.inf, np.inf
+    rough = np.diff(X[:, bands].astype(np.float64), 2, axis=1)
     rough -= class_means(rough, y)[y]
     power = np.mean(rough**2, axis=0)
     next_door = np.mean(rough[:, 1:] * rough[:, :-1], axis=0)
     white = next_door < WHITE * np.sqrt(power[1:] * power[:-1])
     loud = np.minimum(power[1:], power[:-1]) > NOISE_FACTOR**2 * np.median(power)
-    most = int(NOISE_END_SHARE * len(mask))
-    for end, noisy in ((mask, white & loud), (mask[::-1], (white & loud)[::-1])):
-        run = int(np.argmin(np.append(noisy[:most], False)))
-        end[: run + bool(run)] = False  # a second difference is centred on the next band
-    return mask
+    most, positions = int(NOISE_END_SHARE * len(bands)), axis.values[bands]
+    # A second difference is centred on the next band, so a run of n of them ends at band n.
+    low, high = (np.argmin(np.append((white & loud)[::step][:most], False)) for step in (1, -1))
+    return positions[low] if low else -np.inf, positions[-1 - high] if high else np.inf
 
 
 def class_means(X: Floats, y: Indices) -> Floats:

@@ -1,63 +1,86 @@
-"""One round of MLPW-SR's networks, trained together as one batched model. Needs PyTorch."""
+"""One round of MLPW-SR's networks, trained together as one batched model. Needs PyTorch.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+Steps are so small that autograd and the general trainer would spend a third of the time on
+bookkeeping. So the gradients are written out, and all weights lie in one array for Adam.
+"""
+
+from collections.abc import Sequence
+from itertools import islice, pairwise
+from math import prod
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
-from bandwise.networks.batches import Batch, draw_rows, fingerprint
-from bandwise.networks.trainer import train
-from bandwise.networks.training import Epoch, Training
+from bandwise.networks.batches import draw_rows
+from bandwise.networks.devices import choose_device, number_format
 from bandwise.validation.splits import Split
 
 HIDDEN = (256, 128)
 INITIAL_REACH = 0.5
+LEAK = 0.01
 BATCH, EPOCH_STEPS = 64, 8
-L2 = 1e-4
+RATE, L2 = 1e-3, 1e-4
 
 
-class Networks(nn.Module):
-    """Independent networks: (networks, n, bands) to scores (n, classes, networks)."""
+class Networks:
+    """Independent networks, from (networks, n, bands) to (networks, n, classes).
 
-    def __init__(self, selection: Floats, classes: int, rng: np.random.Generator) -> None:
-        super().__init__()
+    `layers` holds the selection weights and then the dense ones, in the number format of the products.
+    """
+
+    def __init__(
+        self,
+        selection: Floats,
+        classes: int,
+        rng: np.random.Generator,
+        device: torch.device,
+        kind: torch.dtype,
+    ) -> None:
         count, bands = selection.shape
-        self.selection = nn.Parameter(torch.tensor(selection[:, None], dtype=torch.float32))
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for inputs, outputs in pairwise((bands, *HIDDEN, classes)):
-            uniform = rng.random((count, inputs, outputs), dtype=np.float32)
-            self.weights.append(torch.from_numpy((2 * uniform - 1) * INITIAL_REACH))
-            self.biases.append(torch.zeros(count * outputs))  # flat, so that the trainer spares it L2
+        dense = [(count, *sides) for sides in pairwise((bands, *HIDDEN, classes))]
+        shapes, bias_shapes = [(count, 1, bands), *dense], [(count, 1, shape[2]) for shape in dense]
+        drawn = (2 * rng.random(sum(map(prod, dense)), dtype=np.float32) - 1) * INITIAL_REACH
+        self._weights = torch.tensor(np.append(selection.astype(np.float32), drawn), device=device)
+        biases = torch.zeros(sum(map(prod, bias_shapes)), device=device)
+        self._rounded = self._weights.to(kind)
+        self._slopes = torch.empty_like(self._rounded)
+        self._weights.grad = self._gradient = self._slopes.float()
+        biases.grad = torch.empty_like(biases)
+        self.selection = _parts(self._weights, shapes)[0][:, 0]
+        self.layers, self._layer_slopes = _parts(self._rounded, shapes), _parts(self._slopes, shapes)
+        self.biases, self._bias_slopes = _parts(biases, bias_shapes), _parts(biases.grad, bias_shapes)
+        groups = [{"params": [self._weights], "weight_decay": L2}, {"params": [biases]}]
+        self._optimiser = torch.optim.Adam(groups, RATE, fused=True)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x * self.selection
-        for weights, bias in zip(self.weights, self.biases, strict=True):
-            x = torch.baddbmm(bias.view(len(x), 1, -1), functional.leaky_relu_(x), weights)
-        return x.permute(1, 2, 0)
+    def forward(self, x: Tensor) -> list[Tensor]:
+        """The input of each dense layer, then the scores."""
+        values = [x * self.layers[0]]
+        for weights, bias in zip(self.layers[1:], self.biases, strict=True):
+            values.append(torch.bmm(functional.leaky_relu_(values[-1], LEAK), weights).add_(bias.to(x.dtype)))
+        return values
+
+    def step(self, x: Tensor, targets: Tensor) -> None:
+        """One step of Adam on each network's mean cross-entropy. `targets` is (n, classes), one-hot."""
+        *inputs, scores = self.forward(x)
+        slope = ((scores.float().softmax(2) - targets) / len(targets)).to(x.dtype)
+        for layer, taken in reversed(list(enumerate(inputs))):
+            self._bias_slopes[layer].copy_(slope.sum(1, keepdim=True))
+            torch.bmm(taken.mT, slope, out=self._layer_slopes[layer + 1])
+            slope = torch.bmm(slope, self.layers[layer + 1].mT)
+            slope = torch.ops.aten.leaky_relu_backward(slope, taken, LEAK, self_is_result=True)
+        torch.sum(slope * x, 1, keepdim=True, out=self._layer_slopes[0])
+        self._gradient.copy_(self._slopes)  # in float32, both copies are of an array onto itself: free
+        self._optimiser.step()
+        self._rounded.copy_(self._weights)
 
 
-@dataclass(frozen=True)
-class ShuffledBands:
-    """Class-balanced batches, which each network sees with the bands in its own order."""
-
-    X: Floats  # (networks, n, bands)
-    y: Indices
-
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        for rows in draw_rows(self.y, size, rng, balance=True):
-            yield self.X.take(rows, axis=1), np.repeat(self.y[rows, None], len(self.X), axis=1)
-
-    def validation_batches(self) -> Iterator[Batch]:
-        return iter(())  # each network has its own best epoch, which `band_weights` follows
-
-    def fingerprint(self) -> str:
-        return fingerprint(self.X, self.y)
+def _parts(flat: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
+    pieces = flat.split_with_sizes([prod(shape) for shape in shapes])
+    return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
 
 def initial_selection(networks: int, bands: int, rng: np.random.Generator) -> Floats:
@@ -71,28 +94,21 @@ def band_weights(
 ) -> Floats:
     """(networks, bands): each network's selection weights at its best validation epoch."""
     fitting, checking = split
+    place = choose_device(device)
+    # Not float16, whose gradients would need scaling.
+    kind = torch.bfloat16 if number_format(place, "mixed") == torch.bfloat16 else torch.float32
     orders = rng.permuted(np.tile(np.arange(X.shape[1]), (networks, 1)), axis=1)
     initial = np.take_along_axis(initial_selection(networks, X.shape[1], rng), orders, axis=1)
-    module, shuffled = Networks(initial, y.max() + 1, rng), X[:, orders].transpose(1, 0, 2)
-    held_out, shares = torch.from_numpy(shuffled.take(checking, axis=1)), balanced_weights(y[checking])
+    model = Networks(initial, y.max() + 1, rng, place, kind)
+    shuffled = torch.tensor(X[:, orders]).to(place, kind).transpose(0, 1).contiguous()
+    targets = functional.one_hot(torch.tensor(y, device=place)).float()
+    held_out, shares = shuffled[:, checking], balanced_weights(y[checking])
+    batches = (fitting[rows] for rows in draw_rows(y[fitting], BATCH, rng, balance=True))
     best, kept = np.zeros(networks), np.empty(orders.shape)
-
-    @torch.no_grad()
-    def keep_best(epoch: Epoch) -> None:
-        predicted = module(held_out.to(module.selection.device)).argmax(1).cpu().numpy()
-        accuracy = shares @ (predicted == y[checking, None])
+    for _ in range(epochs):
+        for rows in torch.tensor(np.stack(list(islice(batches, EPOCH_STEPS))), device=place):
+            model.step(shuffled.index_select(1, rows), targets[rows])
+        accuracy = (model.forward(held_out)[-1].argmax(2).cpu().numpy() == y[checking]) @ shares
         improved = accuracy >= best - 1e-9
-        best[improved] = accuracy[improved]
-        kept[improved] = module.selection[:, 0].detach().cpu().numpy()[improved]
-
-    training = Training(
-        steps=epochs * EPOCH_STEPS,
-        epoch_steps=EPOCH_STEPS,
-        batch_size=BATCH,
-        l2=L2 / networks,  # the loss is the mean over the networks
-        precision="mixed",
-        seed=int(rng.integers(2**31)),
-    )
-    source = ShuffledBands(shuffled.take(fitting, axis=1), y[fitting])
-    train(module, source, training, device=device, on_epoch=keep_best)
+        best[improved], kept[improved] = accuracy[improved], model.selection.cpu().numpy()[improved]
     return np.take_along_axis(kept, orders.argsort(axis=1), axis=1)

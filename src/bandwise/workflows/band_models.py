@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bandwise.data import Axis, InputError, unknown_name
+from bandwise.data import Axis, InputError, note, unknown_name
 from bandwise.preprocess.recipes import parse_range
-from bandwise.selection import SELECTORS, BandSelector, FilterAverage
+from bandwise.selection import SELECTORS, BandSelector
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
 
@@ -12,11 +12,10 @@ SELECTOR_PREFIX = "select."  # of the --set keys that are the selector's
 
 
 def band_steps(options: TrainOptions, axis: Axis) -> list[tuple[str, Any]]:
-    """Filter averaging, if asked for, then the selector. They come before any recipe."""
-    steps: list[tuple[str, Any]] = []
-    if options.filter_width:
-        steps.append(("filters", FilterAverage(options.filter_width, axis)))
-    return [*steps, ("selector", build_selector(options, axis))]
+    """The steps that come before any recipe."""
+    if options.preprocess:
+        note(f"{options.preprocess} is computed from the chosen bands alone: a camera has no others.")
+    return [("selector", build_selector(options, axis))]
 
 
 def model_settings(options: TrainOptions) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Choose bands, and measure what they cost beside the full spectrum."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Floats, Indices, InputError, Scores, collect_notes, note, progress
+from bandwise.data import Axis, Floats, Indices, InputError, Scores, collect_notes, note
 from bandwise.io.writing import check_outputs, replacing, write_csv
-from bandwise.selection import SELECTORS
+from bandwise.selection import SELECTORS, BandSelector
 from bandwise.selection.results import BandSet
 from bandwise.validation.metrics import score
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import SELECTOR_PREFIX, band_steps, model_settings
+from bandwise.workflows.band_models import SELECTOR_PREFIX, build_selector
 from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.insights import class_spectra
@@ -24,9 +26,10 @@ from bandwise.workflows.record import command_line
 from bandwise.workflows.select_options import ALL, SelectOptions
 from bandwise.workflows.train import report_path
 from bandwise.workflows.training_set import TrainingSet, training_set
-from bandwise.workflows.validating import plan_splits
+from bandwise.workflows.validating import plan_splits, run_jobs
 
 CURVE_COUNTS = (1, 2, 3, 4, 6, 10)
+FINE_AXIS = 50  # bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,18 +123,13 @@ def select(data: Data, output: str | Path | None = None, **options: Any) -> Sele
         learner = SpectralLearner.prepare(training, chosen.for_training(methods[0]))
         training, splits = learner.training, plan_splits(learner.training, learner.options)
         curve = []
-        with progress("Choosing and validating bands", len(methods) + 1) as advance:
-            for method in methods:
-                one = learner.options.model_copy(update={"method": method})
-                curve += _band_sets(training, one, chosen.counts, splits)
-                advance()
-            everything: list[Indices] = [np.arange(len(training.axis))] * len(splits)
-            full = _validate(
-                training, training.values, _without_selection(learner.options), splits, everything
-            )
-            advance()
+        for method in methods:
+            one = replace(learner, options=learner.options.model_copy(update={"method": method}))
+            curve += _band_sets(one, chosen.counts, splits)
+        full = _full_spectrum(learner, splits)
         words: list[object] = ["select", data_path(data) or "DATA", *(["-o", output] if output else [])]
         asked = [found for found in curve if found.count in chosen.counts]
+        _note_neighbours(asked[: len(chosen.counts)], chosen)
         command = command_line(words, chosen)
         result = SelectResult(
             asked, curve, full, training, len(splits), chosen.filter_width, notes.copy(), command
@@ -152,48 +150,77 @@ def _methods(options: SelectOptions) -> list[str]:
     return [method for method in SELECTORS if method != "mlpw-sr"]
 
 
-def _band_sets(
-    training: TrainingSet, options: TrainOptions, asked: list[int], splits: list[Split]
-) -> list[BandSet]:
-    values, y, groups = training.values, training.y, training.grouping.ids
-    *filters, (_, selector) = band_steps(options, training.axis)
-    for _, step in filters:
-        values = step.fit_transform(values)
+def _band_sets(learner: SpectralLearner, asked: list[int], splits: list[Split]) -> list[BandSet]:
+    training, options = learner.training, learner.options
     counts = set(asked)
     if splits and not options.preprocess:  # a recipe may need more bands than the curve's smallest count
         # Half the room, since a fold may have fewer usable bands than the whole set.
-        most = max(*asked, selector.room(values) // 2)
+        most = max(*asked, build_selector(options, training.axis).room(training.values) // 2)
         counts |= {count for count in CURVE_COUNTS if count <= most}
-    choices = []
-    with progress(f"Choosing by {options.method}", len(splits) + 1) as advance:
-        for rows in [np.arange(len(y)), *(train for train, _ in splits)]:
-            choices.append(selector.choose(values[rows], y[rows], groups[rows], counts))
-            advance()
-    sets = []
-    for count in sorted(counts):
-        final, *by_fold = (choice[count] for choice in choices)
-        scores = _validate(training, values, options.model_copy(update={"bands": count}), splits, by_fold)
-        sets.append(BandSet(options.method, training.axis, final, by_fold, scores))
-    return sets
+
+    def choose(rows: Indices) -> tuple[BandSelector, dict[int, Indices]]:
+        selector, groups = build_selector(options, training.axis), training.grouping.ids
+        return selector, selector.choose(training.values[rows], training.y[rows], groups[rows], counts)
+
+    def hold_out(split: Split) -> tuple[dict[int, Indices], dict[int, Indices]]:
+        selector, chosen = choose(split[0])
+        values = selector.filtered(training.values)
+        return chosen, {
+            count: _predicted(training, options, values[:, bands], training.axis[bands], split)
+            for count, bands in chosen.items()
+        }
+
+    jobs: list[Callable[[], Any]] = [partial(choose, np.arange(len(training.y)))]
+    jobs += [partial(hold_out, split) for split in splits]
+    (_, final), *folds = run_jobs(jobs, f"Choosing by {options.method}", learner.side_by_side)
+    return [
+        BandSet(
+            options.method,
+            training.axis,
+            final[count],
+            [chosen[count] for chosen, _ in folds],
+            _scores(learner, splits, [predicted[count] for _, predicted in folds]),
+        )
+        for count in sorted(counts)
+    ]
 
 
-def _validate(
-    training: TrainingSet, values: Floats, options: TrainOptions, splits: list[Split], columns: list[Indices]
-) -> Scores | None:
-    """Scores of the model that `train` would fit on each fold's own columns."""
+def _full_spectrum(learner: SpectralLearner, splits: list[Split]) -> Scores | None:
     if not splits:
         return None
-    y, groups, predicted = training.y, training.grouping.ids, []
-    for (train, test), bands in zip(splits, columns, strict=True):
-        model = build_pipeline(options, training.axis[bands])
-        fit_grouped(model, values[np.ix_(train, bands)], y[train], groups[train])
-        predicted.append(model.predict(values[np.ix_(test, bands)]))
-    tested = np.concatenate([test for _, test in splits])
-    return score(y[tested], np.concatenate(predicted), training.classes, groups[tested], seed=options.seed)
+    training, options = learner.training, learner.options
+    job = partial(_predicted, training, options, training.values, training.axis)
+    jobs: list[Callable[[], Any]] = [partial(job, split) for split in splits]
+    return _scores(learner, splits, run_jobs(jobs, "Validating the full spectrum", learner.side_by_side))
 
 
-def _without_selection(options: TrainOptions) -> TrainOptions:
-    return options.model_copy(update={"bands": None, "settings": model_settings(options)})
+def _predicted(
+    training: TrainingSet, options: TrainOptions, values: Floats, axis: Axis, split: Split
+) -> Indices:
+    """What the model that `train` would fit on these bands says of the held-out rows."""
+    train, test = split
+    model = build_pipeline(options, axis)
+    fit_grouped(model, values[train], training.y[train], training.grouping.ids[train])
+    return model.predict(values[test])
+
+
+def _scores(learner: SpectralLearner, splits: list[Split], predicted: list[Indices]) -> Scores | None:
+    if not splits:
+        return None
+    training, tested = learner.training, np.concatenate([test for _, test in splits])
+    truth, groups = training.y[tested], training.grouping.ids[tested]
+    return score(truth, np.concatenate(predicted), training.classes, groups, seed=learner.options.seed)
+
+
+def _note_neighbours(sets: list[BandSet], options: SelectOptions) -> None:
+    """Only a spectrometer tells neighbouring bands apart; a few-band instrument's are far apart anyway."""
+    if options.spacing or options.filter_width or len(sets[0].axis) < FINE_AXIS:
+        return
+    if close := [found for found in sets if np.any(np.diff(found.columns) == 1)]:
+        note(
+            f"The set of {close[0].count} holds neighbouring bands. If the camera's filters are too wide to "
+            "tell those apart, give --filter-width."
+        )
 
 
 def _measures(scores: Scores | None) -> dict[str, float | None]:
