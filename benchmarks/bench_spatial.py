@@ -6,6 +6,7 @@
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,28 +65,30 @@ def window_cutter(image):
     return lambda places: torch.from_numpy(view[np.divmod(places, image.shape[1])][:, None].copy())
 
 
+def map_speed(cube, protocol, copies):
+    """On copies × copies of the scene. Speed does not depend on the weights, so neither side has learned."""
+    options = {"model": "resnet3d", "protocol": protocol, "settings": {"max_steps": 2}, "folds": 0}
+    result = bandwise.train(cube, mask=PINES / "random-train.png", **options)
+    scene = scene_for(result.model, replace(cube, values=np.tile(cube.values, (copies, copies, 1))))
+    ours, pixels = best_time(lambda: classify_pixels(result.model, scene), 2), np.prod(scene.shape)
+    module = result.fitted.network.module_
+    length = module.layout.start.positions
+    plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
+    assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
+    cut = window_cutter(np.random.default_rng(0).normal(size=(16, 16, length)))
+
+    @torch.inference_mode()
+    def peer(batch):
+        return best_time(lambda: [plain(cut(at)) for at in np.arange(256).reshape(-1, batch)]) * pixels / 256
+
+    job = f"Map of {pixels:,} pixels × 200 bands, {protocol} protocol ({pixels / ours:,.0f} pixels/s)"
+    compare(job, ours, peer(1), "PyTorch window by window, scaled from 256", 200)
+    compare(job, ours, peer(64), "PyTorch on batches of 64 windows, scaled from 256")
+
+
 def maps(cube):
-    """Speed does not depend on the weights, so neither side is trained for long."""
-    pixels = cube.values[..., 0].size
-    for protocol in ("default", "paper"):
-        options = {"model": "resnet3d", "protocol": protocol, "settings": {"max_steps": 2}, "folds": 0}
-        result = bandwise.train(cube, mask=PINES / "random-train.png", **options)
-        scene, module = scene_for(result.model, cube), result.fitted.network.module_
-        ours = best_time(lambda result=result, scene=scene: classify_pixels(result.model, scene))
-        length = module.layout.start.positions
-        plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
-        assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
-        cut = window_cutter(np.random.default_rng(0).normal(size=(*scene.shape, length)))
-        for batch, target in ((1, 200), (64, None)):
-            batches = np.arange(256).reshape(-1, batch)
-            with torch.inference_mode():
-                peer = best_time(
-                    lambda plain=plain, cut=cut, batches=batches: [plain(cut(at)) for at in batches]
-                )
-            job = f"Map of Indian Pines, {protocol} protocol ({pixels / ours:,.0f} pixels/s)"
-            compare(
-                job, ours, peer * pixels / 256, f"PyTorch, windows in batches of {batch}, from 256", target
-            )
+    map_speed(cube, "default", 4)
+    map_speed(cube, "paper", 1)
 
 
 class Reached(Exception):

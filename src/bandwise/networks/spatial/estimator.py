@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field
+from pydantic_core import PydanticCustomError
 
 from bandwise.data import Array, Floats, Indices, InputError, require_extra
 from bandwise.imaging.augmentation import Augmentation
@@ -41,7 +42,7 @@ MOST_BATCH_VALUES = 2**26  # in one layer; training keeps some dozens of layers
 
 def _odd(value: int) -> int:
     if value % 2 == 0:
-        raise ValueError(f"it must be odd, so that it has a centre; {value + 1} is")
+        raise PydanticCustomError("even", "it must be odd, so that it has a centre")
     return value
 
 
