@@ -9,7 +9,7 @@ from bandwise.data import listing
 from bandwise.workflows.options import CubeOptions
 
 
-@with_options(CubeOptions)
+@with_options(CubeOptions, without=("mask", "background", "belt", "min_area"))
 def info(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A data file, a folder or a model.")],
     preview: Annotated[
@@ -40,7 +40,7 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
-        return listing((f"{name} ({count})" for name, count in value.items()), 24)
+        return listing((f"{name or 'empty'} ({count})" for name, count in value.items()), 24)
     if isinstance(value, list):
         return listing(map(_text, value), 20)
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -66,13 +66,13 @@ def with_options(
 
 def _parameter(name: str, hint: Any, default: Any) -> inspect.Parameter:
     kind, *extras = get_args(hint)
-    if get_origin(kind) in (list, dict):
+    if repeatable := get_origin(kind) in (list, dict):
         kind, default = list[str] | None, None
     option = typer.Option(
         flag(name),
         help=next(extra for extra in extras if isinstance(extra, str)),
-        metavar="KEY=VALUE" if name == "settings" else None,
-        show_default=bool(default),
+        metavar="KEY=VALUE" if name == "settings" else "TEXT" if repeatable else None,
+        show_default=bool(default) or name == "seed",
     )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]

@@ -21,12 +21,12 @@ def predict(
 
     result = predict(model, data, output, **options)
     summary = result.summary()
-    counts = [f"{count:,} {name}" for name, count in summary["counts"].items()]
-    counts.append(f"{round(summary['unknown'] * summary['rows']):,} unknown")
+    counts = [f"{name} ({count:,})" for name, count in summary["counts"].items()]
+    counts.append(f"unknown ({round(summary['unknown'] * summary['rows']):,})")
     lines = [f"{summary['rows']:,} verdicts: {listing(counts, 30)}.", f"Wrote {listing(result.written)}"]
     if "grade" in options:
         summary["grades"] = result.table["grade"].value_counts().to_dict()
         lines.insert(
-            1, f"Grades: {listing(f'{count:,} {name}' for name, count in summary['grades'].items())}."
+            1, f"Grades: {listing(f'{name} ({count:,})' for name, count in summary['grades'].items())}."
         )
     finish(as_json, summary, lines, result.failures)

@@ -15,20 +15,21 @@ ModelOutput = Annotated[
 
 
 def models_help() -> str:
-    """Every model with its settings; models that share their settings are listed together."""
+    """Every model with its settings; a setting that several share is listed once."""
     from bandwise.networks.spatial import SPATIAL_NETWORKS
     from bandwise.workflows.estimators import MODELS
     from bandwise.workflows.settings import settings_of
 
-    families: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for name, builder in (MODELS | SPATIAL_NETWORKS).items():
-        described = tuple((key, setting.description) for key, setting in settings_of(builder).items())
-        families.setdefault(described, []).append(name)
-    paragraphs = [
-        "\n".join(["\b", ", ".join(names), *(f"  {key}: {text}" for key, text in described)])
-        for described, names in families.items()
-    ]
-    return "\n\n".join(["Models, and their settings for --set:", *paragraphs])
+    models = MODELS | SPATIAL_NETWORKS
+    takers: dict[str, list[str]] = {}
+    for name, builder in models.items():
+        for key, setting in settings_of(builder).items():
+            takers.setdefault(f"  {key}: {setting.description}", []).append(name)
+    families: dict[str, list[str]] = {}
+    for line, names in takers.items():
+        families.setdefault(", ".join(names), []).append(line)
+    paragraphs = ["\n".join(["\b", f"Settings of {names}:", *lines]) for names, lines in families.items()]
+    return "\n\n".join([f"Models: {', '.join(models)}. Change their settings with --set.", *paragraphs])
 
 
 @with_options(TrainOptions, epilog=models_help)
@@ -50,6 +51,9 @@ def training_lines(result: "TrainResult", output: Path) -> list[str]:
     axis = result.model.axis
     lines = verdict(result.scores, result.catch) if result.scores else ["Validation was skipped."]
     lines.append(result.grouping.reason)
-    if len(axis) <= 20:
-        lines.append(f"Bands: {listing(axis.headers(), 20)}")
+    if len(axis) <= 10:
+        lines.append(
+            f"It needs the bands {listing((f'{band:g}' for band in axis.values), 10)} {axis.unit}".strip()
+            + "."
+        )
     return [*lines, f"Model: {output}", f"Report: {report_path(output)}"]

@@ -30,7 +30,7 @@ def build_classifier(
         raise unknown_name("model", options.model, [*MODELS, *SPATIAL_NETWORKS])
     if options.effort == "thorough":
         if options.model != "auto":
-            raise InputError("--effort thorough widens what auto considers. Leave out it or --model.")
+            raise InputError("--effort thorough widens what auto considers. Leave out --effort or --model.")
         context["rivals"] = build(thorough_rivals, {}, random_state=options.seed, device=options.device)
     builder, settings = MODELS[options.model], model_settings(options) if options.bands else options.settings
     if options.model == "auto" and len(axis) <= FEW_BANDS and not settings and not context:

@@ -10,7 +10,7 @@ from bandwise.data import Axis, Cube, InputError, Spectra
 from bandwise.io.writing import check_ending, check_outputs
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
-from bandwise.workflows.options import CubeOptions
+from bandwise.workflows.options import CubeOptions, flag
 
 LISTED_VALUES = 24
 
@@ -23,6 +23,8 @@ def info(source: Data | Model, preview: str | Path | None = None, **options: Any
     ):
         if picture:
             raise InputError("--preview draws data. A model's pictures are in its report.")
+        if options:
+            raise InputError(f"{flag(next(iter(options)))} is for data, and this is a model. Leave it out.")
         return _model_facts(load(source))
     if picture:
         check_outputs([picture], input_files(source, chosen))
@@ -70,6 +72,7 @@ def _spectra_facts(spectra: Spectra) -> dict[str, Any]:
 
 def _cube_facts(source: Any, picture: Path | None, options: CubeOptions) -> dict[str, Any]:
     from bandwise.io.cubes import is_cube_file, read_captures
+    from bandwise.workflows.cubes.sources import find_sources
 
     if not isinstance(source, Cube) and not is_cube_file(Path(source)):
         files = [capture.file for capture in read_captures(Path(source))]
@@ -77,6 +80,7 @@ def _cube_facts(source: Any, picture: Path | None, options: CubeOptions) -> dict
         return {"kind": "captures", "captures": len(files), "files": list(map(str, files)), "first": first}
     cube = source if isinstance(source, Cube) else io.read(source, **options.reading)
     assert isinstance(cube, Cube)
+    (found,) = find_sources(source, options)
     if picture:
         from bandwise.workflows.cubes.preview import write_preview
 
@@ -91,6 +95,6 @@ def _cube_facts(source: Any, picture: Path | None, options: CubeOptions) -> dict
         "signal": cube.signal,
         "scale": cube.scale,
         "bad_bands": 0 if cube.good_bands is None else int((~cube.good_bands).sum()),
-        "white": cube.white and str(cube.white),
-        "dark": cube.dark and str(cube.dark),
+        "white": found.white and str(found.white),
+        "dark": found.dark and str(found.dark),
     }

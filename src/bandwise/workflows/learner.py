@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.classifiers.novelty import Novelty
-from bandwise.data import Axis, Candidate, Floats, Indices, InputError, match_axis
+from bandwise.data import Axis, Candidate, Floats, Indices, InputError, match_axis, note
 from bandwise.networks import NETWORKS
 from bandwise.preprocess import leading_crop
 from bandwise.report.page import Section
@@ -107,7 +107,12 @@ class SpectralLearner:
         check_whole(training)
         learner = cls(training, options, steps)
         learner._selection()
-        build_pipeline(options, training.axis[: options.bands])
+        accepted = build_pipeline(options, training.axis[: options.bands])[-1].get_params(deep=False)
+        if options.protocol == "paper" and "protocol" not in accepted:
+            note(f"{options.model} has one way of training, so --protocol paper changes nothing for it.")
+        networks = "device" in accepted or options.effort == "thorough" or options.method == "mlpw-sr"
+        if options.device in ("cuda", "mps") and not networks:
+            note(f"{options.model} runs on the CPU: --device is for networks.")
         return learner
 
     @property

@@ -43,6 +43,8 @@ def predict(
             return predict_cubes(model, data, path, chosen)
         if chosen.model_fields_set & {"grade", "grade_limits"}:
             raise InputError("--grade counts the pixels of objects, so it needs cubes. Leave it out.")
+        if chosen.model_fields_set & {"jobs", "cluster"}:
+            raise InputError("--jobs and --cluster share out captures, so they need cubes. Leave them out.")
         if path:
             check_outputs([path], [model.path, *input_files(data, chosen)])
             if path.suffix.casefold() in {".xlsx", ".xls", ".png", ".hdr", ".onnx", ".html"}:
