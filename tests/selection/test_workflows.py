@@ -100,6 +100,14 @@ def test_notes_say_what_a_camera_cannot_do():
     assert not bandwise.select(data, bands=3, folds=0, method="anova", filter_width=6).notes
 
 
+def test_only_counts_that_were_asked_for_are_noted_as_not_exhaustive(make_table):
+    four, five = (
+        bandwise.select(make_table(bands=14), bands=k, folds=2, model="lda", **NAMED) for k in (4, 5)
+    )
+    assert "not exhaustive" not in " ".join(four.notes) and "not exhaustive" in four.report()
+    assert "not exhaustive" in " ".join(five.notes)
+
+
 def test_a_selector_takes_its_settings(spectra):
     options = {"bands": 2, "folds": 0, **NAMED}
     with pytest.raises(InputError, match="The method anova: there is no setting 'rerank'"):

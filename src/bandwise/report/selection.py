@@ -110,7 +110,8 @@ def _curve(findings: SelectionFindings, full: Scores) -> Section:
     caption = "Held-out balanced accuracy. The shading is the 95% interval of the first method."
     figure = curve_figure(findings.curve, full)
     rows = [found for found in findings.curve if found.method == findings.sets[0].method]
-    return Section("Accuracy against band count", [Picture.of(figure, caption), _table(rows)])
+    caveats = dict.fromkeys(found.caveat for found in rows if found.caveat)
+    return Section("Accuracy against band count", [Picture.of(figure, caption), _table(rows), *caveats])
 
 
 def _methods(findings: SelectionFindings) -> Section:

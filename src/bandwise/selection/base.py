@@ -50,12 +50,18 @@ class BandSelector(SelectorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Sets `bands_`: the chosen columns, rising."""
         self.bands_ = self.choose(X, y, groups, [self.bands])[self.bands]
+        for caveat in self.caveats_.values():
+            note(caveat)
         return self
 
     def choose(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, counts: Iterable[int]
     ) -> dict[int, Indices]:
-        """The rising columns for each of several band counts, as a run for that count alone gives them."""
+        """The rising columns for each of several band counts, as a run for that count alone gives them.
+
+        Sets `caveats_`: by count, where a search fell short of what the method promises.
+        """
+        self.caveats_: dict[int, str] = {}
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
         classes, sizes = codes(labels), sorted(set(counts))
@@ -78,7 +84,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
             note(
                 "Noisy bands at an end of the spectrum were not searched. A range, if given, is searched whole."
             )
-        chosen = {}
+        chosen: dict[int, Indices] = {}
         for kept, wanted in (
             (np.arange(len(usable)), [count for count in sizes if count > room]),
             (quiet, [count for count in sizes if count <= room]),

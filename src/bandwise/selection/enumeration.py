@@ -16,17 +16,15 @@ from bandwise.selection.threads import each
 MOST_ENUMERATED = 4
 
 
-def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> tuple[Indices, Floats]:
-    """The best subset for each choice of its highest bands, best first, and their scores.
+def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> Indices:
+    """The best subset of two to four for each choice of its highest bands, best first.
 
     Rows rise. Band `a` may stand below band `b` where `a < below[b]`.
     """
     subsets: Indices
     scores: Floats
-    bands = np.arange(len(total))
-    if count == 1:
-        subsets, scores = bands[:, None], between.diagonal() / total.diagonal()
-    elif count == 2:
+    if count == 2:
+        bands = np.arange(len(total))
         spread, share = total.diagonal(), between.diagonal()
         allowed = bands < below[:, None]
         pairs = np.outer(share, spread) + np.outer(spread, share) - 2 * total * between
@@ -37,15 +35,13 @@ def best_subsets(total: Floats, between: Floats, count: int, below: Indices) -> 
     else:
         found = each(partial(_best_quadruples, total, between, below), range(len(total))[::-1])
         subsets, scores = (np.concatenate(part) for part in zip(*found, strict=True))
-    order = np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]
-    return subsets[order], scores[order]
+    return subsets[np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]]
 
 
 def _best_quadruples(total: Floats, between: Floats, below: Indices, top: int) -> tuple[Indices, Floats]:
     triples, scores = _best_triples(*_without(total, between, top, below[top]), below)
-    return np.column_stack([triples, np.full(len(triples), top)]), scores + between[top, top] / total[
-        top, top
-    ]
+    scores += between[top, top] / total[top, top]
+    return np.column_stack([triples, np.full(len(triples), top)]), scores
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Axis, Floats, Indices, note
+from bandwise.data import Axis, Floats, Indices
 from bandwise.selection import few_band
 from bandwise.selection.base import BandSelector, Range, class_starts, standardised
 from bandwise.selection.class_shapes import shape_losses
@@ -72,7 +72,7 @@ class Exact(BandSelector):
         found: Indices = np.empty((0, 0), np.intp)
         for count in counts:
             if count < len(space) and not can_enumerate(len(space), count):
-                note(_not_exhaustive(count))
+                self.caveats_[count] = _not_exhaustive(count)
             if count > MOST_BEAM_BANDS:
                 chosen[count] = one_by_one(scatter, space, count)
                 continue

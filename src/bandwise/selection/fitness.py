@@ -5,7 +5,7 @@ from itertools import combinations, groupby
 import numpy as np
 
 from bandwise.classifiers.kernel_machine import squared_distances
-from bandwise.data import Floats, Indices
+from bandwise.data import Floats, Indices, progress
 from bandwise.selection.base import class_starts
 from bandwise.selection.space import Space
 from bandwise.selection.svm_folds import held_out_error
@@ -54,9 +54,11 @@ class Fitness:
                     np.multiply(shared, kernels[subsets[row, -1]], out=kernel)
                     error = self._error(kernel, most)
                     errors[row] = error if error <= most else np.inf
+            advance(len(rows))
 
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
-        each(score, [list(rows) for _, rows in runs])
+        with progress(f"MLPW-SR: scoring sets of {count}", len(subsets)) as advance:
+            each(score, [list(rows) for _, rows in runs])
         return bands[subsets[np.argmax(errors <= errors.min() + TIE)]]
 
     def _kernel(self, bands: Indices, count: int) -> Floats:

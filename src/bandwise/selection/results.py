@@ -18,6 +18,7 @@ class BandSet:
     columns: Indices  # chosen on all the data
     by_fold: list[Indices]  # chosen without each fold
     scores: Scores | None  # of each fold's own bands and model, on that fold
+    caveat: str | None  # about the search
 
     def __repr__(self) -> str:
         return f"BandSet({self.method}: {', '.join(self.bands.headers())})"

@@ -85,7 +85,7 @@ def enumerate_subsets(scatter: Scatter, space: Space, count: int, *, coarse: boo
         return np.argsort(-scatter.scores_with(np.arange(0)), kind="stable")[:, None]
     whole = can_enumerate(len(space), count) and not coarse
     bands = np.arange(len(space)) if whole else spread_over(len(space), COARSE_BANDS)
-    return bands[best_subsets(*scatter.matrices(bands), count, space[bands].below)[0]]
+    return bands[best_subsets(*scatter.matrices(bands), count, space[bands].below)]
 
 
 def spread_over(bands: int, most: int) -> Indices:

@@ -30,11 +30,10 @@ def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float,
             y[i] = c
             tested[c] += folds[i] >= 0
     tested_classes, error = np.count_nonzero(tested), 0.0
-    cache, test_cache = np.empty(rows * rows, np.float32), np.empty(rows * rows, np.float32)
+    cache, margins = np.empty(rows * rows, np.float32), np.empty(rows, np.float32)
     pair, bounds = np.empty(rows, np.uint32), np.empty(rows, np.float32)
     for fold in range(folds.max() + 1):
-        test, test_cached = np.flatnonzero(folds == fold).astype(np.uint32), np.zeros(rows, np.bool_)
-        margins = np.empty(len(test), np.float32)
+        test = np.flatnonzero(folds == fold)
         votes, sizes = np.zeros((len(test), classes)), np.zeros(classes)
         for i in range(rows):
             sizes[y[i]] += folds[i] != fold
@@ -50,13 +49,11 @@ def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float,
                 weights, bias = _solve(kernel, pair[:size], bounds, cache)
                 margins.fill(bias)
                 for i in range(size):
-                    weight, index = weights[i], np.int64(pair[i])
-                    if weight:
-                        row = _row(kernel[index], test, index, test_cache, test_cached)
-                        for t in range(len(test)):
-                            margins[t] += weight * row[t]
+                    weight, row = weights[i], kernel[pair[i]]
+                    for t in range(rows if weight else 0):  # a whole row is quicker than picking from it
+                        margins[t] += weight * row[t]
                 for t in range(len(test)):
-                    votes[t, a if margins[t] > 0 else b] += 1
+                    votes[t, a if margins[test[t]] > 0 else b] += 1
         for t in range(len(test)):
             if votes[t].argmax() != y[test[t]]:
                 error += 1 / (tested_classes * tested[y[test[t]]])
@@ -81,7 +78,7 @@ def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[
     top = np.float32(0)
     for _ in range(MOST_STEPS_PER_ROW * size):
         i = _argmax(bits)
-        top, row_i, unsettled = slope[i], _row(kernel[rows[i]], rows, i, cache, cached), False
+        top, row_i, unsettled = slope[i], _row(kernel, rows, i, cache, cached), False
         for t in range(size):
             gap = max(top - slope[t] - no_fall[t], np.float32(0))
             unsettled |= bool(gap > np.float32(TOLERANCE))
@@ -89,7 +86,7 @@ def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[
         if not unsettled:
             break
         j = _argmax(bits)
-        row_j = _row(kernel[rows[j]], rows, j, cache, cached)
+        row_j = _row(kernel, rows, j, cache, cached)
         rise, fall = max(bounds[i], np.float32(0)) - weights[i], weights[j] - min(bounds[j], np.float32(0))
         step = min(rise, fall, (top - slope[j]) / (np.float32(2) * (np.float32(1.000001) - row_i[j])))
         weights[i] += step
@@ -105,14 +102,13 @@ def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[
     return weights, float(top + bottom) / 2
 
 
-@numba.njit(cache=True, nogil=True)
-def _row(source: Floats, columns: Array, index: int, cache: Floats, cached: Array) -> Floats:
-    """Some columns of a kernel's row, gathered once and kept as row `index` of the cache."""
-    row = cache[index * len(columns) : (index + 1) * len(columns)]
+@numba.njit(inline="always")
+def _row(kernel: Floats, rows: Array, index: int, cache: Floats, cached: Array) -> Floats:
+    row = cache[index * len(rows) : (index + 1) * len(rows)]
     if not cached[index]:
-        cached[index] = True
-        for t in range(len(columns)):
-            row[t] = source[columns[t]]
+        cached[index], source = True, kernel[rows[index]]
+        for t in range(len(rows)):
+            row[t] = source[rows[t]]
     return row
 
 

@@ -7,6 +7,7 @@ bookkeeping. So the gradients are written out, and all weights lie in one array 
 from collections.abc import Sequence
 from itertools import islice, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
@@ -53,7 +54,7 @@ class Networks:
         self.selection = _parts(self._weights, shapes)[0][:, 0]
         self.layers, self._layer_slopes = _parts(self._rounded, shapes), _parts(self._slopes, shapes)
         self.biases, self._bias_slopes = _parts(biases, bias_shapes), _parts(biases.grad, bias_shapes)
-        groups = [{"params": [self._weights], "weight_decay": L2}, {"params": [biases]}]
+        groups: list[dict[str, Any]] = [{"params": [self._weights], "weight_decay": L2}, {"params": [biases]}]
         self._optimiser = torch.optim.Adam(groups, RATE, fused=True)
 
     def forward(self, x: Tensor) -> list[Tensor]:

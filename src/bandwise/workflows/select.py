@@ -172,7 +172,9 @@ def _band_sets(learner: SpectralLearner, asked: list[int], splits: list[Split]) 
 
     jobs: list[Callable[[], Any]] = [partial(choose, np.arange(len(training.y)))]
     jobs += [partial(hold_out, split) for split in splits]
-    (_, final), *folds = run_jobs(jobs, f"Choosing by {options.method}", learner.side_by_side)
+    (selector, final), *folds = run_jobs(jobs, f"Choosing by {options.method}", learner.side_by_side)
+    for count in sorted(selector.caveats_.keys() & asked):
+        note(selector.caveats_[count])
     return [
         BandSet(
             options.method,
@@ -180,6 +182,7 @@ def _band_sets(learner: SpectralLearner, asked: list[int], splits: list[Split]) 
             final[count],
             [chosen[count] for chosen, _ in folds],
             _scores(learner, splits, [predicted[count] for _, predicted in folds]),
+            selector.caveats_.get(count),
         )
         for count in sorted(counts)
     ]
