@@ -1,5 +1,7 @@
 """TPE beside as many random trials, and what pruning saves, on public tables."""
 
+import logging
+
 import numpy as np
 from harness import DATA, show
 
@@ -7,6 +9,7 @@ import bandwise
 
 SEEDS = range(8)
 TRIALS = 30
+logging.getLogger("bandwise").setLevel(logging.ERROR)
 
 
 def searches(spectra, model, **options):

@@ -5,6 +5,7 @@ from html import unescape
 import numpy as np
 import pandas as pd
 import pytest
+from optuna.distributions import CategoricalDistribution, FloatDistribution
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -19,6 +20,8 @@ from bandwise.workflows.fits import check_fit, prepare
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.tune import tune
 from bandwise.workflows.tuning import trials
+from bandwise.workflows.tuning.options import TuneOptions
+from bandwise.workflows.tuning.search import Search
 from bandwise.workflows.tuning.spaces import extremes, usual_space, with_settings
 
 LDA = {"model": "lda", "group": "sample"}
@@ -127,6 +130,21 @@ def test_tpe_beats_as_many_random_trials_over_several_seeds(make_table):
 
     guided, chance = losses("tpe"), losses("random")
     assert guided.mean() < chance.mean() and np.sum(guided < chance) > np.sum(guided > chance)
+
+
+@pytest.mark.parametrize("planted", ["recipe", "cost"])
+def test_the_setting_that_decides_the_loss_is_found_to_matter_most(planted):
+    space = {
+        "recipe": CategoricalDistribution(range(8)),
+        "cost": FloatDistribution(0.1, 7, log=True),
+        "idle": FloatDistribution(0, 1),
+    }
+    search, rng = Search(None, [], space), np.random.default_rng(0)
+    for start in range(0, 28, 4):
+        for number, tried in search.proposals(range(start, start + 4), TuneOptions()).items():
+            loss = abs(tried.get(planted, 9) - 2) + 0.05 * rng.random()
+            search.trials.append(trials.Trial(number, tried, "complete", [loss]))
+    assert search.importance()[planted] > 0.6
 
 
 def test_a_small_space_of_ones_own_is_tried_once_through(table, tmp_path):

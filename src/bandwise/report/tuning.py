@@ -68,7 +68,7 @@ def _importance_section(trials: pd.DataFrame, importance: Mapping[str, float]) -
     if not importance:
         return Section("Settings that mattered", ["There were too few trials to tell."])
     shares = (
-        "How much each setting set the best quarter of the trials apart from the rest (PED-ANOVA). "
+        "Each setting's share in deciding how the trials ranked (fANOVA). "
         "With a few dozen trials this is a rough guide."
     )
     effects = effects_figure(trials, list(importance)[:MOST_PANELS])

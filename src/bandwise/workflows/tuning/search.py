@@ -68,11 +68,14 @@ class Search:
         return np.median(complete, axis=0)[:-1].tolist() if len(complete) >= TRIALS_BEFORE_PRUNING else []
 
     def importance(self) -> dict[str, float]:
-        """Each setting's share in what set the best quarter of the trials apart (Watanabe et al., 2023)."""
+        """Each setting's share of the variance in the trials' ranks, by fANOVA (Hutter et al., 2014).
+
+        Optuna's default, PED-ANOVA, credits whichever range TPE happened to crowd into, and misses choices.
+        """
         if len(self.trials) <= RANDOM_TRIALS + 1:
             return {}
         with _quiet():
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+            evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, max_depth=8, seed=0)
             shares = optuna.importance.get_param_importances(self._ranked(None), evaluator=evaluator)
         return {name: float(share) for name, share in shares.items()}
 
