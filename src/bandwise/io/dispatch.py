@@ -10,7 +10,7 @@ import pandas as pd
 from bandwise.data import Axis, Cube, InputError, Spectra, unknown_name
 from bandwise.io.formats import TABLE_ENDINGS, read_file
 from bandwise.io.labels import apply_pattern, join_labels
-from bandwise.io.options import ReadOptions
+from bandwise.io.options import TABLE_OPTIONS, ReadOptions, refuse_for_cubes
 from bandwise.io.stored import opening
 from bandwise.io.tables.sheets import is_capture_sheet
 
@@ -73,7 +73,10 @@ def _is_cube(path: Path) -> bool:
 def _cube(path: Path, options: ReadOptions) -> Cube:
     from bandwise.io.cubes import read_cube
 
+    refuse_for_cubes([name for name in (*TABLE_OPTIONS, "labels", "pattern") if getattr(options, name)], path)
     cube = read_cube(path)
+    if options.unit and cube.axis.unit and (options.unit == "cm-1") != (cube.axis.unit == "cm-1"):
+        raise InputError(f"{path} gives its bands in {cube.axis.unit}, not {options.unit}. Leave out --unit.")
     if options.unit and not cube.axis.unit:
         cube = replace(cube, axis=Axis.from_stored(cube.axis.values, options.unit)[0])
     return replace(cube, signal=cube.signal or options.signal)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_type_hints
 
-from bandwise.data import Signal, unknown_name
+from bandwise.data import InputError, Signal, unknown_name
+
+TABLE_OPTIONS = ("layout", "sheet", "decimal")
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,8 @@ class ReadOptions:
                 choices = get_args(get_args(get_type_hints(ReadOptions)[name])[0])
                 if value not in choices:
                     raise unknown_name(name, str(value), choices)
+
+
+def refuse_for_cubes(given: list[str], where: object) -> None:
+    if given:
+        raise InputError(f"--{given[0]} is for files of spectra, but {where} holds images. Leave it out.")

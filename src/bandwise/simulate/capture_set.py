@@ -26,7 +26,7 @@ class CaptureSet:
 
 
 def write_captures(
-    folder: Path,
+    folder: Path | str,
     count: int = 12,
     lines: int = 96,
     samples: int = 128,
@@ -38,6 +38,7 @@ def write_captures(
     **belt: Any,
 ) -> CaptureSet:
     """Write trays that each hold one class, or all of them if `mixed`. The other arguments are `Belt`'s."""
+    folder = Path(folder)
     captures = folder / "captures"
     white, dark = captures / "white_reference.hdr", captures / "dark_reference.hdr"
     rows, objects = [], {}

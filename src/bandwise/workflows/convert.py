@@ -6,7 +6,7 @@ from typing import Any
 
 from bandwise.data import InputError, Spectra
 from bandwise.io.tables.table import JOINS_COLUMN, SIGNAL_COLUMN
-from bandwise.io.writing import check_outputs, write_csv
+from bandwise.io.writing import check_ending, check_outputs, write_csv
 from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
 from bandwise.workflows.options import Options
 
@@ -15,8 +15,7 @@ def convert(data: Data, output: str | Path, **options: Any) -> Spectra:
     """Write spectra as a CSV with one row each, which `read` turns back into the same spectra."""
     chosen, output = Options.parse(options), Path(output)
     check_outputs([output], input_files(data, chosen))
-    if output.suffix.lower() != ".csv":
-        raise InputError(f"{output}: the table is a CSV. End the name in .csv.")
+    check_ending(output, ".csv", "the table")
     if is_cubes(data):
         raise InputError(f"{data_name(data)} holds cubes. Make a table of them with `bandwise extract`.")
     spectra = read_spectra(data, chosen)

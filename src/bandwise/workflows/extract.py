@@ -5,17 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from bandwise import io
 from bandwise.data import InputError, Spectra, collect_notes
 from bandwise.io.writing import check_ending, check_outputs, write_csv
-from bandwise.runtime.model import rename_clashes
 from bandwise.workflows.cubes.batch import for_each_capture
 from bandwise.workflows.cubes.extract_options import ExtractOptions
 from bandwise.workflows.cubes.extraction import extract_capture, overlay_path
 from bandwise.workflows.cubes.gathering import gather
-from bandwise.workflows.cubes.sources import find_sources, job_files
+from bandwise.workflows.cubes.sources import find_sources, job_files, with_labels
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.options import flag
 
@@ -69,21 +66,8 @@ def extract(data: Data, output: str | Path | None = None, **options: Any) -> Ext
         )
         spectra, misfits = gather(parts)
         if sheet:
-            spectra = replace(spectra, meta=_with_labels(spectra.meta, sheet))
+            spectra = replace(spectra, meta=with_labels(spectra.meta, sheet))
     if path:
         write_csv(path, spectra.to_frame())
     written = [path, *(overlays[name] for name in spectra.meta["capture"].unique())] if path else []
     return Extraction(spectra, written, failures + misfits, list(notes))
-
-
-def _with_labels(meta: pd.DataFrame, sheet: Path) -> pd.DataFrame:
-    """The sheet may call the capture's column `capture` or `file`, or have it first under any title."""
-    titles = io.read_sheet(sheet).columns
-    usual = {str(title).casefold(): title for title in titles}
-    keys = {usual.get("capture", usual.get("file", titles[0])): meta["capture"]}
-    if "object" in usual:
-        if usual["object"] in keys and meta["capture"].nunique() > 1:
-            raise InputError(f"{sheet} numbers objects, but not their captures. Add a column 'capture'.")
-        keys[usual["object"]] = meta["object"].astype(str)
-    labels = io.join_labels(pd.DataFrame(keys), sheet, list(keys)).drop(columns=list(keys))
-    return meta.join(rename_clashes(labels, list(meta.columns)))

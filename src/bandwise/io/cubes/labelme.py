@@ -10,18 +10,21 @@ from PIL import Image, ImageDraw
 
 from bandwise.data import Array, InputError, check_limit
 from bandwise.io.cubes.errors import reading_as
+from bandwise.io.cubes.mask_size import Shape, check_mask_size
 
 _UNLABELLED = ("_background_", "__ignore__")
+_FARTHEST = 2**24  # pixels; beyond, Pillow's coordinates are inexact and then overflow
 
 
-def read_labelme(path: Path) -> tuple[Array, dict[int, str]]:
+def read_labelme(path: Path, cube: Shape | None) -> tuple[Array, dict[int, str]]:
     """Later shapes cover earlier ones, as in LabelMe's own export. Classes are numbered by name."""
     with reading_as("a LabelMe file", path):
+        check_limit("values in memory", path.stat().st_size, path)
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or not {"shapes", "imageWidth", "imageHeight"} <= document.keys():
             raise InputError(f"{path} lacks shapes, imageWidth or imageHeight. Save it again from LabelMe.")
         size = int(document["imageWidth"]), int(document["imageHeight"])
-        check_limit("values in memory", size[0] * size[1], path)
+        check_mask_size(path, size[::-1], cube)
         labels = [str(shape["label"]).strip() for shape in document["shapes"]]
         names = sorted(set(labels) - set(_UNLABELLED))
         check_limit("classes", len(names), path)
@@ -36,6 +39,8 @@ def _draw(pen: ImageDraw.ImageDraw, shape: dict[str, Any], number: int, where: s
     kind = shape.get("shape_type") or "polygon"
     points = [(float(x), float(y)) for x, y in shape["points"]]
     xs, ys = zip(*points, strict=True)
+    if not all(abs(value) < _FARTHEST for value in xs + ys):
+        raise InputError(f"{where} has a point far outside the image. Draw it again.")
     if kind in ("polygon", "oriented_rectangle"):
         pen.polygon(points, fill=number, outline=number)
     elif kind == "rectangle":

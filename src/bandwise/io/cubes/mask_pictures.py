@@ -1,6 +1,8 @@
 """Masks as painting programs save them: palette indices, grey levels or colours."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
@@ -10,15 +12,16 @@ from PIL import Image
 from bandwise.data import Array, InputError, note
 from bandwise.data.limits import LIMITS
 from bandwise.io.cubes.errors import reading_as
+from bandwise.io.cubes.mask_size import Shape, check_mask_size
 
 _WHITE, _BLACK_PAINT = 0xFFFFFF, 0x1000000
 _MOST_GREY_CLASSES = 32  # more levels than this, up to white, come from a soft brush
 _BLEND_TOLERANCE = 3.0  # of 255
 
 
-def read_picture(path: Path, by_colour: bool) -> tuple[Array, dict[int, str]]:
+def read_picture(path: Path, shape: Shape | None, by_colour: bool) -> tuple[Array, dict[int, str]]:
     """A number per pixel, and names for those numbers that stand for colours."""
-    with reading_as("a picture", path), Image.open(path) as picture:
+    with _opened(path, shape) as picture:
         if picture.mode in ("1", "F") or picture.mode.startswith("I"):
             return np.asarray(picture), {}
         colours = _colours(picture)
@@ -36,12 +39,12 @@ def read_picture(path: Path, by_colour: bool) -> tuple[Array, dict[int, str]]:
     return colours, {colour: f"#{colour & _WHITE:06x}" for colour in np.unique(colours).tolist()}
 
 
-def palettes_disagree(paths: Sequence[Path]) -> bool:
+def palettes_disagree(pictures: Sequence[tuple[Path, Shape | None]]) -> bool:
     """Whether these pictures must be read by colour: a program that packs palettes renumbers each file."""
     pairs: set[tuple[int, int]] = set()
     coloured = False
-    for path in paths:
-        with reading_as("a picture", path), Image.open(path) as picture:
+    for path, shape in pictures:
+        with _opened(path, shape) as picture:
             if picture.mode not in ("P", "RGB", "RGBA"):
                 continue
             colours = _colours(picture)
@@ -53,6 +56,22 @@ def palettes_disagree(paths: Sequence[Path]) -> bool:
             else:
                 coloured |= not np.array_equal(colours, (colours & 0xFF) * 0x010101)
     return coloured or any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True))
+
+
+@contextmanager
+def _opened(path: Path, shape: Shape | None) -> Iterator[Image.Image]:
+    with reading_as("a picture", path):
+        try:
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                picture = Image.open(path)
+        except Image.DecompressionBombError:
+            raise InputError(
+                f"{path} has too many pixels to unpack. Check that it is the cube's mask, "
+                "or save it as a .npy or an ENVI classification."
+            ) from None
+        with picture:
+            check_mask_size(path, (picture.height, picture.width), shape)
+            yield picture
 
 
 def _colours(picture: Image.Image) -> Array:

@@ -9,10 +9,10 @@ import numpy as np
 from bandwise.data import Array, Indices, InputError, check_limit, listing
 from bandwise.io.cubes.arrays import open_npy
 from bandwise.io.cubes.envi import header_of, open_envi
+from bandwise.io.cubes.mask_size import Shape, check_mask_size
 from bandwise.io.cubes.matlab_variables import load_variables
 from bandwise.io.cubes.reading import TIFF_ENDINGS, natural_order
 
-Shape = tuple[int, ...]
 _PICTURE_ENDINGS = (".png", ".bmp", ".gif", *TIFF_ENDINGS)
 
 
@@ -33,8 +33,9 @@ def read_masks(paths: Sequence[Path], shapes: Sequence[Shape | None]) -> list[Ma
     """Masks that share one numbering, 1 upwards, and one `names`."""
     from bandwise.io.cubes.mask_pictures import palettes_disagree
 
-    by_colour = palettes_disagree([path for path in paths if path.suffix.lower() in _PICTURE_ENDINGS])
-    masks = [_read(path, shape, by_colour) for path, shape in zip(paths, shapes, strict=True)]
+    pairs = list(zip(paths, shapes, strict=True))
+    by_colour = palettes_disagree([pair for pair in pairs if pair[0].suffix.lower() in _PICTURE_ENDINGS])
+    masks = [_read(path, shape, by_colour) for path, shape in pairs]
     names = dict(enumerate(sorted({n for mask in masks for n in mask.names.values()}, key=natural_order), 1))
     check_limit("classes", len(names), listing(paths, 3))
     numbers = {name: number for number, name in names.items()}
@@ -54,12 +55,7 @@ def _read(path: Path, shape: Shape | None, by_colour: bool) -> Mask:
         values = values[:, :, 0]
     if values.ndim != 2 or values.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {values.dtype} of shape {values.shape}. Save one number per pixel.")
-    if shape is not None and values.shape != tuple(shape[:2]):
-        turned = " It seems to be transposed." if values.shape[::-1] == tuple(shape[:2]) else ""
-        raise InputError(
-            f"The mask {path} is {values.shape[0]} lines × {values.shape[1]} samples, but its cube is "
-            f"{shape[0]} × {shape[1]}.{turned} Paint it on the picture from `bandwise info --preview`."
-        )
+    check_mask_size(path, values.shape, shape)
     values = np.nan_to_num(values, nan=0, posinf=-1) if values.dtype.kind == "f" else values
     present = np.unique(values[values != 0]).astype(np.float64)
     if len(wrong := present[(present < 0) | (present % 1 != 0) | (present >= 2**31)]):
@@ -74,17 +70,18 @@ def _stored(path: Path, shape: Shape | None, by_colour: bool) -> tuple[Array, di
     if ending in _PICTURE_ENDINGS:
         from bandwise.io.cubes.mask_pictures import read_picture
 
-        return read_picture(path, by_colour)
+        return read_picture(path, shape, by_colour)
     if ending == ".json":
         from bandwise.io.cubes.labelme import read_labelme
 
-        return read_labelme(path)
+        return read_labelme(path, shape)
     if ending == ".npy":
         return open_npy(path), {}
     if ending == ".mat":
         return _matlab_image(path, shape), {}
     if header_of(path):
         header, values, _ = open_envi(path)
+        check_mask_size(path, values.shape, shape)
         ignored = header.number("data ignore value")
         if ignored and values.shape[2] == 1:
             values = np.where(values == ignored, 0, values)

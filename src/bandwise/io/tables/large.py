@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from bandwise.data import Array, Floats
+from bandwise.io.compiling import compiled
 
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that a double holds exactly
 _BLOCK_CELLS = 50_000
@@ -31,7 +32,7 @@ def parse_rows(
     return done
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _parse(
     text: Array, ends: Array, separator: int, decimal: int, first: int, width: int, values: Array, done: Array
 ) -> None:

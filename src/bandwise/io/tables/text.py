@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
-from bandwise.data import InputError, check_limit
+from bandwise.data import InputError
+from bandwise.data.limits import LIMITS
 from bandwise.io.stored import NoSpectraError
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
@@ -19,6 +20,7 @@ CODE_PAGES = [*LATIN_CODE_PAGES, "cp1251", "cp1253", "cp932", "gb18030", "cp949"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
 _ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
 _HEAD_BYTES = 2**18
+_SPARE_LINES = 1000  # for headers and remarks
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
 
@@ -50,7 +52,10 @@ def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
     """The file's rows, or only its first ones."""
     where = str(path)
     lines = _lines(path, whole)
-    check_limit("rows", len(lines) - 1000, where)
+    if len(lines) > LIMITS["rows"] + _SPARE_LINES:
+        raise InputError(
+            f"{where} is past the limit of {LIMITS['rows']:,} rows. Split it into smaller files."
+        )
     if of_numbers and len(lines) > 2 and all(_ONE_CELL.fullmatch(line) for line in lines if line):
         # A spreadsheet that expected another separator saves each line as one quoted cell.
         lines = [line.rstrip(",;")[1:-1].replace('""', '"') for line in lines]
@@ -77,12 +82,28 @@ def _lines(path: Path, whole: bool) -> list[str]:
     if len(_CONTROL.findall(text[:2000])) > max(2, len(text[:2000]) // 20):
         raise _not_text(path)
     if longer and whole:
+        _refuse_too_many_values(text, path.stat().st_size / len(head), path)
         if not _is_wide(head):
             # Line by line, a large file is held once and not three times.
             with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig", buffering=2**20) as file:
-                return [line.rstrip("\n") for line in file]
+                return [line.rstrip("\n") for line in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)]
         text = decode(path.read_bytes(), path)
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> None:
+    """Judge by the start of a file, so that one far past the limit is never loaded."""
+    limit = LIMITS["values in memory"]
+    if len(start) * times_as_long < 2 * limit:
+        return
+    last_lines = start[len(start) // 2 :]  # the header's cells may be much shorter than the values
+    digits = r"[\d.,]" if re.search(r"[;\t |]", last_lines) else r"[\d.]"
+    values = 2 * len(re.findall(rf"{digits}+(?:[eE][+-]?\d+)?", last_lines)) * times_as_long
+    if values > 1.5 * limit:
+        raise InputError(
+            f"{path} holds about {values:,.0f} values, which is past the limit of {limit:,}. "
+            "Split it into smaller files."
+        )
 
 
 def _is_wide(content: bytes) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bandwise import io
 from bandwise.imaging.scene import Faults
 from bandwise.io.cubes import read_mask
 from bandwise.io.writing import check_outputs, write_csv
@@ -16,7 +17,7 @@ from bandwise.runtime.model import Model
 from bandwise.workflows.cubes.batch import for_each_capture, note_empty, note_faults
 from bandwise.workflows.cubes.locating import Locator, object_table, with_sheet_columns
 from bandwise.workflows.cubes.map_files import OutputPlan
-from bandwise.workflows.cubes.sources import Source, find_sources, job_files
+from bandwise.workflows.cubes.sources import Source, find_sources, job_files, with_labels
 from bandwise.workflows.options import PredictOptions
 from bandwise.workflows.predict import Prediction
 from bandwise.workflows.spatial.grading import Grading
@@ -37,12 +38,16 @@ def predict_cubes(model: Model, data: Any, output: Path | None, options: Predict
     if plan:
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
         check_outputs([*maps, plan.table], [model.path, *job_files(data, sources, options)])
+    if sheet := options.reading.get("labels"):
+        io.read_sheet(sheet)  # a bad sheet is refused before the long work
     done, failures = for_each_capture(
         partial(predict_capture, model, options, grading, plan), sources, "Mapping captures", options
     )
     note_faults([capture.faults for capture in done])
     note_empty([capture.name for capture in done if capture.table.empty])
     table = pd.concat([capture.table for capture in done], ignore_index=True)
+    if sheet and len(table):
+        table = with_labels(table, sheet)
     written = [path for capture in done for path in capture.written]
     if plan:
         write_csv(plan.table, table, "%.6g")

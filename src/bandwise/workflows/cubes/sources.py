@@ -16,6 +16,8 @@ from bandwise.imaging.calibration import calibrate
 from bandwise.io.cubes import read_captures, read_cube
 from bandwise.io.cubes.captures import references_beside
 from bandwise.io.labels import apply_pattern
+from bandwise.io.options import TABLE_OPTIONS, refuse_for_cubes
+from bandwise.runtime.model import rename_clashes
 from bandwise.workflows.inputs import data_name, data_path, is_cubes
 from bandwise.workflows.options import CubeOptions
 
@@ -96,9 +98,13 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
         raise InputError(
             f"{name} holds no cubes. Give a cube, a folder of cubes or a sheet with a file column."
         )
+    refuse_for_cubes([name for name in TABLE_OPTIONS if options.reading.get(name)], data_name(data))
     if not options.white and not (isinstance(data, str | Path) and Path(data).is_dir()):
         found = _with_references_beside(found)
     given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
+    for name, path in given.items():
+        if not path.exists():
+            raise InputError(f"--{name}: {path} does not exist. Check the name and the folder.")
     references = {path.resolve() for path in (options.white, options.dark) if path}
     scenes = [
         source for source in found if not (source.file and source.file.resolve() in references)
@@ -145,6 +151,22 @@ def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
         )
         table = table.drop(columns=joined.columns, errors="ignore").join(joined)
     return table
+
+
+def with_labels(meta: pd.DataFrame, sheet: Path) -> pd.DataFrame:
+    """A table of objects with the columns of a --labels sheet.
+
+    The sheet may call the capture's column `capture` or `file`, or have it first under any title.
+    """
+    titles = io.read_sheet(sheet).columns
+    usual = {str(title).casefold(): title for title in titles}
+    keys = {usual.get("capture", usual.get("file", titles[0])): meta["capture"]}
+    if "object" in usual:
+        if usual["object"] in keys and meta["capture"].nunique() > 1:
+            raise InputError(f"{sheet} numbers objects, but not their captures. Add a column 'capture'.")
+        keys[usual["object"]] = meta["object"].astype(str)
+    labels = io.join_labels(pd.DataFrame(keys), sheet, list(keys)).drop(columns=list(keys))
+    return meta.join(rename_clashes(labels, list(meta.columns)))
 
 
 def _with_references_beside(sources: list[Source]) -> list[Source]:
