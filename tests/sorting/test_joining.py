@@ -108,6 +108,36 @@ def test_an_object_that_lost_lines_is_never_sound(drawn, dropped, pieces):
     )
 
 
+def test_many_short_drops_in_a_row_end_the_open_objects(drawn):
+    sorter, frames = drawn(picture("....", ".##.", ".##.", "...."))
+    found = sorter.push(frames[:2]) + [one for _ in range(10) for one in sorter.skip(1)]
+    assert [one["area"] for one in found + sorter.push(frames[2:])] == [2, 2]
+
+
+@pytest.mark.parametrize("chunk", [1, 5, 20])
+def test_gaps_neither_cut_nor_hide_an_object(drawn, sort_in_chunks, chunk):
+    image = np.zeros((20, 40), bool)
+    image[1:7, 2:12] = image[1:7, 22:32] = image[9:18, 2:12] = True
+    sorter, frames = drawn(image, dtype="f4")
+    frames = frames.astype(np.float32)
+    frames[:, 6:8] = frames[:, 36:] = frames[1:7, 22:32, 3] = frames[13] = np.nan
+    found = sort_in_chunks(sorter, frames, chunk)
+    assert [(one["columns"], one["area"], one["class"], one["lost_lines"]) for one in found] == [
+        ([2, 11], 60, "class 1", False),
+        ([22, 31], 60, "unknown", False),
+        ([2, 11], 80, "unknown", True),
+    ]
+    assert (sorter.summary()["lines"], sorter.summary()["dropped"]) == (20, 0)
+
+
+def test_a_dead_column_does_not_cut_an_object(drawn, sort_in_chunks):
+    sorter, frames = drawn(np.pad(np.ones((6, 30)), 4))
+    white = np.full(frames.shape[1:], 1000.0)
+    white[14:21] = frames[:, 14:21] = 0
+    sorter.set_references(white)
+    assert [(one["area"], one["class"]) for one in sort_in_chunks(sorter, frames, 3)] == [(180, "class 1")]
+
+
 def test_the_sliver_of_a_mostly_dropped_object_is_reported(drawn):
     sorter, frames = drawn(picture("....", ".##."), min_area=9)
     found = sorter.push(frames) + sorter.skip(20)

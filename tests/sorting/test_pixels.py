@@ -10,8 +10,9 @@ from bandwise.imaging.belt import Belt
 from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.metadata import Decision
-from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, SATURATED, STRANGE
-from bandwise.runtime.sorting.runs import Line, find_runs
+from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, SPOILT, STRANGE
+from bandwise.runtime.sorting.rims import Line
+from bandwise.runtime.sorting.runs import find_runs
 from bandwise.runtime.sorting.scoring import Scorer
 from bandwise.simulate import nir_axis, spectra_table
 
@@ -52,11 +53,11 @@ def check_pixels(model, cubes, fused, bright=False):
     assert (scorer.linear is not None) == fused
     pixels, survey = scorer.pixels(scene.cube.values), scene.survey()
     state = np.where(
-        belt.holds_object(survey.brightness), np.where(survey.status == GOOD, MEASURED, SATURATED), BELT
+        belt.holds_object(survey.brightness), np.where(survey.status == GOOD, MEASURED, SPOILT), BELT
     )
-    assert np.array_equal(pixels.state[:, :samples].clip(max=MEASURED), state)
-    known = survey.status != MISSING
-    assert pixels.brightness[:, :samples][known] == pytest.approx(survey.brightness[known], abs=1e-5)
+    known, found_state = survey.status != MISSING, pixels.state[:, :samples].clip(max=MEASURED)
+    assert np.array_equal(found_state[known], state[known]) and (found_state[~known] < MEASURED).all()
+    assert pixels.brightness[:, :samples] == pytest.approx(survey.brightness, abs=1e-5, nan_ok=True)
 
     spectra = scene.read(slice(0, lines))[state == MEASURED]
     table = model.predict(Spectra(spectra, model.axis))

@@ -79,6 +79,41 @@ def test_every_source_gives_the_same_objects(belt, tmp_path):
     assert all(verdicts(result.objects) == expected for result in results)
 
 
+def test_float_references_mean_float_frames_unless_they_may_be_a_mean(belt, tmp_path):
+    frames, white = belt.cube.values.transpose(0, 2, 1).astype("f4").tobytes(), belt.white.values.astype("f4")
+    write_envi(tmp_path / "floats.hdr", replace(belt.white, values=white))
+    write_envi(tmp_path / "mean.hdr", replace(belt.white, values=white.mean(axis=0, keepdims=True)))
+    found = sort(io.BytesIO(frames), white="floats.hdr").objects
+    assert verdicts(found) == verdicts(sort("cube.hdr").objects)
+    with pytest.raises(bandwise.InputError, match="Give --dtype"):
+        sort(io.BytesIO(frames), white="mean.hdr")
+
+
+@pytest.mark.parametrize(("level", "remark"), [(-1, "as wide as the line"), (9, "No object was found")])
+def test_a_wrong_level_is_remarked_on(belt, level, remark):
+    assert remark in sort("cube.hdr", background=level).summary()["notes"][0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no termination signal to catch")
+def test_a_stop_request_ends_a_run_whose_reader_has_stalled(belt, tmp_path):
+    with start("--max-lines", "1", "--min-area", "1") as process:
+        process.stdin.write((tmp_path / "cube.img").read_bytes() * 4)
+        process.stdout.read(1)
+        time.sleep(1.5)
+        process.terminate()
+        try:
+            assert process.wait(20) == 0 and b"stopped reading" in process.stderr.read()
+        finally:
+            process.kill()
+
+
+def test_references_beside_a_recording_are_used(belt, tmp_path):
+    (tmp_path / "run").mkdir()
+    for name, cube in (("scan", belt.cube), ("white_reference", belt.white), ("dark_reference", belt.dark)):
+        write_envi(tmp_path / "run" / f"{name}.hdr", cube)
+    assert verdicts(bandwise.sort("m.onnx", "run/scan.hdr").objects) == verdicts(sort("cube.hdr").objects)
+
+
 def test_the_belt_is_found_in_a_recording(belt, table_model):
     result = bandwise.sort(table_model(), "cube.hdr", white="white.hdr", dark="dark.hdr")
     assert len(result.objects) == len(belt.objects)
@@ -130,6 +165,7 @@ def test_a_closed_output_ends_the_run_quietly(belt, tmp_path):
         (["cube.hdr", *REFERENCES, "--json"], "Give -o FILE"),
         (["cube.hdr", *REFERENCES, "-o", "white.img"], "is an input"),
         (["cube.hdr"], "--white and --dark"),
+        (["cube.hdr", *REFERENCES, "--buffer", "5"], "needs --rate"),
         (["cube.hdr", *REFERENCES, "--reject", "decayed"], "CLASS=SHARE"),
         (["cube.hdr", *REFERENCES, "--samples", "5"], "Leave out --samples"),
         (["absent.hdr"], "does not exist"),

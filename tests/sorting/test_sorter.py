@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from scipy import ndimage
 
 import bandwise
-from bandwise import InputError, Sorter
+from bandwise import Cube, InputError, Sorter
+from bandwise.imaging.objects import find_objects
+from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import write_envi
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model import Model
@@ -104,6 +107,34 @@ def test_a_rim_votes_unless_belt_mixes_into_it(table_model, sort_in_chunks, reci
     sorter = Sorter(table_model(recipe), samples=30, background=0.15)
     found = sort_in_chunks(sorter, frames.astype(np.float32), 5)
     assert [one["shares"]["class 1"] for one in found] == [1, 0.9]
+
+
+@pytest.mark.parametrize("round_", [False, True])
+def test_a_blurred_rim_stays_out_of_the_mean_and_the_vote(table_model, sort_in_chunks, monkeypatch, round_):
+    first, second, _ = spectra_table(3, 12, 3, noise=0).values
+    line, column = np.abs(np.mgrid[-35:35, -35:35])
+    shape = (np.hypot(line, column) if round_ else np.maximum(line, column)) <= 26
+    share = ndimage.gaussian_filter(shape.astype(np.float32), 2)[..., None]
+    belt = 0.1 + 1.5 * (second - first - np.mean(second - first))
+    model, means = table_model(None), []
+    sorter = Sorter(model, samples=70, background=0.15, reject={"class 2": 0.05})
+    monkeypatch.setattr(model, "run", lambda values, run=model.run: means.append(values) or run(values))
+    frames = (share * first + (1 - share) * belt).astype(np.float32)
+    (found,) = sort_in_chunks(sorter, frames, 9)
+    assert found["class"] == "class 1"
+    core = find_objects(Scene.of(Cube(frames, model.axis)).survey(), 0.15).cores() > 0  # as in training
+    assert np.linalg.norm(means[0] - frames[core].mean(axis=0)) < 0.01 * np.linalg.norm(belt - first)
+
+
+@pytest.mark.parametrize("bright", [False, True])
+def test_the_belt_is_found_in_the_first_line(pixel_model, sort_in_chunks, bright):
+    belt, model = tray(64, 128, 12, bright=bright, seed=3), with_info(pixel_model, background=None)
+    runs = [
+        sort_in_chunks(Sorter(model, belt.white, belt.dark), belt.cube.values, chunk) for chunk in (1, 64)
+    ]
+    assert runs[0] == runs[1]
+    found = [(one["class"], one["area"]) for one in by_place(runs[0])]
+    assert found == [(one.label, one.area) for one in belt.objects]
 
 
 def test_a_wholly_saturated_object_is_unknown(drawn, sort_in_chunks):
@@ -204,7 +235,7 @@ def test_what_cannot_be_sorted_is_refused(pixel_model, table_model, belt):
         "raw counts": lambda: Sorter(pixel_model, like=belt.cube),
         "holds raw counts": lambda: Sorter(pixel_model, samples=128).push(frames.astype(np.float32)),
         "width of a line": lambda: Sorter(pixel_model),
-        "--background": lambda: Sorter(table_model(), *references),
+        "first line does not show": lambda: Sorter(table_model(), *references).push(belt.white.values // 2),
         "Did you mean 'decayed'": lambda: Sorter(pixel_model, *references, reject={"decay": 0.05}),
         "5%": lambda: Sorter(pixel_model, *references, reject={"decayed": 5}),
         "whole objects": lambda: Sorter(

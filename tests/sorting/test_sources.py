@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bandwise.data import collect_notes
 from bandwise.runtime.sorting import FrameQueue
 from bandwise.runtime.sorting.byte_stream import FrameFormat, streamed
-from bandwise.runtime.sorting.sources import paced
+from bandwise.runtime.sorting.sources import played
 
 NUMBERED = np.arange(200, dtype=np.uint16)[:, None, None] * np.ones((1, 3, 2), np.uint16)
 
@@ -47,7 +47,7 @@ def test_a_waiting_queue_loses_nothing():
 
 def test_a_paced_recording_drops_what_a_slow_reader_misses():
     def slowly():
-        for batch in paced(NUMBERED, 10_000, 5, bool):
+        for batch in played(NUMBERED, bool, 10_000, 5):
             yield batch
             time.sleep(0.003)
 
@@ -57,8 +57,18 @@ def test_a_paced_recording_drops_what_a_slow_reader_misses():
 
 def test_a_paced_line_never_comes_early():
     start = time.perf_counter()
-    for batch in paced(NUMBERED[:40], 1000, 1000, bool):
+    for batch in played(NUMBERED[:40], bool, 1000, 1000):
         assert time.perf_counter() - start >= batch.frames[-1, 0, 0] / 1000
+
+
+def test_batches_stay_short_for_a_slow_model_and_grow_for_a_fast_one():
+    sizes = []
+    for batch in played(NUMBERED[:48], bool):
+        sizes.append(len(batch.frames))
+        time.sleep(0.11)
+    assert sizes == [16, 16, 16]
+    held, counted = line_numbers(batches := list(played(NUMBERED, bool)))
+    assert held == counted == list(range(200)) and len(batches) < 200 / 16
 
 
 class Trickle(io.RawIOBase):

@@ -34,8 +34,8 @@ def sort(
     from bandwise.workflows.sort import sort
 
     summary = sort(model, source, output or sys.stdout, **options).summary()
-    counts = [f"{count:,} {name}" for name, count in summary["counts"].items()]
-    counts.append(f"{summary['unknown_objects']:,} unknown")
+    counts = [f"{name} ({count:,})" for name, count in summary["counts"].items()]
+    counts.append(f"unknown ({summary['unknown_objects']:,})")
     lines = [
         f"{summary['objects']:,} objects: {listing(counts, 30)}.",
         f"{summary['lines']:,} lines at {summary['lines_per_second']:,.0f} a second, {summary['dropped']:,} dropped.",
@@ -44,7 +44,5 @@ def sort(
         finish(as_json, summary, [*lines, f"Wrote {output}"])
         return
     print(*lines, sep="\n", file=sys.stderr)
-    try:
-        sys.stdout.flush()
-    except OSError:  # the reader has gone; without this, Python would complain again as it exits
+    if summary["output_closed"]:  # or Python would try to write the rest as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,24 +4,27 @@ import errno
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from io import FileIO, RawIOBase
 from pathlib import Path
 from typing import Any, TextIO
 
 from bandwise.data import Cube, InputError, collect_notes, note
-from bandwise.imaging.belt import Belt, find_belt
+from bandwise.imaging.belt import find_belt
 from bandwise.io.cubes import read_cube
 from bandwise.io.writing import check_outputs
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import SortedObject, Sorter
 from bandwise.runtime.sorting.byte_stream import streamed
-from bandwise.runtime.sorting.sources import Batch, paced, recorded
+from bandwise.runtime.sorting.first_line import note_found
+from bandwise.runtime.sorting.sources import Batch, played
+from bandwise.workflows.cubes.sources import find_sources
+from bandwise.workflows.options import CubeOptions
 from bandwise.workflows.sorting.layout import frame_layout, refuse_layout_options
 from bandwise.workflows.sorting.options import SortOptions
-from bandwise.workflows.sorting.stopping import stop_requests
+from bandwise.workflows.sorting.stopping import StopRequests
 
 BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
 SURVEYED_PIXELS = 2**20  # at the start of a recording, to find the belt's level in
@@ -57,32 +60,43 @@ def sort(
         if isinstance(output, str | Path):
             output = Path(output)
             files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
-            check_outputs([output], [model.path, chosen.header, *files])
+            check_outputs([output], [model.path, chosen.header, chosen.white, chosen.dark, *files])
         if isinstance(source, Cube):
             refuse_layout_options(chosen, source.name, ("header", "encoder"))
-            sorter = _sorter(model, source, white, dark, _with_belt(model, source, white, dark, chosen))
-            stopped = stack.enter_context(stop_requests())
-            batches = _played(source, chosen, stopped)
+            if chosen.buffer and not chosen.rate:
+                raise InputError("A recording waits for the sorter, so --buffer needs --rate as well.")
+            like, chosen = source, _with_belt(model, source, white, dark, chosen)
         else:
             like, form = frame_layout(model, white, chosen)
-            sorter = _sorter(model, like, white, dark, chosen)
-            stopped = stack.enter_context(stop_requests())
-            batches = streamed(
-                source, form, _buffer(chosen, form.record.itemsize), bool(chosen.rate), stopped
-            )
-        objects: list[SortedObject] = []
+        shared = chosen.model_dump(include={"background", "belt", "min_area", "max_lines", "reject"})
+        sorter = Sorter(model, white, dark, like=like, **shared)
+        stopped = stack.enter_context(StopRequests())
+        if isinstance(source, Cube):
+            batches = _played(source, chosen, stopped)
+        else:
+            buffer = _buffer(chosen, form.record.itemsize)
+            batches = streamed(source, form, buffer, bool(chosen.rate), stopped)
+        objects, closed = [], False
         if output is None:
             objects = [record for records in sorter.run(batches) for record in records]
         else:
-            _write(sorter.run(batches), output)
-        figures = sorter.summary()
-        if figures["dropped"]:
-            note(
-                f"{figures['dropped']:,} lines were dropped, and {figures['objects_with_lost_lines']:,} objects "
-                "that lost lines were reported as unknown; others may have passed unseen. Read the output "
-                "faster, lower the rate, or train with --line-rate or --bands."
-            )
-        return SortResult({**figures, "interrupted": stopped(), "notes": list(notes)}, objects)
+            closed = not _write(sorter.run(batches), output, stopped)
+        figures = {**sorter.summary(), "interrupted": stopped(), "output_closed": closed}
+        _warn(figures, like.values.shape[1])
+        return SortResult({**figures, "notes": list(notes)}, objects)
+
+
+def _warn(figures: dict[str, Any], samples: int) -> None:
+    if figures["dropped"]:
+        note(
+            f"{figures['dropped']:,} lines were dropped, and {figures['objects_with_lost_lines']:,} objects "
+            "that lost lines were reported as unknown; others may have passed unseen. Read the output "
+            "faster, lower the rate, or train with --line-rate or --bands."
+        )
+    if figures["widest_object"] == samples:
+        note("An object was as wide as the line. If that was the belt, change --background or --belt.")
+    elif figures["lines"] and not figures["objects"]:
+        note("No object was found. If there were some, check --background, --belt and --min-area.")
 
 
 def _standard_input() -> RawIOBase:
@@ -94,41 +108,31 @@ def _standard_input() -> RawIOBase:
 
 
 def _references(source: object, options: SortOptions) -> tuple[Cube | None, Cube | None]:
-    found = (source.white, source.dark) if isinstance(source, Cube) else (None, None)
-    white, dark = options.white or found[0], options.dark or found[1]
+    white, dark = options.white, options.dark
+    if isinstance(source, Cube):
+        return find_sources(source, CubeOptions(white=white, dark=dark))[0].open()[1:]
     return read_cube(white) if white else None, read_cube(dark) if dark else None
-
-
-def _sorter(model: Model, like: Cube, white: Cube | None, dark: Cube | None, options: SortOptions) -> Sorter:
-    shared = options.model_dump(include={"background", "min_area", "max_lines", "reject"})
-    return Sorter(model, white, dark, like=like, belt=options.belt or "dark", **shared)
 
 
 def _with_belt(
     model: Model, cube: Cube, white: Cube | None, dark: Cube | None, options: SortOptions
 ) -> SortOptions:
-    """A recording can be looked at first, so its belt is found as `predict` finds it."""
+    """A recording can be looked at first, so its belt is found as `predict` finds it, unless it starts empty."""
     if options.background is not None or (model.info.background is not None and options.belt != "bright"):
         return options
     start = replace(cube, values=cube.values[: SURVEYED_PIXELS // cube.values.shape[1] + 1])
     bright = None if options.belt is None else options.belt == "bright"
-    belt: Belt | None = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
+    belt = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
     if belt is None:
-        raise InputError(
-            f"{cube.name}: nothing stands out from the belt in the first {len(start.values):,} lines. "
-            "Give the belt's level with --background."
-        )
-    kind = "bright" if belt.bright else "dark"
-    note(
-        f"The belt was found in the cube. For a live camera, give --belt {kind} --background {belt.level:.3g}."
-    )
-    return options.model_copy(update={"background": belt.level, "belt": kind})
+        return options
+    note_found(belt, "the cube")
+    return options.model_copy(update={"background": belt.level, "belt": "bright" if belt.bright else "dark"})
 
 
 def _played(cube: Cube, options: SortOptions, stopped: Callable[[], bool]) -> Iterator[Batch]:
     if options.rate is None:
-        return recorded(cube.values, stopped)
-    return paced(cube.values, options.rate, _buffer(options, cube.values[0].nbytes), stopped)
+        return played(cube.values, stopped)
+    return played(cube.values, stopped, options.rate, _buffer(options, cube.values[0].nbytes))
 
 
 def _buffer(options: SortOptions, frame_bytes: int) -> int:
@@ -136,24 +140,27 @@ def _buffer(options: SortOptions, frame_bytes: int) -> int:
     return options.buffer or max(int(usual), 2)
 
 
-def _write(finished: Iterable[list[SortedObject]], output: Path | TextIO) -> None:
-    """Unlike every other output, this one is read while it grows."""
+def _write(finished: Iterable[list[SortedObject]], output: Path | TextIO, stop: StopRequests) -> bool:
+    """Unlike every other output, this one is read while it grows. False where its reader has gone."""
     try:
-        with ExitStack() as stack:
-            if isinstance(output, Path):
-                output.parent.mkdir(parents=True, exist_ok=True)
-            file = (
-                stack.enter_context(output.open("w", encoding="utf-8", newline="\n"))
-                if isinstance(output, Path)
-                else output
-            )
+        with _opened(output) as file:
             for records in finished:
-                file.write("".join(f"{json.dumps(record)}\n" for record in records))
-                file.flush()
+                with stop.writing():
+                    file.write("".join(f"{json.dumps(record)}\n" for record in records))
+                    file.flush()
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
             name = output if isinstance(output, Path) else "The output"
             raise InputError(
                 f"{name} cannot be written: {error.strerror}. Free some space, or write elsewhere."
             ) from None
-        note("The reader of the output has closed it, so sorting stopped.")
+        note("The reader of the output has closed it or stopped reading, so sorting stopped.")
+        return False
+    return True
+
+
+def _opened(output: Path | TextIO) -> AbstractContextManager[TextIO]:
+    if not isinstance(output, Path):
+        return nullcontext(output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    return output.open("w", encoding="utf-8", newline="\n")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from bandwise.data import Array, Axis, Cube, InputError, check_limit
+from bandwise.imaging.calibration import HIGHEST_REFLECTANCE
 from bandwise.io.cubes import read_cube
 from bandwise.runtime.model import Model
 
@@ -48,10 +49,25 @@ def describe_frames(
     axis = like.axis
     if wavelengths is not None:
         axis = wavelengths if isinstance(wavelengths, Axis) else Axis(np.array(wavelengths), model.axis.unit)
-    if dtype is None and stored is not None and stored.dtype.kind != "f":
-        dtype = stored.dtype
-    elif dtype is None:  # a white reference of floats is usually a mean of integer frames
-        dtype = np.uint16 if stored is not None or model.info.signal == "counts" else np.float32
+    if dtype is None and stored is not None:
+        dtype = np.uint16 if is_mean_of_counts(stored) else stored.dtype
+    elif dtype is None:
+        dtype = np.uint16 if model.info.signal == "counts" else np.float32
     values = np.zeros((0, width, len(axis)), dtype)
     good = like.good_bands if axis is like.axis else None
     return replace(Cube(values, axis), saturation=like.saturation, good_bands=good, path=Path("The stream"))
+
+
+def check_frames(frames: Array, like: Cube) -> None:
+    shape = like.values.shape[1:]
+    if frames.ndim not in (2, 3) or frames.shape[-2:] != shape or frames.dtype.kind not in "iuf":
+        turned = " Pass frame.T, which copies nothing." if frames.shape[:-3:-1] == shape else ""
+        raise InputError(
+            f"Frames of {frames.dtype} in the shape {frames.shape} were pushed, but the sorter takes numbers "
+            f"in {shape[0]} samples × {shape[1]} bands.{turned}"
+        )
+
+
+def is_mean_of_counts(white: Array) -> bool:
+    """Whether a reference may have been averaged from integer frames, so that its type is not the camera's."""
+    return white.dtype.kind == "f" and len(white) == 1 and bool((white > HIGHEST_REFLECTANCE).any())

@@ -9,19 +9,27 @@ import numpy as np
 
 from bandwise.data import Array, Floats, Indices
 from bandwise.runtime.sorting.lanes import inlined, kernel
-from bandwise.runtime.sorting.runs import CONTINUES, HAS_INNER, ROW, START, STOP, Runs
+from bandwise.runtime.sorting.runs import CONTINUES, DEPTH, ROW, START, STOP, Runs
 
 NUMBER, ENCODER, TIME, FLAGS = range(4)  # columns of a line's tags
 LOST, TRUNCATED = 1, 2  # flags of a line, which its objects inherit
 # Columns of an object's facts.
 FIRST_LINE, FIRST_ENCODER, LAST_LINE, LAST_ENCODER, LAST_TIME, LEFT, RIGHT = range(7)
-AREA, LINE_SUM, COLUMN_SUM, MARKS, INNER, _PARENT, _GOES_ON = range(7, 14)
+AREA, LINE_SUM, COLUMN_SUM, MARKS, AVERAGED, _DEPTH, _PARENT, _GOES_ON = range(7, 15)
 _NOBODY, _CUT_OFF = -1, -2
 
 
 class Objects(NamedTuple):
-    facts: Indices
+    """Finished objects."""
+
+    facts: Indices  # up to `AVERAGED`, the number of pixels in the mean
     votes: Floats  # like those of `Runs`
+    means: Floats
+
+
+class _Forest(NamedTuple):
+    facts: Indices
+    votes: Floats
     sums: Floats
 
 
@@ -29,29 +37,36 @@ class Joiner:
     def __init__(self, samples: int, classes: int, bands: int, min_area: int, max_lines: int) -> None:
         slots = samples + 2  # the objects of two lines
         facts = np.zeros((slots, _GOES_ON + 1), np.int64)
-        self._open = Objects(facts, np.zeros((slots, classes + 1)), np.zeros((slots, bands + 1)))
+        self._open = _Forest(facts, np.zeros((slots, classes + 1)), np.zeros((slots, bands + 1)))
         self._owners = np.full(samples, _NOBODY, np.int64)  # by column, the object that goes on there
         self._slots = np.zeros((2, slots), np.int64)  # all slots, those in use first; and each run's
         self._slots[0] = np.arange(slots)
         self._in_use, self._limits = 0, (min_area, max_lines)
+        self._ended = self._room(slots)
 
     def join(self, runs: Runs, tags: Indices) -> Objects | None:
         """The objects that end with these runs, by last line and then from the left."""
         if not len(runs.places):
             return None
-        room: list[Array] = [np.empty((len(runs.places), part.shape[1]), part.dtype) for part in self._open]
-        ended = Objects(*room)
+        if len(runs.places) > len(self._ended.facts):
+            self._ended = self._room(len(runs.places))
         count, self._in_use = _join(
-            runs, tags, self._open, self._owners, self._slots, self._in_use, *self._limits, ended
+            runs, tags, self._open, self._owners, self._slots, self._in_use, *self._limits, self._ended
         )
-        return Objects(ended.facts[:count], ended.votes[:count], ended.sums[:count]) if count else None
+        facts, votes, means = self._ended
+        return Objects(facts[:count].copy(), votes[:count].copy(), means[:count].copy()) if count else None
+
+    def _room(self, count: int) -> Objects:
+        classes, bands = self._open.votes.shape[1], self._open.sums.shape[1] - 1
+        facts = np.empty((count, AVERAGED + 1), np.int64)
+        return Objects(facts, np.empty((count, classes)), np.empty((count, bands), np.float32))
 
 
 @kernel
 def _join(
     runs: Runs,
     tags: Indices,
-    forest: Objects,
+    forest: _Forest,
     owners: Indices,
     slots: Indices,
     in_use: int,
@@ -87,9 +102,7 @@ def _join(
             slot = _root(facts, slots[1, run - first])
             least = 1 if facts[slot, MARKS] & LOST else min_area  # a sliver may be all that was seen of it
             if not facts[slot, _GOES_ON] and facts[slot, AREA] >= least:
-                _copy(facts[slot], ended.facts[count])
-                _copy(forest.votes[slot], ended.votes[count])
-                _copy(forest.sums[slot], ended.sums[count])
+                _end(forest, slot, ended, count)
                 facts[slot, AREA], count = 0, count + 1
         kept = 0
         for index in range(in_use):
@@ -101,7 +114,7 @@ def _join(
 
 
 @inlined
-def _begin(forest: Objects, slot: int, runs: Runs, run: int, tag: Indices) -> None:
+def _begin(forest: _Forest, slot: int, runs: Runs, run: int, tag: Indices) -> None:
     """Each run starts as an object, and takes in those that it touches."""
     fact, place = forest.facts[slot], runs.places[run]
     width = place[STOP] - place[START]
@@ -110,13 +123,13 @@ def _begin(forest: Objects, slot: int, runs: Runs, run: int, tag: Indices) -> No
     fact[LAST_TIME], fact[MARKS] = tag[TIME], tag[FLAGS]
     fact[LEFT], fact[RIGHT], fact[AREA] = place[START], place[STOP] - 1, width
     fact[LINE_SUM], fact[COLUMN_SUM] = width * tag[NUMBER], width * (place[START] + place[STOP] - 1) // 2
-    fact[INNER], fact[_PARENT], fact[_GOES_ON] = place[HAS_INNER], slot, 0
+    fact[_DEPTH], fact[_PARENT], fact[_GOES_ON] = place[DEPTH], slot, 0
     _copy(runs.votes[run], forest.votes[slot])
     _copy(runs.sums[run], forest.sums[slot])
 
 
 @inlined
-def _merge(forest: Objects, slot: int, other: int) -> None:
+def _merge(forest: _Forest, slot: int, other: int) -> None:
     if other == slot:
         return
     ours, theirs = forest.facts[slot], forest.facts[other]
@@ -127,12 +140,22 @@ def _merge(forest: Objects, slot: int, other: int) -> None:
         ours[column] += theirs[column]
     ours[MARKS] |= theirs[MARKS]
     _add(forest.votes[other], forest.votes[slot])
-    if theirs[INNER] > ours[INNER]:  # the sums of a rim stand only until there is an inside
-        ours[INNER] = theirs[INNER]
+    if theirs[_DEPTH] > ours[_DEPTH]:  # the sums of a rim stand only until there is a core
+        ours[_DEPTH] = theirs[_DEPTH]
         _copy(forest.sums[other], forest.sums[slot])
-    elif theirs[INNER] == ours[INNER]:
+    elif theirs[_DEPTH] == ours[_DEPTH]:
         _add(forest.sums[other], forest.sums[slot])
     theirs[_PARENT] = slot
+
+
+@inlined
+def _end(forest: _Forest, slot: int, ended: Objects, index: int) -> None:
+    sums, mean = forest.sums[slot], ended.means[index]
+    forest.facts[slot, AVERAGED] = sums[-1]
+    _copy(forest.facts[slot, : AVERAGED + 1], ended.facts[index])
+    _copy(forest.votes[slot], ended.votes[index])
+    for band in range(len(mean)):
+        mean[band] = sums[band] / max(sums[-1], 1)
 
 
 @inlined

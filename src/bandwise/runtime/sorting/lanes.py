@@ -15,6 +15,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
+from bandwise.io.compiling import compiled
+
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns
 Lanes = Any
@@ -32,7 +34,7 @@ _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX,
 def kernel(function: Function) -> Function:
     """Compile a loop that allocates nothing. Threads would otherwise fight over reference counts."""
     function.__qualname__ += f"_{_SOURCES:08x}"
-    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    return compiled(error_model="numpy", _nrt=False)(function)
 
 
 def inlined(function: Function) -> Function:

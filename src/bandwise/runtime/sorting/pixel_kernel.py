@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Floats
+from bandwise.imaging.objects import WIDEST_BRIDGE
 from bandwise.runtime.sorting import lanes
 from bandwise.runtime.sorting.detector import Detector, calibrated, repaired, tile_start
 from bandwise.runtime.sorting.lanes import (
@@ -25,7 +26,8 @@ from bandwise.runtime.sorting.lanes import (
     store,
 )
 
-BELT, SATURATED, MEASURED, STRANGE = range(4)  # a pixel's state; strange is measured, with novelty above 1
+# A pixel's state. A spoilt one is saturated or has a gap; a strange one is measured, with novelty above 1.
+BELT, SPOILT, MEASURED, STRANGE = range(4)
 NONE, ABSORBANCE, ROOT = 0, 1, 2  # what is done to each value
 CENTRE, SNV, PARETO, MINMAX = 1, 2, 3, 4  # and then to each spectrum
 CLASSES_AT_ONCE = 4
@@ -51,9 +53,14 @@ class Pixels(NamedTuple):
 
     raw: Array  # (lines, bands, samples)
     state: Array  # (lines, samples)
-    brightness: Floats
+    brightness: Floats  # NaN where there is a gap, or the column is unlit
     best: Array  # the class; set only where an object is
     has_novelty: bool  # whether strange pixels have been looked for
+
+    def rows(self, lines: slice) -> "Pixels":
+        return Pixels(
+            self.raw[lines], self.state[lines], self.brightness[lines], self.best[lines], self.has_novelty
+        )
 
 
 @kernel
@@ -63,17 +70,37 @@ def score_lines(
     """Fill `pixels` from its raw counts. `scratch` is (2, the larger of bands and padded classes, WIDTH)."""
     lines, _, samples = pixels.raw.shape
     for first in range(0, lines, LINES_AT_ONCE):
+        rows, blind = range(first, min(first + LINES_AT_ONCE, lines)), filled(0)
         for tile in range(len(detector.table)):
-            for line in range(first, min(first + LINES_AT_ONCE, lines)):
+            for line in rows:
                 at = (line, tile_start(tile, samples))
                 brightness, peak = calibrate_tile(pixels.raw[line], detector, tile, scratch[0], scratch[1])
-                holds = if_less(brightness, level, bright, not bright) * load(detector.lit, (0, at[1]))
-                holds = if_less(peak, np.inf, holds, 0)
-                store(pixels.brightness, at, brightness)
-                store(pixels.state, at, holds * (MEASURED - saturated_lanes(peak, detector)))
+                lit = load(detector.lit, (0, at[1]))
+                whole = if_less(peak, np.inf, lit, 0)
+                # Gaps count as 0, so a pixel that has some can show that it is bright, but not that it is dark.
+                holds = if_less(brightness, level, whole * bright, lit * (not bright))
+                store(pixels.brightness, at, if_less(0, whole, brightness, np.nan))
+                store(pixels.state, at, holds * (SPOILT + whole * (1 - saturated_lanes(peak, detector))))
+                blind += 1 - whole
                 if len(linear.bias) and lanes.total(holds):
                     score_tile(scratch[0], linear, scratch[1])
                     store(pixels.best, at, _decide(scratch[1], linear))
+        if lanes.total(blind):
+            for line in rows:
+                _bridge(pixels.state[line], pixels.brightness[line])
+
+
+@inlined
+def _bridge(state: Array, brightness: Floats) -> None:
+    """As in `imaging.objects`, a narrow strip without signal does not cut an object in two."""
+    since = WIDEST_BRIDGE + 1  # blind columns since the last one of an object
+    for column in range(len(state)):
+        if state[column] == BELT:
+            since += 1 if np.isnan(brightness[column]) else WIDEST_BRIDGE + 1
+            continue
+        for back in range(since if since <= WIDEST_BRIDGE else 0):
+            state[column - 1 - back] = SPOILT
+        since = 0
 
 
 @kernel

@@ -1,8 +1,7 @@
 """Runs, the stretches of one line that lie on an object, and what each adds to its object's sums.
 
-As in `imaging.objects`, the mean spectrum leaves out the rim, glare and saturated pixels. Here the rim is
-one pixel wide, and glare is judged within its run. As in `cube_map`, a pixel of the rim votes unless belt
-mixes into it. The fused pass has no novelty per pixel, so there its brightness has to show that.
+As in `imaging.objects`, the mean spectrum leaves out the rim, glare and saturated pixels. Here glare is
+judged within its run.
 """
 
 from typing import NamedTuple
@@ -14,21 +13,16 @@ from bandwise.runtime.sorting import lanes
 from bandwise.runtime.sorting.detector import Detector
 from bandwise.runtime.sorting.lanes import WIDTH, inlined, kernel, load
 from bandwise.runtime.sorting.mean_spectrum import add_spectra, leave_out_glare
-from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, STRANGE, Pixels
+from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, Pixels
+from bandwise.runtime.sorting.rims import Around, Line, mark_depths, vote
 
-ROW, START, STOP, HAS_INNER, CONTINUES = range(5)  # columns of `Runs.places`
-MOST_BELT = 0.2  # the share of belt in a pixel's light, above which it does not vote
+ROW, START, STOP, DEPTH, CONTINUES = range(5)  # columns of `Runs.places`
 
 
 class Runs(NamedTuple):
     places: Indices
     votes: Floats  # by class, and last the number of strange voters
-    sums: Floats  # by needed band, and last the number of pixels; of the rim, where a run has nothing else
-
-
-class Line(NamedTuple):
-    state: Array
-    brightness: Floats
+    sums: Floats  # by needed band, and last the number of pixels; of the run's deepest pixels
 
 
 def line_of(pixels: Pixels, row: int) -> Line:
@@ -78,19 +72,18 @@ def _measure_runs(
         over = above if row == first else Line(pixels.state[row - 1], pixels.brightness[row - 1])
         under = below if row == last - 1 else Line(pixels.state[row + 1], pixels.brightness[row + 1])
         here = pixels.state[row]
+        lines = Around(over, Line(here, pixels.brightness[row]), under)
         start = _next(here, 0, True)
         while start < len(here):
             stop = _next(here, start, False)
             place, chosen = runs.places[run], scratch[0, start:stop]
             place[ROW], place[START], place[STOP] = row, start, stop
             place[CONTINUES] = _next(under.state[:stop], start, True) < stop
-            place[HAS_INNER] = _mark_inner(
-                over.state[start:stop], here[start:stop], under.state[start:stop], chosen
-            )
+            place[DEPTH] = mark_depths(lines, start, chosen)
             if runs.votes.shape[1] > 1:
-                _vote(pixels, row, start, over, under, chosen, runs.votes[run])
-            for index in range(0 if place[HAS_INNER] else len(chosen)):
-                chosen[index] = here[start + index] >= MEASURED
+                vote(lines, start, chosen, pixels.best[row, start:], pixels.has_novelty, runs.votes[run])
+            for index, state in enumerate(here[start:stop]):
+                chosen[index] = (chosen[index] == place[DEPTH]) & (state >= MEASURED)
             runs.sums[run, -1] = leave_out_glare(pixels.brightness[row, start:stop], chosen)
             add_spectra(pixels.raw[row], detector, start, chosen, scratch[1:], runs.sums[run])
             start, run = _next(here, stop, True), run + 1
@@ -106,61 +99,3 @@ def _next(state: Array, start: int, on_object: bool) -> int:
         if (rest[index] != BELT) == on_object:
             return start + index
     return len(state)
-
-
-@inlined
-def _mark_inner(over: Array, here: Array, under: Array, chosen: Floats) -> bool:
-    """Mark the measured pixels that have no belt around them, and say whether there are any."""
-    inner, streak = False, 0
-    chosen[0] = chosen[-1] = 0
-    for index in range(len(here)):
-        streak = streak + 1 if (over[index] != BELT) & (under[index] != BELT) else 0
-        if index >= 2:
-            chosen[index - 1] = inside = (streak >= 3) & (here[index - 1] >= MEASURED)
-            inner |= inside
-    return inner
-
-
-@inlined
-def _vote(
-    pixels: Pixels, row: int, start: int, over: Line, under: Line, inner: Floats, votes: Floats
-) -> None:
-    here = Line(pixels.state[row], pixels.brightness[row])
-    states, best = here.state[start:], pixels.best[row, start:]
-    leader, lead = best[0], 0  # neighbours mostly agree, and counting them in a register is much faster
-    for index in range(len(inner)):
-        if not inner[index]:
-            if states[index] != MEASURED or (
-                not pixels.has_novelty and _is_mixed(over, here, under, start + index)
-            ):
-                continue
-        elif states[index] == STRANGE:
-            votes[-1] += 1
-        if best[index] != leader:
-            if lead:
-                votes[leader] += lead
-            leader, lead = best[index], 0
-        lead += 1
-    if lead:
-        votes[leader] += lead
-
-
-@inlined
-def _is_mixed(over: Line, here: Line, under: Line, column: int) -> bool:
-    """Whether a pixel's brightness lies well on the way from its inner neighbour's to the belt's."""
-    left, right = max(column - 1, 0), min(column + 1, len(here.state) - 1)
-    value = here.brightness[column]
-    return (
-        _between(over, column, under, column, value)
-        or _between(here, left, here, right, value)
-        or _between(over, left, under, right, value)
-        or _between(over, right, under, left, value)
-    )
-
-
-@inlined
-def _between(one: Line, at: int, other: Line, other_at: int, value: float) -> bool:
-    if (one.state[at] == BELT) == (other.state[other_at] == BELT):
-        return False
-    share = (value - one.brightness[at]) / (other.brightness[other_at] - one.brightness[at])
-    return (1 - share if one.state[at] == BELT else share) > MOST_BELT

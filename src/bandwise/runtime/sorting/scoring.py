@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bandwise.imaging.scene import Scene
 from bandwise.runtime.model import LinearForm, Model
 from bandwise.runtime.sorting import pixel_kernel as fused
 from bandwise.runtime.sorting.detector import Detector, aligned, lay_out
-from bandwise.runtime.sorting.frames import band_rows, kernel_type
+from bandwise.runtime.sorting.frames import band_rows, kernel_type, read_only
 from bandwise.runtime.sorting.lanes import WIDTH
 from bandwise.runtime.sorting.pixel_kernel import MEASURED, STRANGE, Linear, Pixels
 from bandwise.runtime.sorting.tracking import Block
@@ -34,6 +35,7 @@ class Scorer:
     detector: Detector
     bands: BandMap  # from the detector's needed bands to the model's
     linear: Linear | None
+    _by_thread: threading.local = field(default_factory=threading.local)
 
     @classmethod
     def of(cls, model: Model, scene: Scene, belt: Belt) -> Scorer:
@@ -48,8 +50,8 @@ class Scorer:
         form = model.linear_form() if picked and voting_classes(model) else None
         return cls(model, scene, belt, detector, bands, _fusable(form, model) if form else None)
 
-    def pixels(self, frames: Array) -> Pixels:
-        raw = band_rows(frames)
+    def pixels(self, frames: Array, room: Array | None = None) -> Pixels:
+        raw = band_rows(frames, room)
         shape = len(raw), raw.shape[2]
         state, brightness, best = (
             np.empty(shape, np.uint8),
@@ -57,8 +59,7 @@ class Scorer:
             np.empty(shape, np.uint8),
         )
         pixels = Pixels(raw, state, brightness, best, has_novelty=self.linear is None)
-        linear = self.linear or _NO_SCORES
-        scratch = aligned((2, max(self.detector.needed, linear.weights.shape[1], 2), WIDTH))
+        linear, scratch = self.linear or _NO_SCORES, self._scratch()
         fused.score_lines(pixels, self.detector, linear, self.belt.level, self.belt.bright, scratch)
         if self.linear is None and self.model.info.window == 1 and voting_classes(self.model):
             measured = pixels.state == MEASURED
@@ -70,7 +71,20 @@ class Scorer:
         return pixels
 
     def block(self, frames: Array, tags: Indices) -> Block:
-        return Block.of(self.pixels(frames), tags, self.detector, voting_classes(self.model))
+        pixels = self.pixels(frames, self._room(frames) if len(frames) > 2 else None)
+        return Block.of(pixels, tags, self.detector, voting_classes(self.model))
+
+    def _room(self, frames: Array) -> Array:
+        lines, samples, bands = frames.shape
+        if len(getattr(self._by_thread, "room", ())) < lines:
+            self._by_thread.room = np.empty((lines, bands, samples), kernel_type(frames.dtype))
+        return self._by_thread.room
+
+    def _scratch(self) -> Floats:
+        if not hasattr(self._by_thread, "scratch"):
+            rows = max(self.detector.needed, len(self.model.classes) + fused.CLASSES_AT_ONCE)
+            self._by_thread.scratch = aligned((2, rows, WIDTH))
+        return self._by_thread.scratch
 
 
 class WindowScorer:
@@ -96,12 +110,11 @@ class WindowScorer:
             return None
         probabilities, novelty = outputs
         lines, samples = novelty.shape
-        raw, state, brightness, best, tags = (field[:lines] for field in self._waiting)
-        self._waiting = [field[lines:] for field in self._waiting]
-        raw.flags.writeable = False
+        raw, state, brightness, best, tags = (array[:lines] for array in self._waiting)
+        self._waiting = [array[lines:] for array in self._waiting]
         best[:, :samples], states = _classes_and_states(self._model, probabilities, novelty)
         np.copyto(state[:, :samples], states, where=state[:, :samples] == MEASURED)
-        pixels = Pixels(raw, state, brightness, best, has_novelty=True)
+        pixels = Pixels(read_only(raw), state, brightness, best, has_novelty=True)
         return Block.of(pixels, tags, scorer.detector, len(self._model.classes))
 
 

@@ -5,22 +5,25 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from bandwise.data import Array, Axis, Cube, Indices, InputError
+from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError
 from bandwise.imaging.belt import Belt
 from bandwise.imaging.objects import SMALLEST_AREA
 from bandwise.imaging.streaming import line_blocks, thread_count
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
-from bandwise.runtime.sorting.camera import Reference, as_cube, describe_frames, opened
+from bandwise.runtime.sorting.camera import Reference, as_cube, check_frames, describe_frames, opened
+from bandwise.runtime.sorting.first_line import belt_in_line, usual_brightness
+from bandwise.runtime.sorting.frames import blank_lines
 from bandwise.runtime.sorting.joining import ENCODER, FLAGS, LOST, NUMBER, TIME, TRUNCATED, Objects
 from bandwise.runtime.sorting.judging import NO_ENCODER, Judge, SortedObject
 from bandwise.runtime.sorting.scoring import Scorer, WindowScorer, voting_classes
@@ -31,7 +34,7 @@ from bandwise.runtime.sorting.warm_up import warm_up
 
 MAX_LINES = 2000
 BRIDGED_LINES = 4  # objects are joined across this many dropped lines, and ended by more
-BLOCK_VALUES, BLOCK_LINES = 2**22, 512  # the most that a thread takes at once; it stays in the cache
+BLOCK_VALUES, BLOCK_LINES = 2**21, 512  # the most that a thread takes at once; it stays in the cache
 JUDGED_AT_ONCE = 128  # objects, which share one call of ONNX Runtime
 THREADED_VALUES = 2**20  # less is done sooner than another thread wakes
 
@@ -51,7 +54,7 @@ class Sorter:
         dark: Reference | None = None,
         *,
         background: float | None = None,
-        belt: Literal["dark", "bright"] = "dark",
+        belt: Literal["dark", "bright"] | None = None,
         min_area: int = SMALLEST_AREA,
         max_lines: int = MAX_LINES,
         reject: Mapping[str, float] | None = None,
@@ -61,23 +64,22 @@ class Sorter:
         dtype: DTypeLike | None = None,
     ) -> None:
         self.model, white = load(model), opened(white)
-        if belt not in ("dark", "bright") or min(min_area, max_lines) < 1:
+        if belt not in ("dark", "bright", None) or min(min_area, max_lines) < 1:
             raise InputError("Give --belt as dark or bright, and --min-area and --max-lines as 1 or more.")
         self._like = like or describe_frames(self.model, white, samples, wavelengths, dtype)
         self._references = as_cube(white, self._like.axis), as_cube(dark, self._like.axis)
         scene = scene_for(self.model, self._like, *self._references)
-        level = self.model.info.background if background is None and belt == "dark" else background
+        level = self.model.info.background if background is None and belt != "bright" else background
+        self._find_belt: Callable[[Floats], Belt] | None = None
         if level is None:
-            raise InputError(
-                f"The belt's level is not known, and {self.model.name} does not record one. Give --background: "
-                "a mean reflectance between that of the belt and that of the objects, such as 0.15."
-            )
-        self._scorer = Scorer.of(self.model, scene, Belt(float(level), belt == "bright"))
+            bright = None if belt is None else belt == "bright"
+            self._find_belt = partial(belt_in_line, usual=usual_brightness(self.model), bright=bright)
+        self._scorer = Scorer.of(self.model, scene, Belt(float(level or 0), belt == "bright"))
         self._judge = Judge(self.model, self._scorer.bands, reject or {})
         self._tracker = Tracker(self._scorer.detector, voting_classes(self.model), min_area, max_lines)
         self._window = WindowScorer(self.model) if self.model.info.window > 1 else None
-        self._statistics, self._lock = Statistics(), threading.RLock()
-        self._next_line, self._next_flags = 0, TRUNCATED
+        self._statistics, self._lock, self._preparing = Statistics(), threading.RLock(), threading.Lock()
+        self._next_line, self._next_flags, self._missed = 0, TRUNCATED, 0
         self._threads = thread_count()
         self._pool = ThreadPoolExecutor(self._threads, "bandwise-sorter")
         warm_up(self._scorer, self._judge)
@@ -103,13 +105,11 @@ class Sorter:
                 return []
             tags = self._tags(len(frames), encoder, time.time() - (now - arrived))
             records: list[SortedObject] = []
-            ended: list[Objects] = []
-            for block in self._blocks(frames, tags):
-                ended += self._tracker.add(block)
-                if sum(len(objects.facts) for objects in ended) >= JUDGED_AT_ONCE:
-                    records += self._records(ended)
-                    ended = []
-            records += self._records(ended)
+            start = 0
+            for blank in blank_lines(frames, self._like.no_data):
+                records += self._sort(frames[start:blank], tags[start:blank]) + self._lose(1)
+                start = blank + 1
+            records += self._sort(frames[start:], tags[start:])
             self._statistics.add_lines(len(frames), arrived, time.perf_counter())
             return records
 
@@ -120,7 +120,7 @@ class Sorter:
         with self._lock:
             self._statistics.dropped += int(lines)
             self._next_line += int(lines)
-            return self._interrupt(LOST, end_objects=lines > BRIDGED_LINES)
+            return self._lose(int(lines))
 
     def flush(self) -> list[SortedObject]:
         """End the objects that are still open, as `truncated`. Call it when the camera stops."""
@@ -140,7 +140,8 @@ class Sorter:
     def set_references(self, white: Reference | None = None, dark: Reference | None = None) -> None:
         """Use new references from the next push on; any thread may call it. If refused, the old ones stay."""
         given = as_cube(white, self._like.axis), as_cube(dark, self._like.axis)
-        self._prepare(self._like, given[0] or self._references[0], given[1] or self._references[1])
+        with self._preparing:
+            self._prepare(self._like, given[0] or self._references[0], given[1] or self._references[1])
 
     def summary(self) -> dict[str, Any]:
         """Counts, speed and latency so far: what `sort --json` prints."""
@@ -149,34 +150,21 @@ class Sorter:
 
     def _prepare(self, like: Cube, white: Cube | None, dark: Cube | None) -> None:
         scorer = Scorer.of(self.model, scene_for(self.model, like, white, dark), self._scorer.belt)
-        with self._lock:
-            self._like, self._references, self._scorer = like, (white, dark), scorer
+        with self._lock:  # the belt may have been found meanwhile
+            self._like, self._references = like, (white, dark)
+            self._scorer = replace(scorer, belt=self._scorer.belt)
 
     def _checked(self, frames: Array) -> Array:
         like = self._like
-        if (
-            frames.ndim not in (2, 3)
-            or frames.shape[-2:] != like.values.shape[1:]
-            or frames.dtype.kind not in "iuf"
-        ):
-            turned = (
-                " Pass frame.T, which copies nothing."
-                if frames.shape[:-3:-1] == like.values.shape[1:]
-                else ""
-            )
-            raise InputError(
-                f"Frames of {frames.dtype} in the shape {frames.shape} were pushed, but the sorter takes numbers "
-                f"in {like.values.shape[1]} samples × {len(like.axis)} bands.{turned}"
-            )
+        check_frames(frames, like)
         frames = frames if frames.ndim == 3 else frames[None]
         if frames.dtype != like.values.dtype:
             self._prepare(
                 replace(like, values=np.zeros((0, *frames.shape[1:]), frames.dtype)), *self._references
             )
         if self._references[0] is None and not len(like.values) and not self._statistics.lines:
-            scene_for(
-                self.model, replace(like, values=frames[:1])
-            )  # only values tell counts from reflectance
+            # Only values tell counts from reflectance.
+            scene_for(self.model, replace(like, values=frames[:1]))
         return frames
 
     def _tags(self, lines: int, encoder: ArrayLike | None, timestamp: float) -> Indices:
@@ -185,9 +173,29 @@ class Sorter:
         tags = np.zeros((lines, 4), np.int64)
         tags[:, NUMBER] = np.arange(self._next_line, self._next_line + lines)
         tags[:, ENCODER] = NO_ENCODER if encoder is None else encoder
-        tags[:, TIME], tags[0, FLAGS] = round(timestamp * 1e6), self._next_flags
-        self._next_line, self._next_flags = self._next_line + lines, 0
+        tags[:, TIME] = round(timestamp * 1e6)
+        self._next_line += lines
         return tags
+
+    def _sort(self, frames: Array, tags: Indices) -> list[SortedObject]:
+        if not len(frames):
+            return []
+        if self._find_belt:
+            belt = self._find_belt(self._scorer.pixels(frames[:1]).brightness[0])
+            self._scorer, self._find_belt = replace(self._scorer, belt=belt), None
+        tags[0, FLAGS], self._next_flags, self._missed = self._next_flags, 0, 0
+        records: list[SortedObject] = []
+        ended: list[Objects] = []
+        for block in self._blocks(frames, tags):
+            ended += self._tracker.add(block)
+            if ended and sum(len(objects.facts) for objects in ended) >= JUDGED_AT_ONCE:
+                records += self._records(ended)
+                ended = []
+        return records + self._records(ended)
+
+    def _lose(self, lines: int) -> list[SortedObject]:
+        self._missed += lines
+        return self._interrupt(LOST, end_objects=self._missed > BRIDGED_LINES)
 
     def _blocks(self, frames: Array, tags: Indices) -> Iterator[Block]:
         """Scored blocks in order. Threads work only a little ahead, so memory is bounded for any push."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 import threading
 import time
 from collections import deque
@@ -14,6 +16,7 @@ from numpy.typing import ArrayLike
 from bandwise.data import Array
 
 BATCH_VALUES, BATCH_LINES = 2**26, 8192  # the most in one batch
+FIRST_LINES, BATCH_SECONDS = 16, 0.1
 POLL_SECONDS = 0.05  # Windows does not interrupt a wait for Ctrl-C
 
 
@@ -25,28 +28,35 @@ class Batch:
     arrived: float | None = None  # time.perf_counter() when the first of them came
 
 
-def recorded(values: Array, stopped: Callable[[], bool]) -> Iterator[Batch]:
-    """A cube's lines as fast as they are taken."""
-    step = _batch_lines(values)
-    for start in range(0, len(values), step):
-        if stopped():
-            return
-        yield Batch(values[start : start + step])
-
-
-def paced(values: Array, rate: float, buffer: int, stopped: Callable[[], bool]) -> Iterator[Batch]:
-    """A cube's lines as a camera would send them: those that do not fit in its `buffer` are lost."""
-    start, taken, step = time.perf_counter(), 0, _batch_lines(values)
+def played(
+    values: Array, stopped: Callable[[], bool], rate: float = math.inf, buffer: int = sys.maxsize
+) -> Iterator[Batch]:
+    """A cube's lines as a camera would send them at this `rate`: those that overflow its `buffer` are lost."""
+    start, taken, size = time.perf_counter(), 0, _BatchSize(BATCH_VALUES)
     while taken < len(values) and not stopped():
-        elapsed = time.perf_counter() - start
-        due = int(min(elapsed * rate + 1, len(values)))
-        if due <= taken:
-            time.sleep(min(max(taken / rate - elapsed, 0), POLL_SECONDS))
+        wait = start + taken / rate - (now := time.perf_counter())
+        if wait > 0:
+            time.sleep(min(wait, POLL_SECONDS))
             continue
+        due = min(taken + 1 + int(min(-wait * rate if wait else 0, len(values))), len(values))
         first = max(taken, due - buffer)
-        stop = min(due, first + step)
-        yield Batch(values[first:stop], first - taken, arrived=start + first / rate)
-        taken = stop
+        frames = values[first : min(due, first + size.lines)]
+        yield Batch(frames, first - taken, arrived=start + first / rate if rate < math.inf else None)
+        size.adapt(frames, time.perf_counter() - now)
+        taken = first + len(frames)
+
+
+class _BatchSize:
+    """Many lines at once are sorted faster, but a slow model must not hold back verdicts, or a stop, for long."""
+
+    def __init__(self, most_values: int) -> None:
+        self.lines, self._most_values = FIRST_LINES, most_values
+
+    def adapt(self, frames: Array, seconds: float) -> None:
+        in_time = int(len(frames) * BATCH_SECONDS / max(seconds, 1e-6))
+        self.lines = max(
+            min(in_time, self._most_values // math.prod(frames.shape[1:]) + 1, BATCH_LINES), FIRST_LINES
+        )
 
 
 class FrameQueue:
@@ -86,6 +96,7 @@ class FrameQueue:
             self._changed.notify_all()
 
     def __iter__(self) -> Iterator[Batch]:
+        size = _BatchSize(BATCH_VALUES // 16)  # these are copied
         while True:
             if self._stopped():
                 self.close()
@@ -94,19 +105,21 @@ class FrameQueue:
                     continue
                 if not self._batches:
                     return
-                taken, dropped = self._take(), self._dropped
+                taken, dropped = self._take(size.lines), self._dropped
                 self._dropped = 0
                 self._changed.notify_all()
-            yield _joined(taken, dropped)
+            batch, start = _joined(taken, dropped), time.perf_counter()
+            yield batch
+            size.adapt(batch.frames, time.perf_counter() - start)
 
-    def _take(self) -> list[Batch]:
+    def _take(self, most_lines: int) -> list[Batch]:
         """A backlog of small batches goes as one, which is sorted faster."""
         taken = [self._batches.popleft()]
-        values = taken[0].frames.size
-        while self._batches and values < BATCH_VALUES // 16 and _follows(taken[0], self._batches[0]):
+        lines = len(taken[0].frames)
+        while self._batches and lines < most_lines and _follows(taken[0], self._batches[0]):
             taken.append(self._batches.popleft())
-            values += taken[-1].frames.size
-        self._held -= sum(len(batch.frames) for batch in taken)
+            lines += len(taken[-1].frames)
+        self._held -= lines
         return taken
 
 
@@ -124,7 +137,3 @@ def _joined(batches: list[Batch], dropped: int) -> Batch:
         None if first.encoder is None else np.concatenate([np.asarray(batch.encoder) for batch in batches])
     )
     return Batch(frames, dropped + first.dropped, encoder, first.arrived)
-
-
-def _batch_lines(values: Array) -> int:
-    return min(BATCH_VALUES // (values.shape[1] * values.shape[2]) + 1, BATCH_LINES)

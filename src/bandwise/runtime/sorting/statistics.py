@@ -12,7 +12,7 @@ _PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 
 class Statistics:
     def __init__(self) -> None:
-        self.lines = self.dropped = self.objects = self.unknown = self.incomplete = 0
+        self.lines = self.dropped = self.objects = self.unknown = self.incomplete = self.widest = 0
         self.counts: Counter[str] = Counter()
         self._lines_by_latency = [0] * (_STEPS_PER_DECADE * _DECADES)
         self._start, self._end, self._longest = math.inf, 0.0, 0.0
@@ -25,11 +25,14 @@ class Statistics:
         self._start, self._end, self._longest = min(self._start, arrived), done, max(self._longest, latency)
 
     def add_objects(self, records: list[dict[str, Any]]) -> None:
-        known = [record["class"] for record in records if not record["is_unknown"]]
-        self.counts.update(known)
         self.objects += len(records)
-        self.unknown += len(records) - len(known)
-        self.incomplete += sum(record["lost_lines"] for record in records)
+        for record in records:
+            if record["is_unknown"]:
+                self.unknown += 1
+            else:
+                self.counts[record["class"]] += 1
+            self.incomplete += record["lost_lines"]
+            self.widest = max(self.widest, record["columns"][1] - record["columns"][0] + 1)
 
     def summary(self) -> dict[str, Any]:
         seconds = max(self._end - self._start, 0.0)
@@ -47,6 +50,7 @@ class Statistics:
             "objects_with_lost_lines": self.incomplete,
             "counts": dict(self.counts),
             "unknown_objects": self.unknown,
+            "widest_object": self.widest,
             "seconds": round(seconds, 6),
             "lines_per_second": round(self.lines / seconds, 1) if seconds else 0.0,
             "latency_ms": {

@@ -8,24 +8,31 @@ import numpy as np
 
 from bandwise.data import Indices
 from bandwise.runtime.sorting.detector import Detector
+from bandwise.runtime.sorting.frames import read_only
 from bandwise.runtime.sorting.joining import FLAGS, Joiner, Objects
 from bandwise.runtime.sorting.pixel_kernel import Pixels
-from bandwise.runtime.sorting.runs import Line, Runs, find_runs, line_of
+from bandwise.runtime.sorting.rims import Line
+from bandwise.runtime.sorting.runs import Runs, find_runs, line_of
 
 
 @dataclass(slots=True)
 class Block:
     """Scored lines. All but the first and the last have both neighbours, so any thread can find their runs."""
 
-    pixels: Pixels
+    pixels: Pixels  # with its own copy of the first and the last line of counts, and no others
     tags: Indices
     detector: Detector
     middle: Runs | None
 
     @classmethod
     def of(cls, pixels: Pixels, tags: Indices, detector: Detector, classes: int) -> Block:
-        rows, edges = slice(1, len(tags) - 1), (line_of(pixels, 0), line_of(pixels, -1))
-        middle = find_runs(pixels, detector, classes, rows, *edges) if len(tags) > 2 else None
+        """The memory of the counts may be used again once this returns."""
+        raw, middle = pixels.raw, None
+        if len(raw) > 2:
+            edges = line_of(pixels, 0), line_of(pixels, -1)
+            middle = find_runs(pixels, detector, classes, slice(1, len(raw) - 1), *edges)
+        if len(raw) > 2 or not raw.flags.owndata:
+            pixels = Pixels(read_only(raw[:: max(len(raw) - 1, 1)].copy()), *pixels[1:])
         return cls(pixels, tags, detector, middle)
 
 
@@ -44,11 +51,9 @@ class Tracker:
             ended.append(self._finish(block, line_of(pixels, 1)))
             ended.append(block.middle and self._joiner.join(block.middle, block.tags))
             self._above = line_of(pixels, -2)
-        # The caller may reuse its buffer as soon as `push` returns.
-        raw = pixels.raw[-1:].copy()
-        raw.flags.writeable = False
-        last = Pixels(raw, pixels.state[-1:], pixels.brightness[-1:], pixels.best[-1:], pixels.has_novelty)
-        self._waiting = Block(last, block.tags[-1:], block.detector, None)
+            last = pixels.rows(slice(-1, None))
+            block = Block(last, block.tags[-1:], block.detector, None)
+        self._waiting = block
         return [objects for objects in ended if objects]
 
     def mark(self, flag: int) -> None:

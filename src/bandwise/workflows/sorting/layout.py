@@ -10,7 +10,7 @@ from bandwise.io.cubes.envi import describe
 from bandwise.io.cubes.envi_header import read_header
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting.byte_stream import FrameFormat
-from bandwise.runtime.sorting.camera import describe_frames
+from bandwise.runtime.sorting.camera import describe_frames, is_mean_of_counts
 from bandwise.workflows.options import flag
 from bandwise.workflows.sorting.options import SortOptions
 
@@ -50,6 +50,11 @@ def _from_options(model: Model, white: Cube | None, options: SortOptions) -> tup
         descending = order.step == -1
     if white is None and options.dtype is None:
         raise InputError("The frames' layout is not known. Give --header, --white, or --samples and --dtype.")
+    if white is not None and options.dtype is None and is_mean_of_counts(white.values):
+        raise InputError(
+            f"{white.name} is one line of floats, which does not tell the frames' number type. "
+            "Give --dtype, such as uint16, or --header."
+        )
     like = describe_frames(model, white, options.samples, axis, options.dtype)
     _, samples, bands = like.values.shape
     if options.bands not in (None, bands):

@@ -22,10 +22,10 @@ def _shares(value: Any) -> Any:
 
 
 class SortOptions(Options):
-    white: Annotated[Path | None, "The white reference. Default: the one beside a Specim capture."] = None
+    white: Annotated[Path | None, "The white reference. Default: the one beside the cube."] = None
     dark: Annotated[Path | None, "The dark reference."] = None
     background: Annotated[
-        float | None, "Mean reflectance under this level is belt. Default: the model's, or found in a cube."
+        float | None, "Mean reflectance under this level is belt. Default: the model's, or it is found."
     ] = None
     belt: Annotated[
         Literal["dark", "bright"] | None, "With bright, the belt is what lies over --background."

@@ -1,30 +1,50 @@
 """Ctrl-C as a request to stop, so that open objects are still reported."""
 
+import errno
 import signal
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
+from typing import Any, Self
+
+STALLED_SECONDS = 1.0
 
 
-@contextmanager
-def stop_requests() -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether Ctrl-C or a termination signal has come. A second one acts as usual."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
-    received: list[int] = []
+class StopRequests:
+    """Call it to learn whether Ctrl-C or a termination signal has come. A second one acts as usual."""
 
-    def restore() -> None:
-        for number, handler in usual.items():
+    def __init__(self) -> None:
+        self._requested = False
+        self._writing_since: float | None = None
+        self._usual: dict[signal.Signals, Any] = {}
+
+    def __call__(self) -> bool:
+        return self._requested
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._usual[number] = signal.signal(number, self._request) or signal.SIG_DFL
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._usual.items():
             signal.signal(number, handler)
 
-    def request(number: int, _: FrameType | None) -> None:
-        received.append(number)
-        restore()
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A request ends a write that has stalled, as if its reader had gone; else it would wait for ever."""
+        self._writing_since = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._writing_since = None
 
-    for number in numbers:
-        signal.signal(number, request)
-    try:
-        yield lambda: bool(received)
-    finally:
-        restore()
+    def _request(self, number: int, _: object) -> None:
+        again, self._requested, since = self._requested, True, self._writing_since
+        if since is not None and (again or time.perf_counter() - since > STALLED_SECONDS):
+            raise BrokenPipeError(errno.EPIPE, "The reader has stalled")
+        if again:
+            self.__exit__()
+            signal.raise_signal(number)
