@@ -4,14 +4,17 @@ import os
 
 os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"))
 
+import logging
 import tempfile
 import time
 from pathlib import Path
 
+import dask
 import pandas as pd
 from distributed import LocalCluster
 from harness import compare, show
 
+from bandwise.classifiers import Forest
 from bandwise.simulate import spectra_table
 from bandwise.workflows.study import study
 
@@ -32,8 +35,10 @@ def main(folder):
         )
         return time.perf_counter() - start, result.runs
 
-    # Loads the libraries, and finds the forest that takes a little over a second here.
-    trees = round(200 * RUN_SECONDS / timed("probe", 200, 1)[1]["training_seconds"].min())
+    timed("loading", 1, 1)
+    start = time.process_time()
+    Forest(200).fit(spectra.values[:120], spectra.column("label")[:120])
+    trees = round(200 * RUN_SECONDS / (time.process_time() - start))
     serial, runs = timed("serial", trees)
     work = (runs["training_seconds"] + runs["test_seconds"]).sum()
     overhead = serial / work - 1
@@ -48,13 +53,15 @@ def main(folder):
         "dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
     }
+    dask.config.set({"distributed.worker.profile.enabled": False})  # as docs/clusters.md advises
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         remote, remote_runs = timed("dask", trees, cluster=cluster.scheduler_address)
-    compare("Study on two Dask workers", remote, serial, "one process", 1.7)
+    compare("Study on two running Dask workers", remote, serial, "one process", 1.7)
     for other in (local_runs, remote_runs):
         pd.testing.assert_series_equal(other["balanced_accuracy"], runs["balanced_accuracy"])
 
 
 if __name__ == "__main__":
+    logging.getLogger("bandwise").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

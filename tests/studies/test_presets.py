@@ -44,7 +44,7 @@ def test_honey_samples_cubes_and_keeps_each_captures_spectra_together(tmp_path):
     result = study("honey", sheet, tmp_path / "out", sample="4x10", settings=settings, **BRIEF)
     (found,) = result.findings.experiments
     assert not result.failures and found.sizes[1] == 4 * found.sizes[2]
-    assert list(found.details.kernels["cnn-bn"]) == ["raw", "minmax", "snv", "power", "pareto"]
+    assert list(found.details.kernels["cnn-bn"]) == ["no recipe", "minmax", "snv", "power", "pareto"]
     assert len(found.details.kernels["cnn"]["snv"].table) == 3
     assert "heat-map" in figures(tmp_path / "out") and "kernel-weights-cnn-bn" in figures(tmp_path / "out")
 

@@ -201,6 +201,21 @@ def test_a_bad_file_is_refused_before_anything_runs(table, write, tmp_path, text
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"spacing": 5},
+        {"grade_limits": "0.1,0.2,0.3"},
+        {"transfer": "b.csv"},
+        {"sample": "5x5"},
+        {"model": "svm"},
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(table, write, option):
+    with pytest.raises(InputError, match=f"^--{next(iter(option)).replace('_', '-')} "):
+        study(write(GRID), table, **option)
+
+
 def test_files_that_are_not_a_studys_are_never_replaced(table, write, tmp_path):
     table.to_csv(tmp_path / "runs.csv", index=False)
     with pytest.raises(InputError, match="is an input"):

@@ -50,11 +50,16 @@ def verdict_lines(findings: StudyFindings) -> list[str]:
             lines.append(f"{experiment.title}: no variant has a score.")
             continue
         best = str(rivals.idxmax())
-        line = f"{experiment.title}: the best variant ({best}) has {measure_name(measure)} {means[best]:.1%}"
+        line = f"{experiment.title}: {best} has {measure_name(measure)} {means[best]:.1%}"
+        spread, repeats = (experiment.of(split, measure)[column][best] for column in ("sd", "repeats"))
+        line += f" ± {100 * spread:.1f} (sd of {repeats} repeats)" if repeats > 1 else ""
+        line += f", the best of {len(rivals)}" if len(rivals) > 1 else ""
         if best in experiment.differences.index:
             difference, low, high = 100 * experiment.differences.loc[[best]].to_numpy()[0]
             baseline = experiment.factors["model"][experiment.baselines[0]]
-            line += f", {difference:+.1f} points on {baseline} (95% interval {low:+.1f} to {high:+.1f})"
+            line += (
+                f". That is {difference:+.1f} points on {baseline} (95% interval {low:+.1f} to {high:+.1f})"
+            )
         leaky = split.replace("grouped", "random")
         if leaky in set(experiment.splits) - set(experiment.copies):
             flattered = experiment.of(leaky, measure)["mean"][best]

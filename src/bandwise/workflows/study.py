@@ -12,17 +12,17 @@ from bandwise.data import InputError, collect_notes, note
 from bandwise.io.writing import check_outputs, write_bytes, write_csv
 from bandwise.report.study_findings import StudyFindings
 from bandwise.workflows.fits import window_of
-from bandwise.workflows.inputs import Data, data_path, input_files
+from bandwise.workflows.inputs import Data, data_name, data_path, input_files, is_cubes
 from bandwise.workflows.journal import Journal
 from bandwise.workflows.options import flag
 from bandwise.workflows.record import command_line, versions
 from bandwise.workflows.spatial.grading import parse_limits
 from bandwise.workflows.studies.analysis import Analysis
-from bandwise.workflows.studies.design import FORMAT, Design, Experiment, read_design
+from bandwise.workflows.studies.design import FORMAT, NONE, Design, Experiment, read_design
 from bandwise.workflows.studies.execution import finish_runs
 from bandwise.workflows.studies.findings import experiment_findings
 from bandwise.workflows.studies.material import read_material
-from bandwise.workflows.studies.options import SET_BY_THE_FILE, StudyOptions, study_file
+from bandwise.workflows.studies.options import NO_SELECTION, SET_BY_THE_FILE, StudyOptions, study_file
 from bandwise.workflows.studies.plan import plan_experiment
 from bandwise.workflows.studies.variants import Variant, check_settings_are_used, variants_of
 
@@ -90,12 +90,13 @@ def study(
         raise InputError("The study has no data. Give DATA, or a path in the file's [data] table.")
     grids = _grids(design, chosen)
     parse_limits(chosen.grade_limits)
+    _refuse_idle_options(shown, chosen, [experiment for experiment, _ in grids], data)
     folder = Path(output) if output else None
     inputs = [design.path, *input_files(data, chosen)]
     _check_folder(folder, inputs)
     with collect_notes() as notes:
         reader = max((variant.options for _, variants in grids for variant in variants), key=window_of)
-        material = read_material(data, chosen, reader, any(experiment.transfer for experiment, _ in grids))
+        material = read_material(data, chosen, reader)
         _check_folder(folder, [*material.learner.training.files, *material.target.training.files])
         plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
         if not plans:
@@ -179,6 +180,24 @@ def _grids(design: Design, options: StudyOptions) -> list[tuple[Experiment, list
     if len(set(titles)) < len(titles):
         raise InputError(f"{design.path}: two experiments have the same title. Give each its own.")
     return grids[: len(experiments)]
+
+
+def _refuse_idle_options(
+    given: StudyOptions, options: StudyOptions, experiments: list[Experiment], data: Data
+) -> None:
+    selects = any(experiment.selectors != [NONE] for experiment in experiments)
+    grades = options.positive and any(experiment.needs_maps for experiment in experiments)
+    needs = {
+        **dict.fromkeys(NO_SELECTION, (selects, "a study with selectors")),
+        "grade_limits": (grades, "--positive and a study that measures grades"),
+        "transfer": (any(experiment.transfer for experiment in experiments), "a transfer experiment"),
+        "transfer_mask": (options.transfer, "the cube that --transfer names"),
+    }
+    for name, (has_use, need) in needs.items():
+        if name in options.model_fields_set and not has_use:
+            raise InputError(f"{flag(name)} needs {need}. Leave it out.")
+    if given.sample and not is_cubes(data):  # a file's own `sample` is for when the data is cubes
+        raise InputError(f"--sample is for cubes, but {data_name(data)} holds spectra. Leave it out.")
 
 
 def _check_folder(folder: Path | None, inputs: list[Path]) -> None:

@@ -16,7 +16,7 @@ from bandwise.workflows.studies.measures import Finished, Scorer
 from bandwise.workflows.studies.plan import Planned
 from bandwise.workflows.studies.variants import FACTORS, Variant
 
-OWN_WORDS = {("recipe", "none"): "raw", ("selector", "none"): "all bands", ("bands", "all"): ""}
+OWN_WORDS = {("recipe", "none"): "no recipe", ("selector", "none"): "all bands", ("bands", "all"): ""}
 
 
 def _words(factor: str, level: str) -> str:

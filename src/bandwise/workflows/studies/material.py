@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bandwise.data import Indices, InputError, note
+from bandwise.data import Indices, note
 from bandwise.workflows.fits import Prepared, data_digest, is_one_image, prepare
 from bandwise.workflows.inputs import Data, data_path, is_cubes
 from bandwise.workflows.journal import digest
@@ -62,7 +62,7 @@ class Material:
         return np.flatnonzero(y % 2 == 0), np.flatnonzero(y % 2 == 1)
 
 
-def read_material(data: Data, options: StudyOptions, reader: TrainOptions, transfer: bool) -> Material:
+def read_material(data: Data, options: StudyOptions, reader: TrainOptions) -> Material:
     """`reader` names the model, and the window, that the data is read for."""
     crop = {"preprocess": f"crop:{options.crop}" if options.crop else None}
     model: dict[str, Any] = {"model": reader.model, "settings": reader.settings, **crop}
@@ -73,13 +73,9 @@ def read_material(data: Data, options: StudyOptions, reader: TrainOptions, trans
     )
     target = learner
     if options.transfer:
-        if not transfer:
-            raise InputError("--transfer is given, but the study has no transfer experiment. Leave it out.")
         target = prepare(
             options.transfer, TrainOptions(mask=options.transfer_mask, seed=options.seed, **model)
         )
-    elif options.transfer_mask:
-        raise InputError("--transfer-mask belongs to the cube that --transfer names. Give both.")
     training = learner.training
     positive = options.positive and find_class(
         options.positive, training.classes, f"--positive: {training.name}"
