@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _OptionalCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # the disk is full
-            super().save_overload(sig, data)
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -22,7 +22,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         dispatcher: Any = numba.njit(nogil=True, **options)(function)
         with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
-            dispatcher._cache = _OptionalCache(function)
+            dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
         return dispatcher
 
     return decorate

@@ -128,7 +128,6 @@ def test_refusals(tmp_path):
     for name, message in {
         "turned.png": "16 lines × 12 samples, but its cube is 12 × 16. It seems to be transposed",
         "m.jpg": "JPEG",
-        "photo.png": "a picture and not a mask",
         "half.npy": "holds 0.5",
         "cube.npy": "one number per pixel",
         "broken.png": "cannot be read",
@@ -138,6 +137,8 @@ def test_refusals(tmp_path):
     }.items():
         with pytest.raises(InputError, match=message):
             read_mask(tmp_path / name, (12, 16))
+    with pytest.raises(InputError, match="a picture and not a mask"):
+        read_mask(tmp_path / "photo.png", (40, 40))
 
 
 def test_real_masks(real_data):
