@@ -28,7 +28,7 @@ def band_rows(frames: Array, room: Array | None = None) -> Array:
         turned = np.empty(rows.shape, dtype) if room is None else room[:lines]
         with np.errstate(over="ignore"):
             if frames.flags.c_contiguous and min(samples, bands) >= BLOCK:
-                _transpose(read_only(np.require(frames, dtype, "CA").view()), turned)
+                _transpose(read_only(np.require(frames, dtype, ["C", "A"]).view()), turned)
             else:
                 np.copyto(turned, rows, casting="unsafe")
         rows = turned

@@ -34,7 +34,7 @@ from bandwise.runtime.sorting.warm_up import warm_up
 
 MAX_LINES = 2000
 BRIDGED_LINES = 4  # objects are joined across this many dropped lines, and ended by more
-BLOCK_VALUES, BLOCK_LINES = 2**21, 512  # the most that a thread takes at once; it stays in the cache
+BLOCK_VALUES, BLOCK_LINES = 2**22, 512  # the most that a thread takes at once; it stays in the cache
 JUDGED_AT_ONCE = 128  # objects, which share one call of ONNX Runtime
 THREADED_VALUES = 2**20  # less is done sooner than another thread wakes
 
