@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+import bandwise  # noqa: F401 - turns ONNX Runtime's telemetry off before any test imports it
+
 settings.register_profile(
     "quick",
     max_examples=30,

@@ -1,9 +1,13 @@
 """From NIR spectra and hyperspectral cubes to an honestly validated classifier."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
+
+# ONNX Runtime otherwise reports its use to Microsoft. It reads this when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {

@@ -66,6 +66,15 @@ def run(arguments: list[str]) -> int:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print(
+            "Error: this job needs more memory. Use fewer spectra or bands, or close other programs.",
+            file=sys.stderr,
+        )
+        return 2
+    except OSError as error:
+        print(f"Error: {error.filename or 'the output'}: {error.strerror or error}.", file=sys.stderr)
+        return 2
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0

@@ -19,7 +19,7 @@ def finish(
     as_json: bool, summary: Mapping[str, Any], lines: Iterable[str], failures: Iterable[str] = ()
 ) -> None:
     """Print a result for programs or for people. Failures of part of a batch give exit status 1."""
-    print(json.dumps(summary, default=_plain) if as_json else "\n".join(lines))
+    print(json.dumps(summary, default=_plain) if as_json else "\n".join(lines), flush=True)
     if failed := list(failures):
         print("\n".join(f"Failed: {message}" for message in failed), file=sys.stderr)
         raise typer.Exit(1)

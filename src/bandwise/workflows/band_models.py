@@ -12,9 +12,6 @@ SELECTOR_PREFIX = "select."  # of the --set keys that are the selector's
 
 
 def band_steps(options: TrainOptions, axis: Axis) -> list[tuple[str, Any]]:
-    """The steps that come before any recipe."""
-    if options.preprocess:
-        note(f"{options.preprocess} is computed from the chosen bands alone: a camera has no others.")
     return [("selector", build_selector(options, axis))]
 
 
@@ -27,6 +24,8 @@ def model_settings(options: TrainOptions) -> dict[str, Any]:
 def build_selector(options: TrainOptions, axis: Axis) -> BandSelector:
     if options.method not in SELECTORS:
         raise unknown_name("method", options.method, SELECTORS)
+    if options.preprocess not in (None, "none"):
+        note(f"{options.preprocess} is computed from the chosen bands alone: a camera has no others.")
     builder = SELECTORS[options.method]
     settings = {
         key.removeprefix(SELECTOR_PREFIX): value

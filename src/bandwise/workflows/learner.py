@@ -17,7 +17,7 @@ from bandwise.preprocess import leading_crop
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.validation.splits import fit_grouped
-from bandwise.workflows.band_models import band_steps
+from bandwise.workflows.band_models import build_selector
 from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.training_set import TrainingSet, check_whole
@@ -105,15 +105,15 @@ class SpectralLearner:
         """Narrow the spectra to the bands that the options allow, and refuse bad options at once."""
         training, options, steps = narrow(training, options)
         check_whole(training)
-        learner = cls(training, options, steps)
-        learner._selection()
+        if options.bands:
+            build_selector(options, training.axis)
         accepted = build_pipeline(options, training.axis[: options.bands])[-1].get_params(deep=False)
         if options.protocol == "paper" and "protocol" not in accepted:
             note(f"{options.model} has one way of training, so --protocol paper changes nothing for it.")
         networks = "device" in accepted or options.effort == "thorough" or options.method == "mlpw-sr"
         if options.device in ("cuda", "mps") and not networks:
             note(f"{options.model} runs on the CPU: --device is for networks.")
-        return learner
+        return cls(training, options, steps)
 
     @property
     def side_by_side(self) -> bool:
@@ -129,19 +129,14 @@ class SpectralLearner:
         values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
         bands: Indices = np.arange(len(training.axis))
         inputs: Callable[[Floats], Floats] = np.asarray
-        if selection := self._selection():
-            fit_grouped(selection, values, y, groups)
-            bands, inputs = selection[-1].bands_, selection.transform
+        if self.options.bands:
+            selector = build_selector(self.options, training.axis).fit(values, y, groups)
+            bands, inputs = selector.bands_, selector.transform
         values = inputs(values)
         pipeline = build_pipeline(self.options, training.axis[bands], checkpoint, **self.context)
         fit_grouped(pipeline, values, y, groups)
         novelty = Novelty(random_state=self.options.seed).fit(values, y, groups)
         return SpectralFit(self, inputs, bands, pipeline, novelty)
-
-    def _selection(self) -> Pipeline | None:
-        if self.options.bands is None:
-            return None
-        return Pipeline(band_steps(self.options, self.training.axis))
 
 
 def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:
