@@ -134,9 +134,28 @@ def test_one_faulty_scan_does_not_spoil_a_linear_model(make_table):
     assert log_loss(truth, Auto(preprocess=False, kernels=0).fit(X, y).predict_proba(new)) < 0.15
 
 
+def test_spikes_do_no_harm(make_table):
+    rng = np.random.default_rng(0)
+    (X, y, _), (new, truth, _) = (
+        arrays(make_table(samples=30, bands=120, contrast=0.03, seed=seed)) for seed in (0, 1)
+    )
+    for values in (X, new):
+        values[np.arange(90), rng.integers(120, size=90)] += rng.uniform(1, 3, 90)
+    assert accuracy(Auto().fit(X, y), new, truth) > 0.93
+
+
+def test_classes_made_of_clusters(make_table, run_graph):
+    (X, y, _), (new, truth, _) = (
+        arrays(make_table(classes=list("abcdefgh"), samples=35, bands=60, seed=seed)) for seed in (0, 1)
+    )
+    model = Auto().fit(X, np.isin(y, list("aceg")))
+    assert accuracy(model, new, np.isin(truth, list("aceg"))) > 0.97
+    np.testing.assert_allclose(run_graph(model, new), model.predict_proba(new), atol=1e-3)
+
+
 @given(
     sizes=st.lists(st.integers(1, 8), min_size=2, max_size=5),
-    bands=st.sampled_from([1, 2, 3, 5, 16, 17, 50]),
+    bands=st.sampled_from([1, 2, 3, 5, 16, 17, 48, 50]),
     scans=st.integers(1, 3),
     levels=st.sampled_from([1, 2, 1000]),
     unit=st.sampled_from([1e-6, 1.0, -1.0, 6e4]),
@@ -175,11 +194,12 @@ def test_own_preprocessing_is_left_alone(make_table):
 
 @pytest.mark.parametrize("search_rows", [1000, 20])
 def test_linear_only_saves_one_linear_form(make_table, run_graph, search_rows):
-    X, y, groups = arrays(make_table())
+    X, y, groups = arrays(make_table(bands=60))
     model = Auto(linear_only=True, search_rows=search_rows).fit(X, y, groups)
     assert saved(model).linear_steps in {(), ("snv",)}
     np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
-    assert accuracy(model, *arrays(make_table(seed=1))[:2]) > 0.9
+    assert {candidate.name.split(":")[0].split(",")[0] for candidate in model.candidates_} == {"raw", "snv"}
+    assert accuracy(model, *arrays(make_table(bands=60, seed=1))[:2]) > 0.9
 
 
 def multiply_adds(model):

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
+from scipy.signal import medfilt2d
+from scipy.stats import zscore
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
@@ -12,7 +14,8 @@ from sklearn.preprocessing import normalize
 
 from bandwise.classifiers.auto.kernels import Shape, Similarities
 from bandwise.classifiers.auto.refit import Refit
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
+from bandwise.classifiers.auto.ridge import Decomposition, group_blocks, kernel_ridge
+from bandwise.classifiers.auto.steps import STEPS
 from bandwise.classifiers.auto.targets import Targets, log_softmax
 
 PENALTIES = np.array([0.01, 5.0])
@@ -35,6 +38,33 @@ def test_leaving_groups_out_equals_fitting_without_them(sizes, columns, kernel):
         np.testing.assert_allclose(held_out.T, expected, atol=1e-6)
         slopes = X.T @ weights if kernel else weights
         np.testing.assert_allclose(slopes, Ridge(penalty).fit(X, Y).coef_.T, atol=1e-6)
+
+
+@given(sizes=st.lists(st.integers(1, 30), min_size=4, max_size=9), penalty=st.sampled_from([1e-4, 0.3]))
+def test_one_penalty_gives_what_the_whole_path_does(sizes, penalty):
+    rng = np.random.default_rng(0)
+    blocks = group_blocks(groups := rng.permutation(np.repeat(np.arange(len(sizes)) - 1, sizes)))
+    kernel, Y = rbf_kernel(rng.normal(size=(len(groups), 6))), np.eye(3)[rng.integers(3, size=len(groups))]
+    expected = Decomposition.of_kernel(kernel).path(np.array([penalty]), Y.T, blocks)
+    for name, values in vars(kernel_ridge(kernel, penalty, Y.T, blocks)).items():
+        np.testing.assert_allclose(values, getattr(expected, name), atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "pieces"),
+    [
+        ("slope snv", lambda X: [X[:, 3:] - X[:, :-3]]),
+        ("median snv", lambda X: [medfilt2d(X, (1, 3))[:, 1:-1]]),
+        ("local snv", lambda X: np.split(X, 6, axis=1)),
+    ],
+)
+def test_steps_and_their_saved_forms(run_graph, name, pieces):
+    X = np.random.default_rng(0).normal(size=(9, 60)).astype(np.float32)
+    expected = np.hstack([zscore(piece, axis=1) for piece in pieces(X)])
+    X[0], expected[0] = 2, 0  # a flat spectrum stays flat
+    step = STEPS[name]().fit(X)
+    np.testing.assert_allclose(step.transform(X), expected, atol=1e-5)
+    np.testing.assert_allclose(run_graph(step, X), expected, atol=1e-5)
 
 
 def test_sums_by_fold_equal_fits_without_the_fold(monkeypatch):

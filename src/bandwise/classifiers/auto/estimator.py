@@ -77,7 +77,7 @@ class Auto(Classifier):
         targets = Targets.of(y[rows], groups[rows], len(self.classes_))
         views = views_for(X.shape[1], self.preprocess)
         if self.linear_only:
-            views = [view for view in views if view.base != "log"]
+            views = [view for view in views if view.base in ("raw", "snv")]
         trials = Search(X, rows, targets).run(views, kernels=self.kernels > 0 and not self.linear_only)
         accuracies = _accuracies(trials, targets)
         thinned = len(rows) < len(X)

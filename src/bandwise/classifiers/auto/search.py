@@ -7,15 +7,16 @@ import numpy as np
 from bandwise.classifiers.auto.discriminant import RidgePath, Trial, best_trial
 from bandwise.classifiers.auto.kernels import Shape, Similarities
 from bandwise.classifiers.auto.parts import Projection
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
+from bandwise.classifiers.auto.ridge import Decomposition, group_blocks, kernel_ridge
 from bandwise.classifiers.auto.spaces import Space
 from bandwise.classifiers.auto.targets import Targets
 from bandwise.classifiers.auto.views import LEAST_SPECTRUM_BANDS, View, fit_base
 from bandwise.data import Floats, Indices
 
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
+LEAST_EIGENVALUE = 1e-6
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
-LEADING_VIEWS = 2
+LEADING_VIEWS = 3
 SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_FREEDOM = 6  # and half a sample more per class
 
@@ -30,14 +31,14 @@ class Kernel(NamedTuple):
 
 
 WIDE, ANGULAR = Shape(angular=False, sharpness=0.1), Shape(angular=True, sharpness=0.2)
-NARROW = Shape(angular=False, sharpness=0.7)
+NARROW, NARROW_ANGULAR = Shape(angular=False, sharpness=0.7), Shape(angular=True, sharpness=1.0)
 OPENING = Kernel(ANGULAR, 12)
 FOLLOWING = (
     Kernel(WIDE, 12),
-    Kernel(WIDE, 4),
+    Kernel(NARROW, 4),
     Kernel(ANGULAR, 4),
     Kernel(WIDE, 36),
-    Kernel(ANGULAR, 36),
+    Kernel(NARROW_ANGULAR, 12),
     Kernel(NARROW, 12, discriminating=True),
     Kernel(NARROW, 36, discriminating=True),
 )
@@ -57,10 +58,12 @@ class Search:
         self.X, self.sample = X, X[rows]
         self.targets = targets
         self.blocks = group_blocks(targets.units)
+        self.thorough = len(rows) <= FULL_SEARCH_ROWS
+        self.tuned: dict[Kernel, float] = {}  # penalties, as multiples of the mean eigenvalue
 
     def run(self, views: list[View], kernels: bool) -> list[Trial]:
         trials: list[Trial] = []
-        spaces: list[Space] = []
+        spaces: dict[Space, float] = {}
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, self.X, self.sample)
             for view in (view for view in views if view.base == name):
@@ -68,13 +71,13 @@ class Search:
                 projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
                 trials.append(self._linear(str(view), projection, decomposition))
                 if kernels and view.kernels and (space := Space.of(str(view), projection, decomposition)):
-                    spaces.append(space)
-        return trials + self._kernels(spaces)
+                    spaces[space] = trials[-1].loss
+        return trials + self._kernels(sorted(spaces, key=spaces.__getitem__))
 
     def _kernels(self, spaces: list[Space]) -> list[Trial]:
         trials = [self._kernel(space, OPENING) for space in spaces]
         ranked = [spaces[index] for index in np.argsort([trial.loss for trial in trials], kind="stable")]
-        for space in ranked if len(self.sample) <= FULL_SEARCH_ROWS else ranked[:LEADING_VIEWS]:
+        for space in ranked if self.thorough else ranked[:LEADING_VIEWS]:
             kernels = FOLLOWING if self.X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
             distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
             trials += [
@@ -100,10 +103,15 @@ class Search:
         indicators = self.targets.indicators if kernel.discriminating else None
         whitening, points = space.whitened(kernel.freedom, indicators)
         features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
-        decomposition = Decomposition.of_kernel(matrix)
-        penalties = KERNEL_PENALTIES * decomposition.values.sum() / len(matrix)
-        path = self._path(decomposition, penalties)
-        return best_trial(f"{space.recipe}: {kernel}", space.recipe, features, path, self.targets)
+        name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(matrix.mean()), LEAST_EIGENVALUE)
+        # Where tuning is costly, a kernel keeps the penalty that it had on the first, most promising view.
+        if kernel in self.tuned and not self.thorough:
+            path = kernel_ridge(matrix, self.tuned[kernel] * eigenvalue, self.targets.indicators, self.blocks)
+        else:
+            path = self._path(Decomposition.of_kernel(matrix), KERNEL_PENALTIES * eigenvalue)
+        trial = best_trial(name, space.recipe, features, path, self.targets)
+        self.tuned[kernel] = trial.penalty / eigenvalue
+        return trial
 
     def _path(self, decomposition: Decomposition, penalties: Floats) -> RidgePath:
         # A nearly exact fit to many classes has directions without misses by chance, held out or not.

@@ -8,37 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from bandwise.classifiers.auto.parts import Base
+from bandwise.classifiers.auto.steps import STEPS
 from bandwise.data import Floats
-from bandwise.preprocess import SNV, Bin, SavitzkyGolay, Transform
-from bandwise.runtime.graph import Graph, Tensor
+from bandwise.preprocess import SNV, Bin, SavitzkyGolay
 
 LEAST_SPECTRUM_BANDS = 16  # fewer are chosen bands or filters: neighbours say nothing of each other
+LEAST_DENSE_BANDS = 48  # with fewer, a peak may be one band wide, as a spike is
 LEAST_RANGE_BANDS = 12
 MOST_COLUMNS = 2048  # more bands are averaged in runs
 RANGE_STEPS = 8  # a range is two steps wide
 NOISE_FLOOR = 0.05  # of the median spread, so that scaling never blows up a nearly constant band
-LOG_MARGIN = 0.01  # of the span of values
-
-
-class Logarithm(Transform):
-    """The logarithm, after a shift that lifts the lowest training value clear of zero if it is not."""
-
-    def _fit(self, X: Floats) -> None:
-        lowest, highest = float(X.min()), float(X.max())
-        margin = LOG_MARGIN * (highest - lowest) or 1.0
-        self.shift_ = max(margin - lowest, 0.0)
-        self.floor_ = margin / 2
-        self.unit_ = 1 / (float(X.mean()) + self.shift_)  # float32 is most exact near log(1)
-
-    def _apply(self, X: Floats, out: Floats) -> None:
-        np.log(np.maximum(X + self.shift_, self.floor_) * self.unit_, out=out)
-
-    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
-        lifted = graph.op("Max", graph.op("Add", x, self.shift_), self.floor_)
-        return graph.op("Log", graph.op("Mul", lifted, self.unit_))
-
-
-STEPS: dict[str, type[Transform]] = {"snv": SNV, "log": Logarithm}
 
 
 @dataclass(frozen=True)
@@ -105,7 +84,7 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
         View("raw", 1, narrow, kernels=True),
         View("raw", 1, narrow, scaled=True),
         View("raw", 2, middle, scaled=True),
-        View("snv", kernels=True),
+        View("snv", kernels=bands < LEAST_DENSE_BANDS),
         View("snv", scaled=True),
         View("snv", 1, narrow),
         View("snv", 1, narrow, scaled=True, kernels=True),
@@ -113,6 +92,15 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
         View("log", scaled=True),
         View("log", 1, narrow, scaled=True, kernels=True),
     ]
+    if bands >= LEAST_DENSE_BANDS:
+        views += [
+            View("slope snv", kernels=True),
+            View("slope snv", scaled=True),
+            View("median snv", scaled=True, kernels=True),
+            View("median snv", 1, narrow, scaled=True),
+            View("local snv"),
+            View("local snv", scaled=True, kernels=True),
+        ]
     if (wide := bands // 20 | 1) > middle:
         views += [View("raw", 1, wide, scaled=True), View("snv", 2, wide, scaled=True)]
     if 2 * bands >= LEAST_RANGE_BANDS * RANGE_STEPS:
