@@ -1,7 +1,11 @@
-"""`auto` beside a tuned scikit-learn SVM on the real tables, and its growth on simulated spectra."""
+"""`auto` beside a tuned scikit-learn SVM on the real tables, and its growth on simulated spectra.
+
+The SVM search and its predictions use one thread, so `auto` is held to one beside it.
+"""
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -13,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers import Auto
 from bandwise.runtime.graph import Graph
@@ -29,17 +34,12 @@ def prepare(X, snv, derivative):
 def svm_search(X, y, groups):
     """Six recipes, 3 × 3 values of C and gamma, five grouped folds. Returns the winner's `predict`."""
     grid = {"svc__C": [1, 100, 10_000], "svc__gamma": np.array([0.01, 0.1, 1]) / X.shape[1]}
-    searches = {
-        recipe: GridSearchCV(
-            make_pipeline(StandardScaler(), SVC(class_weight="balanced")),
-            grid,
-            scoring="balanced_accuracy",
-            cv=StratifiedGroupKFold(5),
-        ).fit(prepare(X, *recipe), y, groups=groups)
-        for recipe in RECIPES
-    }
+    model, folds = make_pipeline(StandardScaler(), SVC(class_weight="balanced")), StratifiedGroupKFold(5)
+    search = partial(GridSearchCV, model, grid, scoring="balanced_accuracy", cv=folds, refit=False)
+    searches = {recipe: search().fit(prepare(X, *recipe), y, groups=groups) for recipe in RECIPES}
     best = max(RECIPES, key=lambda recipe: searches[recipe].best_score_)
-    return lambda new: searches[best].predict(prepare(new, *best))
+    model.set_params(**searches[best].best_params_).fit(prepare(X, *best), y)
+    return lambda new: model.predict(prepare(new, *best))
 
 
 def saved(model):
@@ -48,27 +48,30 @@ def saved(model):
         "probabilities", model.add_to_graph(graph, graph.input("spectra", ["n", model.n_features_in_]))
     )
     content = graph.build().SerializeToString()
-    session = onnxruntime.InferenceSession(content)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options)
     return lambda X: session.run(None, {"spectra": X})[0], len(content)
 
 
+@threadpool_limits.wrap(limits=1)
 def one_table(path):
     """Hold out the table's first fold."""
     table = pd.read_csv(path, dtype={"label": str})
     X, y, held = table.iloc[:, 3:].to_numpy(np.float32), table["label"].to_numpy(), table["fold"] == 0
     training, model = (X[~held], y[~held], table["sample"].to_numpy()[~held]), Auto()
-    ours = best_time(lambda: model.fit(*training), repeats=2)
+    ours = best_time(lambda: model.fit(*training), repeats=1)
     start = time.perf_counter()
     peer_predict = svm_search(*training)
     peer = time.perf_counter() - start
-    compare(f"Fit, {path.stem}", ours, peer, "the SVM search")
+    compare(f"Fit, {path.stem}", ours, peer, "the SVM search", 5)
     (run, size), many = saved(model), np.resize(X, (2000, X.shape[1]))
     return {
         "fit": ours,
         "peer fit": peer,
         "error": 1 - balanced_accuracy_score(y[held], model.predict(X[held])),
         "peer error": 1 - balanced_accuracy_score(y[held], peer_predict(X[held])),
-        "predict": best_time(lambda: run(many)),
+        "predict": best_time(lambda: run(many), repeats=2),
         "peer predict": best_time(lambda: peer_predict(many), repeats=2),
         "difference": np.abs(run(X) - model.predict_proba(X)).max(),
         "MB": size / 1e6,

@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers import LDA, PLSDA, SVM, Forest
 from bandwise.classifiers.novelty import Novelty
@@ -75,8 +76,9 @@ def searched_pls(X, y, groups):
     return lambda spectra: pls.predict(spectra).argmax(axis=1)
 
 
+@threadpool_limits.wrap(limits=1)
 def on_real_tables(fit):
-    """Seconds and mean balanced accuracy, with each table's first fold held out."""
+    """Seconds on one thread and mean balanced accuracy, with each table's first fold held out."""
     seconds, accuracies = 0, []
     for path in sorted((DATA / "tables").glob("*.csv")):
         table = pd.read_csv(path)
