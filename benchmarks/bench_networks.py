@@ -92,18 +92,22 @@ def saved(network, bands):
     return lambda X: session.run(["probabilities"], {"spectra": X})
 
 
+def whole(name, **settings):
+    """The paper's network, at its input length and batch size, with Adam."""
+    batch_size = PAPERS[name][4]
+    return NETWORKS[name](protocol="paper", optimiser="adam", batch_size=batch_size, **settings)
+
+
 def throughput(device):
-    """Both sides run the paper's whole network, at its input length and batch size, with Adam."""
     for name, (plain, _, bands, classes, batch_size, target) in PAPERS.items():
         X, y = simulated(BATCH_ROWS, bands, classes)
         module, epochs = plain(classes), 3 if device == "cpu" else 20
         peer = min(train_plainly(module, X, y, batch_size, epochs, device))
         for precision in ("mixed", "float32"):
-            settings = {"length": bands, "batch_size": batch_size, "precision": precision, "device": device}
-            network = NETWORKS[name](epochs=epochs, **settings).fit(X, y)
+            network = whole(name, epochs=epochs, precision=precision, device=device).fit(X, y)
             ours = np.diff([0, *(epoch.seconds for epoch in network.history_.epochs)]).min()
             job = f"Train {name} on {len(X)} × {bands} simulated ({device}, {network.history_.number_format})"
-            compare(job, ours, peer, "plain PyTorch", target if precision == "mixed" else None)
+            compare(job, ours, peer, "plain PyTorch", target)
         if device == "cpu":
             ours, job = (
                 best_time(partial(saved(network, bands), X)),
@@ -118,8 +122,8 @@ def throughput(device):
 
 
 def one_epoch(name, device):
-    _, rows, bands, classes, batch_size, _ = PAPERS[name]
-    network = NETWORKS[name](epochs=1, length=bands, batch_size=batch_size, patience=0, device=device)
+    _, rows, bands, classes, *_ = PAPERS[name]
+    network = whole(name, epochs=1, precision="mixed", device=device)
     seconds = network.fit(*simulated(rows, bands, classes)).history_.epochs[0].seconds
     return f"{seconds:.3g} s, {rows / seconds:,.0f} spectra/s"
 

@@ -17,7 +17,9 @@ from bandwise.networks.module import SpectralModule  # noqa: E402
 
 def build(name, bands, classes=8, **settings):
     torch.manual_seed(0)
-    return SpectralModule(NETWORKS[name](protocol="paper", **settings).checked().layout(bands), classes)
+    return SpectralModule(
+        NETWORKS[name](**{"protocol": "paper", **settings}).checked().layout(bands), classes
+    )
 
 
 def block_shapes(module):
@@ -33,8 +35,10 @@ def dense_shapes(module):
     return [(layer.in_features, layer.out_features) for layer in [*module.hidden, module.classifier]]
 
 
-def test_honey_cnn_has_the_papers_lengths_and_channels():
-    module = build("cnn-bn", 128, classes=23)
+@pytest.mark.parametrize(("protocol", "bands"), [("paper", 128), ("default", 128), ("default", 37)])
+def test_honey_cnn_has_the_papers_lengths_and_channels(protocol, bands):
+    module = build("cnn-bn", bands, classes=23, protocol=protocol)
+    assert module.layout.lengths() == [128, 125, 122, 119, 58, 28, 13, 5, 1]
     lengths, channels = zip(*block_shapes(module), strict=True)
     assert lengths == (125, 122, 119, 58, 28, 13, 5, 1)
     assert channels == (32, 64, 96, 128, 256, 512, 1024, 2048)
@@ -49,12 +53,21 @@ def test_honey_variants_have_batch_norm_on_their_last_convolutions(name, count):
     assert module.layout.length == 128
 
 
-@pytest.mark.parametrize(("protocol", "read", "length"), [("paper", 103, 128), ("default", 103, 103)])
-def test_only_the_default_protocol_lets_the_honey_cnn_read_the_whole_spectrum(protocol, read, length):
-    module = SpectralModule(NETWORKS["cnn"](protocol=protocol, width=0.1).layout(128), 2).double()
-    x = torch.randn(4, module.layout.length, dtype=torch.float64, requires_grad=True)
+@pytest.mark.parametrize(
+    ("settings", "read", "length"),
+    [({}, 103, 128), ({"protocol": "default"}, 103, 103), ({"protocol": "default", "length": 256}, 231, 231)],
+)
+def test_only_the_default_protocol_lets_the_honey_cnn_read_the_whole_spectrum(settings, read, length):
+    module = build("cnn", 128, width=0.1, **settings).double()
+    x = torch.randn(4, module.layout.points, dtype=torch.float64, requires_grad=True)
     module(x).sum().backward()
     assert (x.grad != 0).any(0).tolist() == [True] * read + [False] * (length - read)
+
+
+def test_leaving_out_the_unread_points_changes_no_output():
+    module = build("cnn-bn", 128, width=0.1, protocol="default").double().eval()
+    x = torch.randn(4, 128, dtype=torch.float64)
+    torch.testing.assert_close(module(x[:, : module.layout.points]), module(x))
 
 
 def test_tobacco_cnn_is_the_papers():
@@ -126,7 +139,7 @@ def test_settings_reshape_the_network():
 def test_any_band_count_and_depth_gives_a_working_network(name, bands, depth, protocol):
     layout = NETWORKS[name](depth=depth, width=0.02, protocol=protocol).layout(bands)
     module = SpectralModule(layout, 3)
-    assert module(torch.randn(2, layout.length)).shape == (2, 3)
+    assert module(torch.randn(2, layout.points)).shape == (2, 3)
     layers = [*module.blocks, *module.hidden]
     assert layout.weight_count() == sum(layer.weight.numel() for layer in layers)
 
@@ -142,6 +155,7 @@ def test_any_band_count_and_depth_gives_a_working_network(name, bands, depth, pr
         ("mlp", {"epochs": 2, "max_steps": 5}, "Leave one out"),
         ("mlp", {"device": "tpu"}, "'cuda'"),
         ("cnn", {"length": 64}, "103 or more"),
+        ("cnn-msra", {"batch_size": 4096, "length": 4096}, "too much memory"),
         ("cnn", {"width": 16}, "past the limit"),
         ("cnn", {"kernel_size": 63, "depth": 16}, "past the limit"),
     ],

@@ -10,7 +10,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.layout import Block
 
 torch = pytest.importorskip("torch")
-from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, Dense, initialise  # noqa: E402
+from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, Dense, _pool, initialise  # noqa: E402
 from bandwise.networks.module import SpectralModule  # noqa: E402
 
 nn = torch.nn
@@ -64,6 +64,16 @@ def test_a_block_equals_plain_layers_in_outputs_and_gradients(as_product, block,
     torch.testing.assert_close(got, (wanted[0], wanted[1].transpose(1, 2), wanted[2]))
     if block.batch_norm:
         torch.testing.assert_close(fast.norm.running_var, plain[1].running_var)
+
+
+@given(length=st.integers(1, 12), kind=st.sampled_from([torch.float32, torch.bfloat16]))
+def test_pooling_equals_the_plain_layer_to_the_bit_even_on_ties(length, kind):
+    torch.manual_seed(0)
+    x = torch.randint(-2, 3, (3, length, 40)).to(kind).requires_grad_()
+    ours, theirs = _pool(x), nn.MaxPool1d(2, ceil_mode=True)(x.mT).mT
+    direction = torch.randn_like(theirs)
+    assert torch.equal(ours, theirs)
+    assert torch.equal(*(torch.autograd.grad(y, x, direction)[0] for y in (ours, theirs)))
 
 
 @pytest.mark.parametrize("rows", [(1,), (5,), (3, 2)])

@@ -290,6 +290,15 @@ def test_another_optimiser_does_not_inherit_adamws_decay():
     assert (training.learning_rate, training.l2) == (0.01, 1e-4)
 
 
+def test_a_full_gpu_is_reported_with_a_remedy(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("bandwise.networks.stepper.Stepper.step", full)
+    with pytest.raises(InputError, match="batch_size"):
+        small().fit(X, Y)
+
+
 def test_an_absent_device_is_refused_and_auto_falls_back(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)

@@ -56,3 +56,12 @@ def test_the_curves_show_loss_accuracy_and_rate(network):
     for axes, name in zip(figure.axes, ["loss", "accuracy", "rate"], strict=True):
         assert list(axes.lines[0].get_ydata()) == [getattr(epoch, name) for epoch in network.history_.epochs]
     assert list(figure.axes[0].lines[1].get_ydata()) == [e.validation_loss for e in network.history_.epochs]
+
+
+@pytest.mark.parametrize(("protocol", "words"), [("default", "whole spectrum"), ("paper", "is ignored")])
+def test_the_report_gives_the_honey_papers_lengths_and_says_what_is_read(protocol, words):
+    network = NETWORKS["cnn"](width=0.02, max_steps=1, protocol=protocol).fit(X, Y)
+    text, table = network_sections(network)[1].blocks
+    assert list(table.frame["Output length"]) == [125, 122, 119, 58, 28, 13, 5, 1]
+    assert "first 103" in text
+    assert words in text

@@ -83,6 +83,8 @@ class HoneyCNN(ConvolutionalNetwork):
         )
         return Layout(
             length=self._length(blocks),
+            # Strides drop what does not fill a kernel: the paper's network reads only 103 of its 128 points.
+            squeeze=self.protocol != "paper",
             blocks=blocks,
             hidden=self._hidden(layers=2, units=256),
             activation=self.activation or "leaky-relu",
@@ -97,13 +99,7 @@ class HoneyCNN(ConvolutionalNetwork):
                 f"The setting length={self.length} is too short for these {len(blocks)} convolutions. "
                 f"Give {shortest} or more, or lower the setting depth."
             )
-        length = self.length or max(HONEY_POINTS, shortest)
-        if self.length or self.protocol == "paper":
-            return length
-        # Strides drop what does not fill a kernel: the paper's network reads only 103 of its 128 points.
-        for block in blocks:
-            length = block.output_length(length)
-        return points_read(blocks, length)
+        return self.length or max(HONEY_POINTS, shortest)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

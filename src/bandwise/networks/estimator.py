@@ -22,6 +22,7 @@ Widths = Annotated[
 ]
 
 MOST_WEIGHTS = 200_000_000  # a model file holds 1 GiB
+MOST_BATCH_VALUES = 2**28  # training takes about ten bytes for each
 LONG_RUN = 100_000  # steps
 LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
 
@@ -68,9 +69,10 @@ class SpectralNetwork(Classifier, TrainingOptions):
         regime = options.overriding(
             options.paper_regime() if paper else _default_regime(y, groups, self.default_rate)
         )
+        _check_batch(layout, regime.batch_size if regime.balance else min(regime.batch_size, len(X)))
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
         scaling: Scaling = options.scaling or ("none" if paper else "whiten")
-        self.input_map_ = fit_input_map(X[split[0]], y[split[0]], groups[split[0]], layout.length, scaling)
+        self.input_map_ = fit_input_map(X[split[0]], y[split[0]], groups[split[0]], layout.points, scaling)
         augmentation = given_or(options.augmentation, 0.0 if paper else 0.7)
         source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, augmentation)
         if (regime.max_steps or 0) > LONG_RUN and not options.max_steps:
@@ -127,6 +129,14 @@ class SpectralNetwork(Classifier, TrainingOptions):
 
 def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
     return (values + values[-1:] * depth)[:depth]
+
+
+def _check_batch(layout: Layout, rows: int) -> None:
+    if (most := MOST_BATCH_VALUES // layout.values_held()) < rows:
+        raise InputError(
+            f"A batch of {rows:,} spectra in this network needs too much memory; the limit is {most:,}. "
+            "Lower the setting batch_size, width or length."
+        )
 
 
 def _default_regime(classes: Indices, groups: Indices, rate: float) -> Regime:

@@ -7,7 +7,7 @@ from torch import nn
 from bandwise.data import Floats
 from bandwise.networks.inputs import InputMap
 from bandwise.networks.layers import ConvolutionBlock
-from bandwise.networks.layout import LEAKY_SLOPE, Activation, Layout, points_read
+from bandwise.networks.layout import LEAKY_SLOPE, Activation
 from bandwise.networks.module import SpectralModule
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -61,8 +61,8 @@ def _add_dense(graph: Graph, x: Tensor, layer: nn.Module) -> Tensor:
 def _add_blocks(graph: Graph, x: Tensor, module: SpectralModule) -> Tensor:
     """(n, length) to (n, positions × channels)."""
     layout = module.layout
-    lengths = _lengths_read(layout)
-    if lengths[0] < layout.length:
+    lengths = layout.lengths_read()
+    if lengths[0] < layout.points:
         x = graph.op("Slice", x, [0], [lengths[0]], [1])
     # Only 2D convolutions get ONNX Runtime's blocked layout and fused activations.
     x, channels, is_image = graph.op("Reshape", x, [-1, 1, 1, lengths[0]]), 1, True
@@ -88,14 +88,6 @@ def _add_blocks(graph: Graph, x: Tensor, module: SpectralModule) -> Tensor:
     if is_image:
         x = graph.op("Transpose", x, perm=[0, 2, 3, 1])
     return graph.op("Reshape", x, [-1, layout.flat_width()])
-
-
-def _lengths_read(layout: Layout) -> list[int]:
-    """Each block's input length, without the positions that unpadded strides never reach."""
-    lengths = layout.lengths()
-    if any(block.pool or block.padding for block in layout.blocks):
-        return lengths
-    return [points_read(layout.blocks[at:], lengths[-1]) for at in range(len(layout.blocks))]
 
 
 def _folded(layer: ConvolutionBlock) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,7 +41,7 @@ class ConvolutionBlock(nn.Module):
             x = self.norm(x.flatten(0, 1)).view_as(x)
         if self.block.pool:
             # Every activation is increasing, so it can follow the pool and see half the values.
-            x = _from_image(functional.max_pool2d(_as_image(x), (1, 2), ceil_mode=True))
+            x = _pool(x)
         return self.activation(x)
 
     def extra_repr(self) -> str:
@@ -65,6 +66,39 @@ class ConvolutionBlock(nn.Module):
             x = functional.pad(x, (0, 0, block.padding, block.padding))
         windows = torch.cat([x[:, tap : tap + span : block.stride] for tap in range(block.kernel)], dim=2)
         return _linear(windows, self.weight.flatten(1), self.bias)
+
+
+def _pool(x: Tensor) -> Tensor:
+    if x.is_cpu:
+        return _PairMaximum.apply(x)  # type: ignore[no-untyped-call]
+    return _from_image(functional.max_pool2d(_as_image(x), (1, 2), ceil_mode=True))
+
+
+class _PairMaximum(torch.autograd.Function):
+    """MaxPool1d(2, ceil_mode=True) to the bit, without the 64-bit indices that take most of its time on a CPU."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        pairs = x.shape[1] // 2
+        first, second = x[:, : 2 * pairs : 2], x[:, 1::2]
+        result = x.new_empty(len(x), x.shape[1] - pairs, x.shape[2])
+        torch.maximum(first, second, out=result[:, :pairs])
+        result[:, pairs:] = x[:, 2 * pairs :]
+        if context.needs_input_grad[0]:
+            context.save_for_backward(second - first)
+        return result
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> Tensor:
+        (rise,) = context.saved_tensors
+        pairs = rise.shape[1]
+        result = slope.new_empty(len(slope), slope.shape[1] + pairs, slope.shape[2])
+        first, second = result[:, : 2 * pairs : 2], result[:, 1::2]
+        # ReLU's own step back: the slope where `rise` is positive, and zero elsewhere.
+        torch.ops.aten.threshold_backward(slope[:, :pairs], rise, 0, grad_input=second)
+        torch.sub(slope[:, :pairs], second, out=first)
+        result[:, 2 * pairs :] = slope[:, pairs:]
+        return result
 
 
 class Dense(nn.Linear):

@@ -31,6 +31,7 @@ class Block:
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     length: int  # of the input
+    squeeze: bool = False  # the spectrum is laid on only those points of the input that are read
     input_norm: bool = False
     blocks: tuple[Block, ...] = ()
     hidden: tuple[int, ...]  # units of the dense layers before the classification layer
@@ -44,6 +45,24 @@ class Layout:
         for block in self.blocks:
             lengths.append(block.output_length(lengths[-1]))
         return lengths
+
+    def lengths_read(self) -> list[int]:
+        """`lengths`, without the last positions that unpadded strides drop on the way to the classes."""
+        lengths = self.lengths()
+        if any(block.pool or block.padding for block in self.blocks):
+            return lengths
+        return [points_read(self.blocks[at:], lengths[-1]) for at in range(len(lengths))]
+
+    @property
+    def points(self) -> int:
+        """What a spectrum is resampled to."""
+        return self.lengths_read()[0] if self.squeeze else self.length
+
+    def values_held(self) -> int:
+        """Outputs of all layers for one spectrum, which training keeps for the step back."""
+        inputs = zip(self.blocks, self.lengths(), strict=False)
+        convolved = sum(block.channels * block.convolved_length(length) for block, length in inputs)
+        return self.length + convolved + sum(self.hidden)
 
     def flat_width(self) -> int:
         """Values that reach the first dense layer."""

@@ -7,7 +7,7 @@ from bandwise.networks.layout import Layout
 
 
 class SpectralModule(nn.Module):
-    """(n, length) spectra to (n, classes) scores."""
+    """(n, points) spectra to (n, classes) scores."""
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__()

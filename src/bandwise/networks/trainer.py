@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from bandwise.data import note, progress
+from bandwise.data import InputError, note, progress
 from bandwise.data.feedback import Advance
 from bandwise.networks.batches import BatchSource, fingerprint
 from bandwise.networks.checkpoint import Checkpoint, RunState, Tensors
@@ -18,6 +18,7 @@ from bandwise.networks.stepper import Stepper
 from bandwise.networks.training import DivergedError, Epoch, History, Training
 
 BLOW_UP = 10  # times the untrained network's loss
+LARGE_BLOCK = 31 * 2**20
 
 
 def train(
@@ -37,6 +38,8 @@ def train(
     """
     store = Checkpoint(Path(checkpoint), _identify(module, source, training)) if checkpoint else None
     stepper = Stepper(module.train(), training, choose_device(device))
+    # Once glibc has freed a block this large, it keeps each step's memory for the next (see mallopt(3)).
+    np.empty(LARGE_BLOCK, np.uint8)
     state = (store and store.read()) or RunState()
     if not state.finished:
         try:
@@ -45,6 +48,10 @@ def train(
             if store:
                 store.path.unlink(missing_ok=True)
             raise
+        except torch.OutOfMemoryError:
+            raise InputError(
+                "The GPU ran out of memory. Lower the setting batch_size or width, or use --device cpu."
+            ) from None
         except KeyboardInterrupt:
             if store:
                 store.flush()

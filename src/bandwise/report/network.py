@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from bandwise.networks.layout import Layout
 from bandwise.networks.training import History
 from bandwise.networks.weights import KernelWeights
 from bandwise.report.figures import WIDTH, add_legend
@@ -83,15 +84,39 @@ def training_section(history: History, parameters: int) -> Section:
         f"The saved network was trained by {training.optimiser} with the {training.schedule} schedule, "
         f"a learning rate of {training.learning_rate:g} and an L2 strength of {training.l2:g}. "
     )
-    if last.validation_loss is None:
+    if last.validation_loss is None or not training.patience:
         text += "It learned from all of the training data."
     else:
         text += (
             "About a tenth of the training data, in whole samples, was set aside, "
             f"and the weights are those of epoch {history.kept}, where its loss was lowest."
         )
-    caption = "The training curves come from augmented batches. They say nothing of new samples."
+    caption = "The training curves come from the batches that the network learned from, not from new samples."
     return Section("Network training", [Tiles(tiles), text, Picture.of(curves_figure(history), caption)])
+
+
+def convolutions_section(layout: Layout) -> Section:
+    lengths, read = layout.lengths(), layout.lengths_read()
+    table = pd.DataFrame(
+        {
+            "Layer": range(1, len(layout.blocks) + 1),
+            "Channels": [block.channels for block in layout.blocks],
+            "Kernel": [block.kernel for block in layout.blocks],
+            "Stride": [block.stride for block in layout.blocks],
+            "BatchNorm": ["yes" if block.batch_norm else "no" for block in layout.blocks],
+            "Output length": lengths[1:],
+        }
+    )
+    text = f"The input has {lengths[0]:,} points. "
+    if read != lengths:
+        table["Of which read"] = read[1:]
+        text += f"Strides drop whatever does not fill a kernel, so only the first {read[0]:,} are read. "
+        text += (
+            "The whole spectrum is resampled onto those, and positions that are never read are not computed."
+            if layout.squeeze
+            else "As in the paper, the rest of the spectrum is ignored. The default protocol reads all of it."
+        )
+    return Section("Convolutions", [text, Table(table)])
 
 
 def kernel_section(analysis: KernelWeights) -> Section:
