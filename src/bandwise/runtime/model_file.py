@@ -34,6 +34,7 @@ def seal(model: onnx.ModelProto, info: ModelInfo) -> bytes:
 
 def open_session(content: bytes, name: str, threads: int = 0) -> onnxruntime.InferenceSession:
     """An ONNX Runtime session on all cores, or on `threads`."""
+    onnxruntime.disable_telemetry_events()  # for Windows, and where it was imported before bandwise
     options = onnxruntime.SessionOptions()
     limit = os.environ.get("OMP_NUM_THREADS", "")  # set for workers that share a machine
     options.intra_op_num_threads = threads or (int(limit) if limit.isdecimal() else 0)
