@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import onnx
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Candidate, Floats, Indices, InputError
@@ -16,7 +15,8 @@ from bandwise.networks.spatial import SPATIAL_NETWORKS, SpatialNetwork, Windows
 from bandwise.preprocess import recipe_steps
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
-from bandwise.validation.splits import Split, fit_grouped
+from bandwise.validation.splits import Split
+from bandwise.workflows.band_models import build_selector, model_settings
 from bandwise.workflows.learner import narrow
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
@@ -93,10 +93,8 @@ class SpatialLearner:
         bands: Indices = np.arange(len(training.axis))
         inputs: Step = np.asarray
         if options.bands:
-            from bandwise.workflows.band_models import band_steps
-
-            selection = fit_grouped(Pipeline(band_steps(options, training.axis)), values, y, groups)
-            bands, inputs = selection[-1].bands_, selection.transform
+            selector = build_selector(options, training.axis).fit(values, y, groups)
+            bands, inputs = selector.bands_, selector.transform
         values = inputs(values)
         novelty = Novelty(random_state=options.seed).fit(values, y, groups)
         recipe = [step for _, step in recipe_steps(options.preprocess or "", training.axis[bands])]
@@ -133,8 +131,7 @@ def spatial_learner(data: Any, options: TrainOptions) -> SpatialLearner:
 
 def build_network(options: TrainOptions, **context: Any) -> SpatialNetwork:
     builder = SPATIAL_NETWORKS[options.model]
-    given = {key: value for key, value in options.settings.items() if not (options.bands and "." in key)}
-    settings = checked_settings(builder, given, f"The model {options.model}")
+    settings = checked_settings(builder, model_settings(options), f"The model {options.model}")
     return build(
         builder,
         settings,
