@@ -103,6 +103,13 @@ def test_confidence_is_about_the_accuracy(name):
 
 
 @pytest.mark.parametrize("name", ["lda", "pls-da"])
+def test_one_faulty_scan_does_not_flatten_the_probabilities(name):
+    (X, y), (new, truth) = (blobs([100, 100], 20, 1.5, seed) for seed in (0, 1))
+    X[0] = np.random.default_rng(2).normal(60, 300, 20)
+    assert QUICK[name]().fit(X, y).predict_proba(new)[np.arange(200), truth].mean() > 0.85
+
+
+@pytest.mark.parametrize("name", ["lda", "pls-da"])
 def test_linear_models_fold_with_their_recipe(name, make_table):
     X, y, _ = arrays(make_table())
     graph = Graph()

@@ -10,6 +10,7 @@ from bandwise.data import Candidate, Floats, Indices
 FOLDS = 5
 LEAST_SHARPNESS = 0.01  # for scores of unit spread: useless scores keep their order
 NEWTON_STEPS = 30
+MOST_RANGE = 3  # of one spectrum's scores, in upper quartiles of all spectra's
 
 
 def balanced_weights(y: Indices) -> Floats:
@@ -53,6 +54,9 @@ def judge(scores: Floats, y: Indices) -> Trial:
     accuracy = float(weights @ (scores.argmax(axis=1) == y))
     # Classes run along the first axis, which numpy reduces much faster.
     behind = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T, dtype=np.float64)
+    # A faulty scan gets huge scores, and if it is misjudged it would flatten everyone's probabilities.
+    ranges, quartile = -behind.min(axis=0), 3 * len(y) // 4
+    behind /= np.maximum(ranges / (MOST_RANGE * np.partition(ranges, quartile)[quartile] or np.inf), 1)
     spread = -float(behind.mean(axis=0) @ weights) or 1.0
     behind /= spread
     leads = -np.partition(behind, -2, axis=0)[-2]
