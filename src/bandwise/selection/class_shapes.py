@@ -4,17 +4,17 @@ Unlike the linear criterion, it sees classes that differ in shape, and gives not
 classes further once they no longer overlap. Heavy tails keep an odd spectrum from deciding.
 """
 
-import numba
 import numpy as np
 
 from bandwise.data import Floats, Indices
+from bandwise.io.compiling import compiled
 
 POOLED_ROWS = 8.0  # each class's covariance is drawn to the pooled one as if by this many spectra
 FREEDOM = 12.0  # with four bands, the density falls as the eighth power
 DOUBT = 0.03  # bounds one spectrum's loss
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
     """`bands` is (bands, spectra), standardised float32, with the spectra class by class from `starts`."""
     spectra, classes, size = bands.shape[1], len(starts) - 1, subsets.shape[1]

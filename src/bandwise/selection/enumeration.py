@@ -7,10 +7,10 @@ rest in closed form. The cost of a subset does not depend on the number of spect
 
 from functools import partial
 
-import numba
 import numpy as np
 
 from bandwise.data import Floats, Indices
+from bandwise.io.compiling import compiled
 from bandwise.selection.threads import each
 
 MOST_ENUMERATED = 4
@@ -44,7 +44,7 @@ def _best_quadruples(total: Floats, between: Floats, below: Indices, top: int) -
     return np.column_stack([triples, np.full(len(triples), top)]), scores
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _factors(total: Floats, between: Floats, band: int, size: int) -> tuple[Floats, Floats]:
     """u and w such that regressing `band` out leaves total − uuᵀ and between − uwᵀ − wuᵀ."""
     u, w = np.empty(size), np.empty(size)
@@ -55,7 +55,7 @@ def _factors(total: Floats, between: Floats, band: int, size: int) -> tuple[Floa
     return u, w
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _without(total: Floats, between: Floats, band: int, size: int) -> tuple[Floats, Floats]:
     """The lower triangles for the first `size` bands, with `band` regressed out."""
     u, w = _factors(total, between, band, size)
@@ -67,7 +67,7 @@ def _without(total: Floats, between: Floats, band: int, size: int) -> tuple[Floa
     return total_left, between_left
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _best_triples(total: Floats, between: Floats, below: Indices) -> tuple[Indices, Floats]:
     """For each band, the best two below it. The score is -inf where there are none."""
     size = len(total)

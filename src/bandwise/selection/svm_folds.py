@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
+from bandwise.io.compiling import compiled
 
 TOLERANCE = 1e-3  # scikit-learn's default
 MOST_STEPS_PER_ROW = 200
@@ -16,7 +17,7 @@ BARRED = np.float32(1e30)
 FAST = {"contract", "reassoc", "arcp"}
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float, give_up: float) -> float:
     """The class-balanced error of one-against-one SVMs with class-balanced costs.
 
@@ -62,7 +63,7 @@ def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float,
     return error
 
 
-@numba.njit(cache=True, nogil=True, fastmath=FAST, error_model="numpy")
+@compiled(fastmath=FAST, error_model="numpy")
 def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[Floats, float]:
     """Signed weights, each between 0 and its signed bound, and the bias."""
     size = len(rows)
