@@ -107,3 +107,17 @@ def test_blueberry_detects_grades_and_transfers(tmp_path):
     np.testing.assert_allclose(transfer["test_spectra"] / transfer["training_spectra"], 7 / 3, rtol=0.01)
     assert all(name in figures(folder) for name in ("detection", "grades", "accuracy-by-epoch"))
     assert pd.read_csv(folder / "runs.csv")["parameters"].max() > 100
+
+
+def test_a_run_under_the_papers_protocol_resumes_from_its_checkpoint(
+    make_table, tmp_path, after_steps, interrupt
+):
+    grid, folder, table = tmp_path / "s.toml", tmp_path / "out", make_table(contrast=0.01)
+    text = 'models = "ann"\nprotocol = "paper"\nbaseline = "none"\nrepeats = 1\nsettings = { epochs = 20 }'
+    grid.write_text(text, encoding="utf-8")
+    with after_steps("Training the network", 10, interrupt), pytest.raises(KeyboardInterrupt):
+        study(grid, table, folder)
+    resumed = study(grid, table, folder)
+    assert any("Training resumes" in text for text in resumed.findings.notes)
+    assert not (folder / "checkpoints").exists()
+    pd.testing.assert_frame_equal(resumed.table, study(grid, table).table)
