@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bandwise
+from bandwise.workflows import validating
 from bandwise.workflows.learner import SpectralLearner
 
 
@@ -128,3 +129,12 @@ def test_replicates_stay_together_in_a_class_of_one_sample(make_table):
 def test_a_mistaken_call_gets_an_input_error(make_table, call):
     with pytest.raises(bandwise.InputError):
         call(make_table())
+
+
+@pytest.mark.parametrize("options", [{}, {"bands": 3}])
+def test_folds_side_by_side_give_the_serial_result(make_table, monkeypatch, options):
+    def held_out(threads):
+        monkeypatch.setattr(validating, "fit_threads", lambda: threads)
+        return bandwise.train(make_table(contrast=0.002), folds=3, **options).held_out.probabilities
+
+    np.testing.assert_allclose(held_out(3), held_out(1), atol=1e-4)

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 from sklearn.ensemble import RandomForestClassifier
-from threadpoolctl import threadpool_info
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Floats, Indices
+from bandwise.data.threads import fit_threads
 from bandwise.runtime.graph import Graph, Tensor
 
 MOST_ROWS = 50_000
@@ -34,7 +34,7 @@ class Forest(Classifier):
         self.random_state = random_state
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
-        threads = min((pool["num_threads"] for pool in threadpool_info()), default=1)
+        threads = fit_threads()
         forest = RandomForestClassifier(self.trees, random_state=self.random_state, n_jobs=threads)
         self.lag_, self.differences_ = max(1, X.shape[1] // LAGS_PER_SPECTRUM), 0
         if self.protocol != "paper":

@@ -1,6 +1,5 @@
 """Working through a cube in blocks of lines, on every core, in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,19 +7,13 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from bandwise.data.threads import thread_count
+
 Result = TypeVar("Result")
-MOST_THREADS = 8  # memory bandwidth is spent by then
 
 
 def line_blocks(start: int, stop: int, step: int) -> list[slice]:
     return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
-
-
-def thread_count() -> int:
-    """The cores that this process may use. Worker processes are held to theirs by OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, MOST_THREADS, int(allowed) if allowed.isdecimal() else cores))
 
 
 def in_order(work: Callable[[slice], Result], blocks: Sequence[slice]) -> Iterator[tuple[slice, Result]]:

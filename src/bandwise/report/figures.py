@@ -98,7 +98,8 @@ def heat_map(shades: pd.DataFrame, texts: Array, xlabel: str = "", ylabel: str =
     figure, axes = new_axes(
         min(1.3 + 0.42 * rows + 0.04 * longest, WIDTH), min(1.6 + 0.7 * columns + 0.08 * longest, WIDTH)
     )
-    axes.pcolormesh(shades.to_numpy(float), cmap="Blues", vmin=0, vmax=1.1, rasterized=shades.size > 900)
+    levels = shades.to_numpy(float)
+    axes.pcolormesh(levels, cmap="Blues", vmin=0, vmax=1.1, rasterized=shades.size > 900)
     axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(rows, 0))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -110,7 +111,7 @@ def heat_map(shades: pd.DataFrame, texts: Array, xlabel: str = "", ylabel: str =
         axes.set_xticks(np.arange(columns) + 0.5, list(map(short, shades.columns)), fontsize=size, **slant)
         axes.set_yticks(np.arange(rows) + 0.5, list(map(short, shades.index)), fontsize=size)
         for row, column in np.argwhere(texts != ""):
-            colour = "white" if shades.iat[row, column] > 0.6 else "#1f2933"
+            colour = "white" if levels[row, column] > 0.6 else "#1f2933"
             label = axes.text(
                 column + 0.5, row + 0.5, texts[row, column], ha="center", va="center", size=size
             )

@@ -122,7 +122,7 @@ class Graph:
         else:
             matrix = matrix.astype(np.float64)
             inputs, outputs = matrix.shape[0], matrix.shape[-1]
-        step = Affine(np.zeros(inputs) + centre, matrix, np.zeros(outputs) + offset)
+        step = Affine(np.full(inputs, centre, np.float64), matrix, np.full(outputs, offset, np.float64))
         return Tensor(x.name, x.pending.then(step) if x.pending else step, x.steps)
 
     def per_spectrum(self, step: str, x: Tensor, result: Tensor) -> Tensor:

@@ -104,7 +104,7 @@ class Model:
     def judge(self, spectra: Spectra) -> tuple[Floats, Indices, Array]:
         """Probabilities, best class and whether it is unknown. A row with a gap gets NaN, -1 and true."""
         values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
-        whole = np.isfinite(values).all(axis=1)
+        whole = np.asarray(np.isfinite(values).all(axis=1))
         probabilities, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
         whole &= np.isfinite(probabilities).all(axis=1)
         probabilities[~whole] = np.nan

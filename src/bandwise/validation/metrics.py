@@ -72,9 +72,9 @@ def measures_from_counts(hits: Array, actual: Array, claimed: Array) -> dict[str
 def _resample(truth: Indices, predicted: Indices, groups: Indices, size: int, seed: int) -> list[Array]:
     """Hits, true and claimed counts per class in each resample. Groups are drawn within their main class."""
     counts = np.zeros((groups.max() + 1, 3, size), np.int32)
-    np.add.at(counts, (groups, 0, truth), truth == predicted)
-    np.add.at(counts, (groups, 1, truth), 1)
-    np.add.at(counts, (groups, 2, predicted), 1)
+    np.add.at(counts[:, 0], (groups, truth), truth == predicted)
+    np.add.at(counts[:, 1], (groups, truth), 1)
+    np.add.at(counts[:, 2], (groups, predicted), 1)
     # Groups with equal counts are interchangeable, so many single scans cost no more than a few.
     rows = counts.reshape(len(counts), -1)
     _, first, copies = np.unique(rows.view(f"V{rows.strides[0]}"), return_index=True, return_counts=True)

@@ -52,7 +52,7 @@ def why_not_classes(labels: Array) -> str | None:
     if len(counts) < 2:
         found = f"only one class, '{counts.index[0]}'" if len(counts) else "no labels"
         return f"has {found}. A classifier needs at least two classes: add data, or choose another --label."
-    numbers = pd.to_numeric(counts.index.str.replace(",", "."), errors="coerce")
+    numbers = pd.to_numeric(counts.index.to_series().str.replace(",", "."), errors="coerce")
     mostly_single = len(counts) > 3 and (counts == 1).sum() > 0.4 * counts.sum()
     if np.mean(numbers.notna()) > 0.9:
         fractional, precise = (bool(((numbers.dropna() * scale).round(6) % 1).any()) for scale in (1, 10))

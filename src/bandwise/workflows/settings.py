@@ -23,9 +23,7 @@ class Setting:
 
 def settings_of(builder: Builder) -> dict[str, Setting]:
     estimator: Any = builder.func if isinstance(builder, functools.partial) else builder
-    hints = get_type_hints(
-        estimator.__init__ if isinstance(estimator, type) else estimator, include_extras=True
-    )
+    hints = get_type_hints(estimator.__init__, include_extras=True)
     return {
         name: Setting(hints[name], description, parameter.default)
         for name, parameter in inspect.signature(builder).parameters.items()

@@ -78,7 +78,7 @@ def labelled_rows(spectra: Spectra, options: LabelOptions) -> tuple[Spectra, str
             f"{spectra.name}: the column '{column}' is empty. Fill it, or choose another --label."
         )
     if empty.any():
-        where = listing((spectra.place(row) for row in np.flatnonzero(empty)), 5)
+        where = listing((spectra.place(row) for row in np.flatnonzero(empty).tolist()), 5)
         note(f"Left out {empty.sum():,} of {len(empty):,} spectra that have no label: {where}.")
         spectra, labels = spectra[~empty], labels[~empty]
     return spectra, column, labels if options.exact_labels else unify_spellings(labels)
@@ -116,19 +116,19 @@ def _refuse_spikes(training: TrainingSet) -> None:
     """One value such as -9999 would dominate every covariance, and so spoil the whole model."""
     peaks = np.maximum(training.values.max(axis=1), -training.values.min(axis=1))
     usual = float(np.quantile(peaks, 0.75))
-    for row in np.flatnonzero(peaks > SPIKE * usual) if usual else ():
+    for row in np.flatnonzero(peaks > SPIKE * usual).tolist() if usual else ():
         sizes = np.abs(training.values[row])
         if peaks[row] > SPIKE * float(np.median(sizes)):
             band = int(sizes.argmax())
             raise InputError(
-                f"{training.name}, {training.rows.iloc[row, 0]}: the value {training.values[row, band]:g} at band "
+                f"{training.name}, {training.rows.iloc[row, 0]!s}: the value {training.values[row, band]:g} at band "
                 f"{training.axis.headers()[band]} is far beyond the rest, which reach about {usual:.3g}. "
                 "Correct it, or remove that spectrum."
             )
 
 
 def fingerprint(values: Array) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32)).hexdigest()
+    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32).data).hexdigest()
 
 
 def row_hashes(values: Array) -> list[str]:

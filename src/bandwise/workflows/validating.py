@@ -1,7 +1,6 @@
 """Nested validation: a learner is fitted afresh without each fold, and once more on everything."""
 
 import contextvars
-import os
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from bandwise.data import Array, Floats, Indices, InputError, listing, note, progress
 from bandwise.data.feedback import display
+from bandwise.data.threads import fit_threads
 from bandwise.runtime.metadata import Decision
 from bandwise.runtime.model import decide
 from bandwise.validation.splits import Split, grouped_folds
@@ -123,7 +123,7 @@ def _decision(
 
 def run_jobs(jobs: list[Callable[[], Any]], description: str, side_by_side: bool) -> list[Any]:
     """Small fits leave a threaded BLAS idle, so they run side by side with one thread each."""
-    cores = max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
+    cores = fit_threads()
     workers = min(cores, len(jobs)) if side_by_side else 1
     with progress(description, len(jobs)) as advance:
 

@@ -1,12 +1,12 @@
 """A compiled parser for the plain rows of a large table. It leaves every other row to the general one."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numba import njit
 
 from bandwise.data import Array, Floats
+from bandwise.data.threads import thread_count
 from bandwise.io.compiling import compiled
 
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that a double holds exactly
@@ -27,7 +27,7 @@ def parse_rows(
         ends = np.cumsum([len(line) + 1 for line in lines[rows]])
         _parse(text, ends, ord(separator), ord(decimal), first, width, values[rows], done[rows])
 
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
+    with ThreadPoolExecutor(thread_count()) as threads:
         list(threads.map(parse, range(0, len(lines), step)))
     return done
 
