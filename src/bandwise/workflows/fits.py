@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
@@ -15,7 +14,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import band_steps, model_settings
+from bandwise.workflows.band_models import build_selector, model_settings
 from bandwise.workflows.estimators import MODELS, build_pipeline
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.journal import digest
@@ -72,13 +71,15 @@ def data_digest(learner: Prepared) -> str:
 
 
 def fit_identity(options: TrainOptions) -> dict[str, Any]:
-    """What a fit depends on besides its rows. A network's setting at its default counts as left out."""
+    """What a fit depends on besides its rows. Defaults are left out, so a new option changes no key."""
     builder, own = builder_of(options.model), model_settings(options)
     settings = {key: value for key, value in options.settings.items() if key not in own}
     for name, value in checked_settings(builder, own, options.model).items():
         if options.model in CLASSIFIERS or value != settings_of(builder)[name].default:
             settings[name] = value
-    return options.model_copy(update={"settings": settings}).model_dump(mode="json", include=FIT_OPTIONS)
+    return options.model_copy(update={"settings": settings}).model_dump(
+        mode="json", include=FIT_OPTIONS, exclude_defaults=True
+    )
 
 
 def is_one_image(training: TrainingSet) -> bool:
@@ -98,7 +99,7 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
     if options.bands:
         if options.bands > len(axis):
             raise InputError(f"{options.bands} bands cannot be chosen from {axis}. Ask for fewer.")
-        band_steps(options, training.axis)
+        build_selector(options, training.axis)
     if options.model in SPATIAL_NETWORKS:
         recipe_steps(options.preprocess or "", axis)
         build_network(options).checked().layout(len(axis))
@@ -144,8 +145,8 @@ def fit_rows(
     axis, selector = training.axis, None
     inputs: Callable[[Floats], Floats] = np.asarray
     if options.bands:
-        selection = fit_grouped(Pipeline(band_steps(options, axis)), values, y, groups)
-        selector, inputs = selection[-1], selection.transform
+        selector = build_selector(options, axis).fit(values, y, groups)
+        inputs = selector.transform
         axis = axis[selector.bands_]
     pipeline = fit_grouped(build_pipeline(options, axis, checkpoint), inputs(values), y, groups)
 

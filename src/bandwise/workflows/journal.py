@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from bandwise import __version__
-from bandwise.data import InputError
+from bandwise.data import InputError, listing, note
 
 APPLICATION = int.from_bytes(b"bndw")
 FORMAT = 1
@@ -30,9 +30,13 @@ def digest(*parts: Any) -> str:
     return total.hexdigest()
 
 
-def result_key(*parts: Any) -> str:
-    """Another version of bandwise may train differently, so its results do not count either."""
-    return digest(__version__, *parts)
+def note_other_versions(versions: Iterable[str]) -> None:
+    """Kept results stay valid in later releases, which may train a little differently."""
+    if others := sorted(set(versions) - {__version__}):
+        note(
+            f"Some results were kept from bandwise {listing(others)}, and this is {__version__}. "
+            "To do them again, choose another output."
+        )
 
 
 class Journal:

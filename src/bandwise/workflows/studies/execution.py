@@ -7,7 +7,7 @@ from typing import Any
 
 from bandwise.data import collect_notes, progress
 from bandwise.data.feedback import logger
-from bandwise.workflows.journal import Journal
+from bandwise.workflows.journal import Journal, note_other_versions
 from bandwise.workflows.parallel import Workers
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.plan import Planned
@@ -24,6 +24,7 @@ def finish_runs(
     # Keys are hashes, so slow and quick runs are mixed, and the time left is estimated fairly.
     runs = {cell.run.key: cell.run for cell in sorted(cells, key=lambda cell: (cell.repeat, cell.run.key))}
     results = {key: kept for key in runs if (kept := journal.get(key)) and "failure" not in kept}
+    note_other_versions(result["versions"]["bandwise"] for result in results.values())
     options = material.options
     folder = journal.path.with_name(CHECKPOINTS) if journal.path and not options.cluster else None
     missing = [_with_checkpoint(run, folder) for key, run in runs.items() if key not in results]

@@ -11,7 +11,7 @@ from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split
 from bandwise.workflows.fits import check_device, check_fit, fit_identity, window_of
-from bandwise.workflows.journal import digest, result_key
+from bandwise.workflows.journal import digest
 from bandwise.workflows.studies.design import Experiment, SplitKind
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.runs import Run
@@ -86,7 +86,7 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
             honest = splits(kind.replace("random", "grouped"), variant.spectra, turn)
             run = replace(run, captures=_captures(material, honest[fold % len(honest)][0][1]))
             identity += [run.captures, material.maps_digest]
-        return Cell(variant, kind, repeat, fold, replace(run, key=result_key(*identity)))
+        return Cell(variant, kind, repeat, fold, replace(run, key=digest(*identity)))
 
     cells = [
         cell(variant, kind, repeat, fold)

@@ -19,7 +19,7 @@ from bandwise.data import Indices, InputError, note, progress
 from bandwise.data.feedback import logger
 from bandwise.validation.splits import Split
 from bandwise.workflows.fits import Prepared, data_digest, fit_identity
-from bandwise.workflows.journal import Journal, digest, result_key
+from bandwise.workflows.journal import Journal, digest, note_other_versions
 from bandwise.workflows.parallel import Workers
 from bandwise.workflows.tuning.options import TuneOptions
 from bandwise.workflows.tuning.spaces import Space
@@ -101,6 +101,7 @@ def run_searches(learner: Prepared, searches: list[Search], options: TuneOptions
     kept = [{n: Trial(**one) for n in range(total) if (one := journal.get(digest(key, n)))} for key in keys]
     if resumed := sum(map(len, kept)):
         logger.warning(f"Going on from {resumed:,} trials kept in {journal.path}.")
+    note_other_versions(trial.version for trials in kept for trial in trials.values())
     deadline = time.monotonic() + 60 * (options.minutes or np.inf)
     shown = total * len(searches) - resumed if options.trials or not options.minutes else None
     with (
@@ -148,16 +149,18 @@ def _keys(learner: Prepared, searches: list[Search], options: TuneOptions) -> li
     way = options.model_dump(include={"sampler", "no_pruning", "round_size"})
     common = data_digest(learner), fit_identity(learner.options), way
     return [
-        result_key(
+        digest(
             *common,
-            {
-                name: optuna.distributions.distribution_to_json(values)
-                for name, values in search.space.items()
-            },
+            {name: _described(values) for name, values in search.space.items()},
             *chain.from_iterable(search.splits),
         )
         for search in searches
     ]
+
+
+def _described(values: Any) -> list[Any]:
+    """In our own terms, so that a key does not depend on Optuna's version."""
+    return [getattr(values, name, None) for name in ("choices", "low", "high", "log", "step")]
 
 
 def _rounded(settings: dict[str, Any], space: Space) -> dict[str, Any]:

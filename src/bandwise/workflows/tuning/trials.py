@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bandwise import __version__
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
 from bandwise.networks import DivergedError
@@ -23,6 +24,7 @@ class Trial:
     balanced_accuracy: float | None = None
     seconds: float = 0.0
     failure: str | None = None
+    version: str = __version__
 
     @property
     def standing(self) -> tuple[float, ...]:
