@@ -10,7 +10,6 @@ import time
 from functools import partial
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import torch
 from harness import DATA, best_time, compare, run_python, show
@@ -23,6 +22,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.inputs import fit_input_map
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model import BATCH_ROWS
+from bandwise.runtime.model_file import open_session
 from bandwise.simulate import spectra_table
 
 
@@ -86,9 +86,7 @@ def saved(network, bands):
     """Prediction as a model file does it."""
     graph = Graph()
     graph.output("probabilities", network.add_to_graph(graph, graph.input("spectra", ["n", bands])))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(graph.build().SerializeToString(), options)
+    session = open_session(graph.build().SerializeToString(), "the network", threads=torch.get_num_threads())
     return lambda X: session.run(["probabilities"], {"spectra": X})
 
 

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -15,6 +14,7 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.networks import NETWORKS, thorough_rivals
 from bandwise.runtime.graph import Graph
+from bandwise.runtime.model_file import open_session
 
 pytest.importorskip("torch")
 
@@ -66,7 +66,7 @@ def test_probabilities_are_one_dense_layer_after_the_features(name, make_table):
     X, y = arrays(make_table())
     network, graph = NETWORKS[name](width=0.1, max_steps=30).fit(X, y), Graph()
     graph.output("probabilities", network.add_to_graph(graph, graph.input("spectra", ["n", 40])))
-    session = onnxruntime.InferenceSession(graph.build().SerializeToString())
+    session = open_session(graph.build().SerializeToString(), "the network", threads=1)
     features, probabilities = session.run(["features", "probabilities"], {"spectra": X})
     weights, bias = (values.detach().numpy() for values in network.module_.classifier.parameters())
     odds = np.exp(features @ weights.T + bias)
@@ -80,7 +80,7 @@ def test_rivals_can_share_one_graph(make_table):
     x = graph.input("spectra", ["n", 40])
     parts = [rival.set_params(max_steps=2).fit(X, y).add_to_graph(graph, x) for _, rival in thorough_rivals()]
     graph.output("probabilities", graph.op("Mean", *parts))
-    session = onnxruntime.InferenceSession(graph.build().SerializeToString())
+    session = open_session(graph.build().SerializeToString(), "the network", threads=1)
     assert [output.name for output in session.get_outputs()] == ["probabilities"]
 
 

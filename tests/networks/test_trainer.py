@@ -202,7 +202,7 @@ def test_a_damaged_checkpoint_is_named_and_replaced(tmp_path, kept):
 @pytest.mark.parametrize(("optimiser", "rate"), [("sgd", 1e6), ("adam", 100.0)])
 def test_a_diverging_run_is_reported_and_leaves_nothing(tmp_path, optimiser, rate):
     network = small(optimiser=optimiser, learning_rate=rate, checkpoint=tmp_path / "run")
-    with pytest.raises(DivergedError, match="--set learning_rate="):
+    with pytest.raises(DivergedError, match=r"--set learning_rate=0\.001,"):
         network.fit(X, Y)
     assert not hasattr(network, "module_")
     assert not list(tmp_path.iterdir())
@@ -266,6 +266,14 @@ def test_a_pass_holds_every_row_once_and_no_batch_of_one(rows, size):
 def test_a_last_batch_of_one_does_not_break_batch_norm():
     network = NETWORKS["cnn-bn"](protocol="paper", width=0.02, batch_size=59, epochs=2).fit(X, Y)
     assert np.isfinite(network.predict_proba(X[:1])).all()
+
+
+@pytest.mark.parametrize("steps", [1, 3, 15])
+def test_a_short_run_leaves_batch_norm_with_the_datas_statistics(steps):
+    raw = 0.01 * X + 5
+    norm = small(protocol="paper", epochs=steps, batch_size=60).fit(raw, Y).module_.input_norm
+    assert norm.running_mean.item() == pytest.approx(raw.mean(), rel=1e-4)
+    assert norm.running_var.item() == pytest.approx(raw.var(ddof=1), rel=1e-2)
 
 
 def test_balancing_draws_a_rare_class_as_often_as_a_common_one():

@@ -6,7 +6,7 @@ from torch import nn
 
 from bandwise.data import Floats
 from bandwise.networks.inputs import InputMap
-from bandwise.networks.layers import ConvolutionBlock
+from bandwise.networks.layers import BatchNorm, ConvolutionBlock
 from bandwise.networks.layout import LEAKY_SLOPE, Activation
 from bandwise.networks.module import SpectralModule
 from bandwise.runtime.graph import Graph, Tensor
@@ -42,7 +42,7 @@ def add_activation(graph: Graph, x: Tensor, activation: Activation) -> Tensor:
     return graph.op(activation.capitalize(), x)
 
 
-def norm_as_affine(norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d) -> tuple[Floats, Floats]:
+def norm_as_affine(norm: BatchNorm) -> tuple[Floats, Floats]:
     """The scale and shift of each channel, as a trained BatchNorm applies them."""
     scale = as_array(norm.weight) / np.sqrt(as_array(norm.running_var) + norm.eps)
     return scale, as_array(norm.bias) - scale * as_array(norm.running_mean)

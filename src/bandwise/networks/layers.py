@@ -11,6 +11,8 @@ from torch.nn import functional
 from bandwise.networks.devices import HAS_ONEDNN
 from bandwise.networks.layout import LEAKY_SLOPE, Activation, Block, Initialisation
 
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
+
 LARGE_MATRIX = 2**20
 IMAGES = 16  # with fewer, PyTorch on one thread does not hand a 1 × 1 convolution to oneDNN
 

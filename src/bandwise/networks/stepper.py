@@ -9,7 +9,10 @@ from torch.nn import functional
 from bandwise.networks.batches import UNLABELLED, Batch
 from bandwise.networks.checkpoint import Tensors
 from bandwise.networks.devices import number_format
+from bandwise.networks.layers import BatchNorm
 from bandwise.networks.training import Training
+
+NORM_MOMENTUM = 0.1  # PyTorch's own
 
 
 class Stepper:
@@ -19,12 +22,16 @@ class Stepper:
         self.optimiser = _optimiser(module, training)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.number_format == torch.float16)
         self.half_weights = _HalfWeights(module, self.number_format)
+        self.norms = [layer for layer in module.modules() if isinstance(layer, BatchNorm)]
         self.classes = 0  # known after the first step
 
-    def step(self, batch: Batch, rate: float) -> Tensor:
+    def step(self, batch: Batch, number: int) -> Tensor:
         """Learn from one batch. Returns (loss, accuracy), left on the device so that a GPU need not wait."""
         for group in self.optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = self.training.rate(number)
+        # BatchNorm's averages start at mean 0 and variance 1, which would still be most of them after a short run.
+        for norm in self.norms:
+            norm.momentum = max(NORM_MOMENTUM, 1 / (number + 1))
         scores, targets = self._scores(batch)
         loss = self._loss(scores, targets, "mean")
         self.optimiser.zero_grad()

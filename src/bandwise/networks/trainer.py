@@ -111,7 +111,7 @@ def _run_epoch(
     results = torch.empty(len(steps), 2, device=stepper.device)
     with repeatable(int(rng.integers(2**31)), stepper.device):
         for step, batch in zip(steps, source.batches(training.batch_size, rng), strict=False):
-            results[step - done] = stepper.step(batch, training.rate(step))
+            results[step - done] = stepper.step(batch, step)
             advance()
         validation = stepper.validate(source.validation_batches())
     loss, accuracy = results.mean(0).tolist()

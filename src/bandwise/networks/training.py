@@ -80,6 +80,6 @@ class DivergedError(InputError):
     def at(cls, epoch: Epoch, training: Training) -> "DivergedError":
         return cls(
             f"Training diverged in epoch {epoch.number} (loss {epoch.loss:.3g}), so no model was saved. "
-            f"Lower the rate, as in --set learning_rate={training.learning_rate / 10:.3g}, "
+            f"Lower the rate, as in --set learning_rate={min(training.learning_rate / 10, 1e-3):.3g}, "
             "or scale the spectra, as in --preprocess snv."
         )
