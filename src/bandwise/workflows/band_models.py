@@ -1,4 +1,4 @@
-"""From options to the steps that choose a model's bands."""
+"""From options to the selector that chooses a model's bands."""
 
 from typing import Any
 
@@ -9,10 +9,6 @@ from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
 
 SELECTOR_PREFIX = "select."  # of the --set keys that are the selector's
-
-
-def band_steps(options: TrainOptions, axis: Axis) -> list[tuple[str, Any]]:
-    return [("selector", build_selector(options, axis))]
 
 
 def model_settings(options: TrainOptions) -> dict[str, Any]:
