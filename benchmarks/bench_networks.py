@@ -7,7 +7,9 @@ bench_networks.py accuracy    held-out accuracy on every real table (long)
 
 import argparse
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -96,11 +98,18 @@ def whole(name, **settings):
     return NETWORKS[name](protocol="paper", optimiser="adam", batch_size=batch_size, **settings)
 
 
+def plain_epoch(name, X, y, epochs, device):
+    plain, _, _, classes, batch_size, _ = PAPERS[name]
+    return min(train_plainly(plain(classes), X, y, batch_size, epochs, device))
+
+
 def throughput(device):
-    for name, (plain, _, bands, classes, batch_size, target) in PAPERS.items():
+    for name, (plain, _, bands, classes, _, target) in PAPERS.items():
         X, y = simulated(BATCH_ROWS, bands, classes)
-        module, epochs = plain(classes), 3 if device == "cpu" else 20
-        peer = min(train_plainly(module, X, y, batch_size, epochs, device))
+        module, epochs = plain(classes).eval(), 3 if device == "cpu" else 20
+        # In its own process, as a user runs it: our trainer changes how a process keeps its memory.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            peer = pool.submit(plain_epoch, name, X, y, epochs, device).result()
         for precision in ("mixed", "float32"):
             network = whole(name, epochs=epochs, precision=precision, device=device).fit(X, y)
             ours = np.diff([0, *(epoch.seconds for epoch in network.history_.epochs)]).min()

@@ -1,7 +1,7 @@
 """The networks of the honey paper (Zhang and Abdulla) and of the tobacco paper."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -28,27 +28,33 @@ TOBACCO_REGIME = Regime(
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MLP(SpectralNetwork):
-    """The honey paper's perceptron, 256-512-256-128."""
+class DenseNetwork(SpectralNetwork):
+    published_units: ClassVar[tuple[int, ...]]
 
+    def paper_regime(self) -> Regime:
+        return Regime(epochs=300, batch_size=64)
+
+    def _layout(self, bands: int) -> Layout:
+        return Layout(
+            length=_length(self, bands),
+            hidden=self._widths(self.published_units),
+            activation=self.activation or "leaky-relu",
+            initialisation=self.initialisation or "uniform",
+            dropout=self.dropout or 0.0,
+        )
+
+
+class MLP(DenseNetwork):
+    """The honey paper's perceptron."""
+
+    published_units = (256, 512, 256, 128)
     default_rate = 1e-3
 
-    def paper_regime(self) -> Regime:
-        return Regime(epochs=300, batch_size=64)
 
-    def _layout(self, bands: int) -> Layout:
-        return _dense_layout(self, bands, self._widths((256, 512, 256, 128)))
+class ANN(DenseNetwork):
+    """The tobacco paper's baseline, of one hidden layer."""
 
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class ANN(SpectralNetwork):
-    """The tobacco paper's baseline: one hidden layer of 128 units."""
-
-    def paper_regime(self) -> Regime:
-        return Regime(epochs=300, batch_size=64)
-
-    def _layout(self, bands: int) -> Layout:
-        return _dense_layout(self, bands, self._widths((128,)))
+    published_units = (128,)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -127,16 +133,6 @@ class TobaccoCNN(ConvolutionalNetwork):
             initialisation=self.initialisation or ("xavier" if activation in ("sigmoid", "tanh") else "msra"),
             dropout=given_or(self.dropout, 0.5 if self.protocol == "paper" else 0.1),
         )
-
-
-def _dense_layout(network: SpectralNetwork, bands: int, hidden: tuple[int, ...]) -> Layout:
-    return Layout(
-        length=_length(network, bands),
-        hidden=hidden,
-        activation=network.activation or "leaky-relu",
-        initialisation=network.initialisation or "uniform",
-        dropout=network.dropout or 0.0,
-    )
 
 
 def _length(network: SpectralNetwork, bands: int) -> int:
