@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
-from skimage import transform
 
-from bandwise.imaging.augmentation import Augmentation, mirrored, resize
+from bandwise.imaging.augmentation import Augmentation, mirrored
 
 sides = st.integers(1, 24)
 
@@ -65,11 +64,3 @@ def test_noise_has_its_strength_and_leaves_the_original_alone():
     assert (noisy.mean(), noisy.std()) == pytest.approx((1, 0.2), abs=0.01)
     assert (image == 1).all()
     assert (moved == 1).all()
-
-
-@pytest.mark.parametrize("shape", [(256, 256), (7, 11)])
-def test_resizing_matches_scikit_image(shape):
-    mask = np.random.default_rng(0).integers(0, 9, (33, 45), np.uint8)
-    image, moved = resize(mask[..., None] / 2, mask, shape)
-    np.testing.assert_array_equal(moved, transform.resize(mask, shape, order=0, anti_aliasing=False))
-    np.testing.assert_array_equal(image[..., 0], moved / 2)

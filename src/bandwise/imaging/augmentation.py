@@ -53,11 +53,3 @@ class Augmentation:
         lines, samples = self.grids(np.array([[height - 1, width - 1]]) / 2, (height, width), rng)
         grid = mirrored(lines[0], height), mirrored(samples[0], width)
         return self.noisy(image[grid], rng), mask[grid]
-
-
-def resize(image: Array, mask: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """An image (lines, samples, bands) and its mask at another size, such as 256 × 256."""
-    grid = np.ix_(
-        *((2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(mask.shape, shape, strict=True))
-    )
-    return image[grid], mask[grid]

@@ -1,6 +1,7 @@
 """A new classification layer on the frozen features of a saved network."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ from bandwise.workflows.spatial import SETTLED_OPTIONS
 from bandwise.workflows.spatial.patches import labelled_patches
 from bandwise.workflows.spatial.tile_graph import TileGraph
 from bandwise.workflows.train import TrainResult, check_model_output, run_training
-from bandwise.workflows.training_set import TrainingSet, check_whole, fingerprint, training_set
+from bandwise.workflows.training_set import TrainingSet, check_whole, row_hashes, training_set
 
 FEATURES = "features"
+SKETCH_ROWS = 32
 KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "window"}
 
 
@@ -49,7 +51,12 @@ class HeadFit:
             spectra = graph.input("spectra", ["n", len(base.axis)])
             graph.output("probabilities", probabilities, ["n", classes])
             graph.output("novelty", self.novelty.add_to_graph(graph, spectra), ["n"])
-        return _on_features(graph.build(), base), base.info.model_dump(include=KEPT_FIELDS)
+        # The frozen features still know the spectra that they were trained on.
+        seen = sorted(
+            {*base.info.training_sketch, *sorted(row_hashes(self.learner.training.values))[:SKETCH_ROWS]}
+        )
+        fields = base.info.model_dump(include=KEPT_FIELDS)
+        return _on_features(graph.build(), base), {**fields, "training_sketch": seen}
 
     def candidates(self) -> list[Candidate]:
         return self.head.candidates_
@@ -109,22 +116,25 @@ def head_learner(base: Model, data: Data, options: TrainOptions) -> HeadLearner:
         )
     if base.info.window > 1:
         patches = labelled_patches(data, options, base.info.window, outputs[FEATURES].shape[-1])
-        training = _on_bands(patches.training, base)
+        given, training = patches.training, _on_bands(patches.training, base)
         windows = patches.windows(training, np.array(base.info.band_steps), base.info.band_width)
         features = windows.results(
             lambda rows: base.session.run([FEATURES], {"tile": windows.spectra[rows]})[0]
         )
     else:
-        training = _on_bands(training_set(data, options), base)
+        given = training_set(data, options)
+        training = _on_bands(given, base)
         batches = np.split(training.values, range(BATCH_ROWS, len(training.y), BATCH_ROWS))
         features = np.concatenate([base.session.run([FEATURES], {"spectra": batch})[0] for batch in batches])
     if not np.isfinite(features).all():
         raise InputError(
             f"{training.name} has values far outside what {base.name} was trained on. Check their unit and scale."
         )
-    if fingerprint(training.values) == base.info.data_sha256:
+    # A model of chosen bands remembers its spectra on all the bands that they were chosen from.
+    if not set(base.info.training_sketch).isdisjoint(row_hashes(given.values) + row_hashes(training.values)):
         note(
-            "The network was trained on these same spectra, so the scores flatter. Check them with `evaluate`."
+            f"{base.name} was trained on some or all of these spectra, so the scores may flatter. "
+            "Check them with `evaluate` on new samples."
         )
     return HeadLearner(training, base, features, options.seed)
 
@@ -149,10 +159,11 @@ def _on_features(head: onnx.ModelProto, base: Model) -> onnx.ModelProto:
     renamed = {name: f"frozen.{name}" for name in needed - {FEATURES, whole.input[0].name, ""}}
     frozen.node.extend(node for node in whole.node if needed.intersection(node.output))
     frozen.initializer.extend(constant for constant in whole.initializer if constant.name in needed)
+    frozen.value_info.extend(shape for shape in whole.value_info if shape.name in renamed)
     for names in (names for node in frozen.node for names in (node.input, node.output)):
         names[:] = [renamed.get(name, name) for name in names]
-    for constant in frozen.initializer:
-        constant.name = renamed[constant.name]
+    for value in chain(frozen.initializer, frozen.value_info):
+        value.name = renamed[value.name]
     frozen.MergeFrom(head.graph)
     frozen.output.extend(output for output in whole.output if output.name == FEATURES)
     head.graph.CopyFrom(frozen)

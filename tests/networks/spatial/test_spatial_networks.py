@@ -2,12 +2,15 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.data import InputError
 from bandwise.networks.spatial import SPATIAL_NETWORKS, ArrayImage, ResNet2D, ResNet3D, Windows
+from bandwise.networks.spatial.window_batches import WindowBatches
 from bandwise.runtime import tiles
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model_file import open_session
@@ -30,15 +33,18 @@ def every_window(image, side):
     return Windows.around([ArrayImage(image)], places * 0, places, side)
 
 
+def exported(network, bands):
+    tile = TileGraph(Graph(), bands, network.window)
+    tile.output("probabilities", network.add_to_graph(tile.graph, tile.spectra, tile.as_image)[1], 2)
+    return tile.build().SerializeToString()
+
+
 @cache
 def saved(name, window, bands, protocol="default"):
     image, classes = stripes(bands)
     network = SPATIAL_NETWORKS[name](window=window, width=0.25, max_steps=4, batch_size=8, protocol=protocol)
     network.fit(every_window(image, window), classes.ravel())
-    graph = Graph()
-    tile = TileGraph(graph, bands, window)
-    tile.output("probabilities", network.add_to_graph(graph, tile.spectra, tile.as_image)[1], 2)
-    return network, open_session(graph.build().SerializeToString(), name, threads=1)
+    return network, open_session(exported(network, bands), name, threads=1)
 
 
 def dense_map(session, window, image, side=4):
@@ -147,6 +153,30 @@ def test_mixed_precision_gives_the_same_gradients_for_few_bands(name, bands):
             torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(module.parameters()))])
         )
     assert (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()
+
+
+@pytest.mark.parametrize("window", [5, 9])
+def test_early_stopping_watches_no_pixel_that_trains(window):
+    image, classes = stripes(4, side=60)
+    with mock.patch("bandwise.networks.spatial.estimator.WindowBatches", wraps=WindowBatches) as batches:
+        ResNet2D(window=window, width=0.1, max_steps=2, patience=1).fit(
+            every_window(image, window), classes.ravel()
+        )
+    (training, _), (watched, _) = batches.call_args.args[:2]
+    assert min(len(training), len(watched)) > 200
+    assert not np.intersect1d(training.keys, watched.keys).size
+
+
+def test_onnx_runtime_folds_every_sum_of_resnet3d_into_a_convolution(tmp_path):
+    image, classes = stripes(12)
+    network = ResNet3D(max_steps=1).fit(every_window(image, 7), classes.ravel())
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 4
+    onnxruntime.InferenceSession(exported(network, 12), options)
+    nodes = onnx.load(tmp_path / "run.onnx").graph.node
+    if not any(node.domain == "com.microsoft.nchwc" for node in nodes):
+        pytest.skip("This processor has no blocked layout.")
+    assert sum(node.op_type == "Add" for node in nodes) <= 2  # the biases of the input map and the last layer
 
 
 def test_a_seed_repeats_and_watching_changes_nothing():

@@ -61,3 +61,10 @@ def test_augmented_windows_keep_their_centres_and_see_no_pixel_outside_the_train
 def test_balance_sets_how_often_a_rare_class_is_drawn(balance, share):
     classes = (np.arange(400).reshape(20, 20) < 40).astype(int)
     assert batch(classes, 2000, balance)[1].mean() == pytest.approx(share, abs=0.03)
+
+
+def test_windows_of_different_images_never_count_as_overlapping():
+    images, places = numbered([(6, 6), (6, 6)]), np.tile(np.arange(36), 2)
+    windows = Windows.around(list(map(ArrayImage, images)), np.repeat([0, 1], 36), places, 5)
+    train, test = windows.set_aside(places % 2, np.repeat([0, 1], 36), 0)
+    assert (len(train), len(test)) == (36, 36)

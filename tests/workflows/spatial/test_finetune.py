@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 
 import bandwise
@@ -69,7 +70,26 @@ def test_a_spatial_network_learns_other_classes_with_the_same_features(trained, 
 
 
 def test_reusing_the_training_data_is_pointed_out(spectral, make_table):
-    assert any("flatter" in note for note in bandwise.finetune(spectral, make_table(), label="label").notes)
+    def flatters(model, table):
+        return any(
+            "flatter" in note for note in bandwise.finetune(model, table, label="label", folds=0).notes
+        )
+
+    old, new = make_table(), make_table(seed=3)
+    options = {"model": "ann", "bands": 3, "settings": {"max_steps": 2}, "folds": 0}
+    few_bands = bandwise.train(old, label="label", **options).model
+    finetuned = bandwise.finetune(spectral, new, label="label", folds=0).model
+    for model in (spectral, few_bands, finetuned):
+        assert flatters(model, old[::2])
+        assert flatters(model, pd.concat([make_table(seed=4), old], ignore_index=True))
+        assert not flatters(model, make_table(seed=4))
+
+
+def test_reusing_one_of_the_training_captures_is_pointed_out(trained, fruit, new_fruit):
+    for captures, seen in [(fruit, True), (new_fruit, False)]:
+        sheet = captures.sheet.with_name("first.csv")
+        pd.read_csv(captures.sheet)[:1].to_csv(sheet, index=False)
+        assert any("flatter" in note for note in bandwise.finetune(trained, sheet, folds=0).notes) == seen
 
 
 def test_what_cannot_be_finetuned_gets_a_message(spectral, trained, make_table):

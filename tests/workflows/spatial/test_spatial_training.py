@@ -143,9 +143,6 @@ def test_no_test_window_overlaps_a_training_window(tmp_path, window):
     for train, test in learner.training.splits:
         assert cdist(positions[train], positions[test], "chebyshev").min() == window
         assert not np.intersect1d(learner.windows[train].keys, learner.windows[test].keys).size
-    train, test = learner.leaky_split(0.8)
-    assert sorted([*train, *test]) == list(range(3600))
-    assert (len(test), cdist(positions[train], positions[test], "chebyshev").min()) == (720, 1)
 
 
 def test_training_holds_out_captures_and_reports_the_network(fruit, tmp_path):

@@ -11,7 +11,6 @@ from pydantic_core import PydanticCustomError
 
 from bandwise.data import Array, Floats, Indices, InputError, require_extra
 from bandwise.imaging.augmentation import Augmentation
-from bandwise.networks.batches import set_aside
 from bandwise.networks.estimator import Widths, to_depth
 from bandwise.networks.inputs import STATISTICS_ROWS, Scaling, class_means, fit_input_map
 from bandwise.networks.layout import Activation
@@ -99,7 +98,7 @@ class SpatialNetwork(TrainingOptions):
             known = np.flatnonzero(np.isin(watched[1], self.classes_))
             watched = watched[0][known], np.searchsorted(self.classes_, watched[1][known])
         if regime.patience:
-            train, aside = set_aside(classes, groups, seed)
+            train, aside = windows.set_aside(classes, groups, seed)
             watched = windows[aside], classes[aside]
             windows, classes = windows[train], classes[train]
         scaling: Scaling = options.scaling or ("standard" if paper else "whiten")
@@ -136,8 +135,7 @@ class SpatialNetwork(TrainingOptions):
         self, graph: Graph, spectra: Tensor, as_image: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         """Features and probabilities, from one row of `spectra` for each pixel of some tiles."""
-        from bandwise.networks.export import add_classifier
-        from bandwise.networks.spatial.export import add_features
+        from bandwise.networks.spatial.export import add_network
 
         op, (bands, length) = graph.op, self.input_map_.resampling.shape
         x = graph.affine(
@@ -146,8 +144,7 @@ class SpatialNetwork(TrainingOptions):
         x = graph.affine(x, self.input_map_.scaling)
         sound = op("Less", op("ReduceSumSquare", x, [1]), SOUND_POWER)
         x = op("Where", sound, op("Clip", x, -self.largest_input_, self.largest_input_), 0.0)
-        features = add_features(graph, as_image(x), self.module_)
-        return features, add_classifier(graph, features, self.module_.classifier)
+        return add_network(graph, as_image(x), self.module_)
 
     def layout(self, bands: int) -> SpatialLayout:
         """The network that these settings give for cubes of `bands` bands."""

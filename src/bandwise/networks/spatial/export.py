@@ -1,9 +1,12 @@
 """A trained spatial network as ONNX nodes, with BatchNorm folded into the kernels.
 
-Only 2D convolutions get ONNX Runtime's blocked layout and fused activations, so there are no others.
+Only 2D convolutions get ONNX Runtime's blocked layout, and the sums and activations after them for free.
+So there are no others, and cropping and averaging are convolutions too.
 """
 
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import takewhile
 
 import numpy as np
 from torch import nn
@@ -22,30 +25,38 @@ from bandwise.networks.spatial.module import (
 )
 from bandwise.runtime.graph import Graph, Tensor
 
-END = 2**62  # of any slice
+Images = list[Tensor]
 
 
-def add_features(graph: Graph, tiles: Tensor, module: SpatialModule) -> Tensor:
-    """From (n, lines, samples, length) to the features of each whole window, (n, lines, samples, width)."""
-    layout, layers = module.layout, list(module.layers)
-    x = graph.op("Transpose", tiles, perm=[0, 3, 1, 2])
+def add_network(graph: Graph, tiles: Tensor, module: SpatialModule) -> tuple[Tensor, Tensor]:
+    """From (n, lines, samples, length) to the features and the probabilities of each whole window."""
+    op, layout, layers = graph.op, module.layout, list(module.layers)
+    images = [op("Transpose", tiles, perm=[0, 3, 1, 2])]
     if layout.start.positions > 1:
-        pool = next(at for at, layer in enumerate(layers) if isinstance(layer, MeanPoolLayer))
-        strips = _Strips(graph, layout.activation, graph.op("Shape", tiles, start=2, end=3))
-        x = strips.add(graph.op("Reshape", x, [0, 1, layout.start.positions, -1]), *layers[:pool])
-        end = layout.start.after(*layout.layers[:pool])
-        x, layers = strips.as_image(x, end.channels * end.positions, end.reach), layers[pool:]
-    return graph.op("Transpose", _Images(graph, layout.activation).add(x, *layers), perm=[0, 2, 3, 1])
+        spectral = list(takewhile(lambda layer: not layout.start.after(layer).reach, layout.layers))
+        spectra = op("Reshape", images[0], [0, 1, layout.start.positions, -1])
+        [spectra] = _Spectra(graph, layout.activation).add([spectra], *layers[: len(spectral)])
+        count, layers = layout.start.after(*spectral).positions, layers[len(spectral) :]
+        shape = op("Concat", [0, 0], op("Shape", tiles, start=1, end=3), axis=0)
+        parts = graph.ops("Split", count, spectra, axis=2, num_outputs=count)
+        images = [op("Reshape", part, shape) for part in parts]
+    [image] = _Planes(graph, layout.activation).add(images, *layers)
+    features = op("Transpose", image, perm=[0, 2, 3, 1])
+    # The module lays its features out channel by channel, and the graph position by position.
+    weights, bias = as_array(module.classifier.weight), as_array(module.classifier.bias)
+    positions = next(layer.positions for layer in layers if isinstance(layer, MeanPoolLayer))
+    weights = weights.reshape(len(bias), -1, positions).T.reshape(-1, len(bias))
+    return features, graph.softmax(graph.affine(features, weights, offset=bias))
 
 
 @dataclass
-class _Images:
-    """Layers on (n, channels, lines, samples)."""
+class _Planes:
+    """Layers on one image (n, channels, lines, samples) for each position along the spectrum."""
 
     graph: Graph
     activation: Activation
 
-    def add(self, x: Tensor, *modules: nn.Module) -> Tensor:
+    def add(self, x: Images, *modules: nn.Module) -> Images:
         op = self.graph.op
         for module in modules:
             match module:
@@ -55,19 +66,22 @@ class _Images:
                     scale, shift = norm_as_affine(module.norm)
                     kernels = np.einsum("olsti,o->oitls", as_array(module.weight), scale)
                     x = self._convolve(x, layer, kernels, shift)
-                    x = x if layer.linear else self._activate(x)
+                    x = x if layer.linear else list(map(self._activate, x))
                 case MaxPoolLayer(layer=pool):
-                    x = self._pool(x, pool)
-                case MeanPoolLayer(side=side, width=width):
-                    # Unlike AveragePool, a convolution of each channel stays in the blocked layout.
+                    x = [self._pool(image, pool) for image in x]
+                case MeanPoolLayer(side=side, channels=channels):
                     for shape in [(side, 1), (1, side)] * (side > 1):
-                        x = op("Conv", x, np.full((width, 1, *shape), 1 / side), group=width)
+                        x = self._filter(x, channels, np.full(shape, 1 / side))
+                    x = [op("Concat", *x, axis=1)] if len(x) > 1 else x
                 case ResidualBlock():
-                    shortcut = self.add(self._crop(x, module.rim) if module.rim else x, module.shortcut)
-                    x = self._activate(op("Add", self.add(x, module.body), shortcut))
+                    shortcut = self.add(self._crop(x, module.channels, module.rim), module.shortcut)
+                    pairs = zip(self.add(x, module.body), shortcut, strict=True)
+                    x = [self._activate(op("Add", *pair)) for pair in pairs]
                 case BranchBlock():
-                    inputs = [self._crop(x, rim) if rim else x for rim in module.rims]
-                    x = op("Concat", *map(self.add, inputs, module.paths), axis=1)
+                    paths = map(
+                        self.add, (self._crop(x, module.channels, rim) for rim in module.rims), module.paths
+                    )
+                    x = [op("Concat", *parts, axis=1) for parts in zip(*paths, strict=True)]
                 case _:
                     assert isinstance(module, nn.Dropout)
         return x
@@ -80,52 +94,41 @@ class _Images:
         negative = op("Clip", x, None, 0.0)
         return op("Add", op("Sub", x, negative), op("Sub", op("Exp", negative), 1.0))
 
-    def _convolve(self, x: Tensor, layer: Convolution, kernels: Floats, bias: Floats) -> Tensor:
-        return self.graph.op("Conv", x, kernels[:, :, layer.taps // 2], bias)
+    def _convolve(self, x: Images, layer: Convolution, kernels: Floats, bias: Floats) -> Images:
+        """A sum over the taps, without those that would read the spectrum's padding."""
+        op, middle = self.graph.op, layer.taps // 2
+
+        def terms(centre: int) -> Images:
+            taps = [tap for tap in range(layer.taps) if 0 <= centre + tap - middle < len(x)]
+            return [
+                op("Conv", x[centre + tap - middle], kernels[:, :, tap], *[bias][: tap == middle])
+                for tap in taps
+            ]
+
+        return [reduce(partial(op, "Add"), terms(centre)) for centre in range(0, len(x), layer.stride)]
 
     def _pool(self, x: Tensor, layer: MaxPool) -> Tensor:
         return self.graph.op("MaxPool", x, kernel_shape=[layer.side] * 2)
 
-    def _crop(self, x: Tensor, rim: int) -> Tensor:
-        return self.graph.op("Slice", x, [rim] * 2, [-rim] * 2, [2, 3])
+    def _crop(self, x: Images, channels: int, rim: int) -> Images:
+        return self._filter(x, channels, np.pad([[1.0]], 1), rim) if rim else x
+
+    def _filter(self, x: Images, channels: int, kernel: Floats, dilation: int = 1) -> Images:
+        kernels = np.tile(kernel, (channels, 1, 1, 1))
+        return [
+            self.graph.op("Conv", image, kernels, group=channels, dilations=[dilation] * 2) for image in x
+        ]
 
 
-@dataclass
-class _Strips(_Images):
-    """3D layers on (n, channels, positions, pixels), with a tile's lines laid end to end.
+class _Spectra(_Planes):
+    """Layers that see one pixel at a time, on one image (n, channels, positions, pixels)."""
 
-    Lines keep their length. What a convolution wraps round from the next line is cut off at the end.
-    """
-
-    samples: Tensor  # the length of a line
-
-    def as_image(self, x: Tensor, channels: int, reach: int) -> Tensor:
-        op = self.graph.op
-        image = op("Reshape", x, op("Concat", [0, channels, -1], self.samples, axis=0))
-        return op("Slice", image, [0], [-2 * reach], [3])
-
-    def _convolve(self, x: Tensor, layer: Convolution, kernels: Floats, bias: Floats) -> Tensor:
-        """The lines under the kernel become channels."""
-        rest = layer.side - 1
-        if rest:
-            x = self.graph.op(
-                "Concat", *(self._without(x, at, rest - at) for at in range(layer.side)), axis=1
-            )
-        kernels = np.concatenate(np.moveaxis(kernels, 3, 0), axis=1)
-        pads = [layer.taps // 2, 0, layer.taps // 2, rest]
-        return self.graph.op("Conv", x, kernels, bias, strides=[layer.stride, 1], pads=pads)
+    def _convolve(self, x: Images, layer: Convolution, kernels: Floats, bias: Floats) -> Images:
+        return [self.graph.op("Conv", *x, kernels[..., 0], bias, **_along_spectrum(layer))]
 
     def _pool(self, x: Tensor, layer: MaxPool) -> Tensor:
-        assert layer.side == 1
-        pads = [layer.taps // 2, 0] * 2
-        return self.graph.op("MaxPool", x, kernel_shape=[layer.taps, 1], strides=[layer.stride, 1], pads=pads)
+        return self.graph.op("MaxPool", x, **_along_spectrum(layer))
 
-    def _crop(self, x: Tensor, rim: int) -> Tensor:
-        return self._without(x, rim, rim, shift=rim)
 
-    def _without(self, x: Tensor, first_lines: int, last_lines: int, shift: int = 0) -> Tensor:
-        op = self.graph.op
-        start, stop = (
-            op("Add", op("Mul", self.samples, [lines]), [shift]) for lines in (first_lines, -last_lines)
-        )
-        return op("Slice", x, start, stop if last_lines else [END], [3])
+def _along_spectrum(layer: Convolution | MaxPool) -> dict[str, list[int]]:
+    return {"kernel_shape": [layer.taps, 1], "strides": [layer.stride, 1], "pads": [layer.taps // 2, 0] * 2}

@@ -84,20 +84,18 @@ class MaxPoolLayer(nn.Module):
 class MeanPoolLayer(nn.Module):
     def __init__(self, layer: MeanPool, extent: Extent) -> None:
         super().__init__()
-        self.side, self.width = layer.side, extent.after(layer).channels
+        self.side, self.positions, self.channels = layer.side, extent.positions, extent.channels
 
     def forward(self, x: Tensor) -> Tensor:
         means = functional.avg_pool2d(x.flatten(3).movedim(3, 1), self.side, 1).movedim(1, 3)
-        return (
-            torch.unflatten(means, 3, x.shape[3:]).mT.flatten(3).unsqueeze(3)
-        )  # channel by channel, as when saved
+        return torch.unflatten(means, 3, x.shape[3:]).mT.flatten(3).unsqueeze(3)
 
 
 class ResidualBlock(nn.Module):
     def __init__(self, layer: Residual, extent: Extent, activation: Activation) -> None:
         super().__init__()
         end = extent.after(layer)
-        self.rim = end.reach - extent.reach
+        self.channels, self.rim = extent.channels, end.reach - extent.reach
         self.body = stack(layer.body, extent, activation)
         projection = () if end.channels == extent.channels else (Convolution(end.channels, linear=True),)
         self.shortcut = stack(projection, extent, activation)
@@ -110,6 +108,7 @@ class ResidualBlock(nn.Module):
 class BranchBlock(nn.Module):
     def __init__(self, layer: Branches, extent: Extent, activation: Activation) -> None:
         super().__init__()
+        self.channels = extent.channels
         self.rims = [extent.after(layer).reach - extent.after(*path).reach for path in layer.paths]
         self.paths = nn.ModuleList(stack(path, extent, activation) for path in layer.paths)
 

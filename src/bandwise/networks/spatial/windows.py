@@ -11,6 +11,8 @@ from scipy.ndimage import maximum_filter
 
 from bandwise.data import Array, Floats, Indices
 from bandwise.imaging.augmentation import Grid, mirrored
+from bandwise.imaging.spatial_blocks import block_numbers, buffer_for, keep_apart
+from bandwise.networks.batches import set_aside
 
 ABSENT = -1  # the row of a pixel that is not held
 LOOKUP_PIXELS = 2**18
@@ -89,6 +91,12 @@ class Windows:
         return replace(
             part, keys=self.keys[seen], spectra=self.spectra[seen], centres=seen.cumsum()[part.centres] - 1
         )
+
+    def set_aside(self, classes: Indices, groups: Array | None, seed: int) -> tuple[Indices, Indices]:
+        """Windows to train on, and whole groups (or else blocks) that overlap none of them, for early stopping."""
+        (image, centres), buffer = self.locate(slice(None)), buffer_for(self.side)
+        split = set_aside(classes, block_numbers(centres, buffer) if groups is None else groups, seed)
+        return keep_apart(np.column_stack([image * self.side, centres]), classes, *split, buffer)
 
     def locate(self, chosen: Indices | slice) -> tuple[Indices, Indices]:
         """The image of some windows, and their centres' (line, sample)."""

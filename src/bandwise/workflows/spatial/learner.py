@@ -1,13 +1,12 @@
 """Fitting a spatial network, with its recipe and its `unknown` rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from sklearn.model_selection import train_test_split
 
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Candidate, Floats, Indices, InputError
@@ -15,7 +14,6 @@ from bandwise.networks.spatial import SPATIAL_NETWORKS, SpatialNetwork, Windows
 from bandwise.preprocess import recipe_steps
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
-from bandwise.validation.splits import Split
 from bandwise.workflows.band_models import build_selector, model_settings
 from bandwise.workflows.learner import narrow
 from bandwise.workflows.options import TrainOptions
@@ -53,7 +51,7 @@ class SpatialFit:
         tile.output("features", features, self.network.module_.classifier.in_features)
         tile.output("probabilities", probabilities, len(self.network.classes_))
         tile.output_novelty(self.novelty)
-        return graph.build(), {
+        return tile.build(), {
             "recipe": options.preprocess or "none",
             "axis": self.learner.training.axis.values[self.bands].tolist(),
             "band_steps": self.learner.steps[self.bands].tolist(),
@@ -81,7 +79,6 @@ class SpatialLearner:
     options: TrainOptions
     steps: Floats  # spacing of the data's own axis at each band of `training`
     windows: Windows  # one for each row of `training`
-    context: dict[str, Any] = field(default_factory=dict)  # further constructor arguments, such as on_epoch
     side_by_side: bool = False
 
     def fit(
@@ -100,21 +97,12 @@ class SpatialLearner:
         recipe = [step for _, step in recipe_steps(options.preprocess or "", training.axis[bands])]
         for step in recipe:
             values = step.fit_transform(values)
-        network = build_network(options, checkpoint=checkpoint, **self.context)
+        network = build_network(options, checkpoint)
         shown = None
         if watched is not None:
             shown = _prepared(self.windows[watched], inputs, recipe), training.y[watched]
         network.fit(_prepared(self.windows[rows], inputs, recipe), y, groups, shown)
         return SpatialFit(self, inputs, bands, recipe, network, novelty)
-
-    def leaky_split(self, training_share: float = 0.8) -> Split:
-        """The paper's random split of pixels. Test windows overlap training windows, so its score flatters."""
-        rows, y = np.arange(len(self.training.y)), self.training.y
-        rare = np.bincount(y)[y] < 2
-        train, test = train_test_split(
-            rows[~rare], train_size=training_share, stratify=y[~rare], random_state=self.options.seed
-        )
-        return np.union1d(train, rows[rare]), np.sort(test)
 
 
 def spatial_learner(data: Any, options: TrainOptions) -> SpatialLearner:
@@ -129,7 +117,7 @@ def spatial_learner(data: Any, options: TrainOptions) -> SpatialLearner:
     return SpatialLearner(training, options, steps, windows)
 
 
-def build_network(options: TrainOptions, **context: Any) -> SpatialNetwork:
+def build_network(options: TrainOptions, checkpoint: Path | None = None) -> SpatialNetwork:
     builder = SPATIAL_NETWORKS[options.model]
     settings = checked_settings(builder, model_settings(options), f"The model {options.model}")
     return build(
@@ -138,7 +126,7 @@ def build_network(options: TrainOptions, **context: Any) -> SpatialNetwork:
         random_state=options.seed,
         protocol=options.protocol,
         device=options.device,
-        **context,
+        checkpoint=checkpoint,
     )
 
 

@@ -1,5 +1,7 @@
 """The input and outputs that the files of all spatial networks share."""
 
+import onnx
+
 from bandwise.classifiers.novelty import Novelty
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -27,3 +29,16 @@ class TileGraph:
         image = self.graph.op("Reshape", novelty.add_to_graph(self.graph, self.spectra), self._shape)
         inner = self.graph.op("Slice", image, [self.rim] * 2, [-self.rim] * 2, [1, 2])
         self.graph.output("novelty", inner, OUTPUT_SHAPE)
+
+    def build(self) -> onnx.ModelProto:
+        """ONNX Runtime folds a sum into a convolution only where it is told that both terms have one shape."""
+        model = self.graph.build()
+        convolved = {node.output[0] for node in model.graph.node if node.op_type == "Conv"}
+        for node in model.graph.node:
+            if node.op_type == "Add" and convolved.intersection(node.input):
+                shape = ["n", None, f"{node.output[0]}_lines", f"{node.output[0]}_samples"]
+                model.graph.value_info.extend(
+                    onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+                    for name in node.input
+                )
+        return model
