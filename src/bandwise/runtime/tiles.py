@@ -9,7 +9,7 @@ from bandwise.data import Floats, Indices
 from bandwise.imaging.augmentation import mirrored
 
 VERDICT = ("probabilities", "novelty")
-TILE_SIDE = 48  # pixels of output: larger tiles leave the cache, and smaller ones repeat more of their rims
+TILE_SIDE = 56  # pixels of output: larger tiles leave the cache, and smaller ones repeat more of their rims
 
 Reader = Callable[[Indices], Floats]  # from line numbers to (lines, samples, bands), with NaN for bad pixels
 

@@ -85,6 +85,18 @@ def test_the_dense_map_equals_window_by_window_prediction(name, kind, shape, til
     )
 
 
+@pytest.mark.parametrize("name", ["resnet3d", "cnn3d"])
+@pytest.mark.parametrize("activation", ["elu", "leaky-relu", "tanh"])
+def test_the_saved_network_follows_kernels_widths_and_activation(name, activation):
+    image, classes = stripes(23, side=10)
+    network = SPATIAL_NETWORKS[name](
+        kernel=5, first_kernel=3, widths=(6, 20), activation=activation, max_steps=3
+    )
+    network.fit(every_window(image, 7), classes.ravel())
+    session = open_session(exported(network, 23), name, threads=1)
+    np.testing.assert_allclose(dense_map(session, 7, image), window_by_window(network, image), atol=2e-4)
+
+
 @pytest.mark.parametrize("name", SPATIAL_NETWORKS)
 @pytest.mark.parametrize("value", [np.nan, np.inf, -3e38, 1e9])
 def test_a_bad_pixel_reaches_its_own_window_and_no_further(name, value):

@@ -6,7 +6,6 @@ So there are no others, and cropping and averaging are convolutions too.
 
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import takewhile
 
 import numpy as np
 from torch import nn
@@ -14,7 +13,7 @@ from torch import nn
 from bandwise.data import Floats
 from bandwise.networks.export import add_activation, as_array, norm_as_affine
 from bandwise.networks.layout import Activation
-from bandwise.networks.spatial.layout import Convolution, MaxPool
+from bandwise.networks.spatial.layout import Convolution, MaxPool, Residual, SpatialLayout
 from bandwise.networks.spatial.module import (
     BranchBlock,
     ConvolutionLayer,
@@ -32,15 +31,24 @@ def add_network(graph: Graph, tiles: Tensor, module: SpatialModule) -> tuple[Ten
     """From (n, lines, samples, length) to the features and the probabilities of each whole window."""
     op, layout, layers = graph.op, module.layout, list(module.layers)
     images = [op("Transpose", tiles, perm=[0, 3, 1, 2])]
+    planes = _Planes(graph, layout.activation)
     if layout.start.positions > 1:
-        spectral = list(takewhile(lambda layer: not layout.start.after(layer).reach, layout.layers))
+        # ELU takes several passes, so it waits until the stem's pool, which keeps the order of values, is
+        # done and each position is an image that fits the cache.
+        late = layout.activation == "elu"
+        spectral = layout.layers[: _spectral_layers(layout, stem_only=late)]
         spectra = op("Reshape", images[0], [0, 1, layout.start.positions, -1])
-        [spectra] = _Spectra(graph, layout.activation).add([spectra], *layers[: len(spectral)])
+        [spectra] = _Spectra(graph, None if late else layout.activation).add(
+            [spectra], *layers[: len(spectral)]
+        )
         count, layers = layout.start.after(*spectral).positions, layers[len(spectral) :]
         shape = op("Concat", [0, 0], op("Shape", tiles, start=1, end=3), axis=0)
-        parts = graph.ops("Split", count, spectra, axis=2, num_outputs=count)
-        images = [op("Reshape", part, shape) for part in parts]
-    [image] = _Planes(graph, layout.activation).add(images, *layers)
+        images = [
+            op("Reshape", part, shape)
+            for part in graph.ops("Split", count, spectra, axis=2, num_outputs=count)
+        ]
+        images = list(map(planes.activate, images)) if late else images
+    [image] = planes.add(images, *layers)
     features = op("Transpose", image, perm=[0, 2, 3, 1])
     # The module lays its features out channel by channel, and the graph position by position.
     weights, bias = as_array(module.classifier.weight), as_array(module.classifier.bias)
@@ -49,12 +57,21 @@ def add_network(graph: Graph, tiles: Tensor, module: SpatialModule) -> tuple[Ten
     return features, graph.softmax(graph.affine(features, weights, offset=bias))
 
 
+def _spectral_layers(layout: SpatialLayout, stem_only: bool) -> int:
+    """How many of the first layers see one pixel at a time. The stem is one convolution and any pool."""
+    return next(
+        at
+        for at, layer in enumerate(layout.layers)
+        if layout.start.after(layer).reach or (stem_only and isinstance(layer, Residual))
+    )
+
+
 @dataclass
 class _Planes:
     """Layers on one image (n, channels, lines, samples) for each position along the spectrum."""
 
     graph: Graph
-    activation: Activation
+    activation: Activation | None
 
     def add(self, x: Images, *modules: nn.Module) -> Images:
         op = self.graph.op
@@ -66,7 +83,7 @@ class _Planes:
                     scale, shift = norm_as_affine(module.norm)
                     kernels = np.einsum("olsti,o->oitls", as_array(module.weight), scale)
                     x = self._convolve(x, layer, kernels, shift)
-                    x = x if layer.linear else list(map(self._activate, x))
+                    x = x if layer.linear else list(map(self.activate, x))
                 case MaxPoolLayer(layer=pool):
                     x = [self._pool(image, pool) for image in x]
                 case MeanPoolLayer(side=side, channels=channels):
@@ -76,7 +93,7 @@ class _Planes:
                 case ResidualBlock():
                     shortcut = self.add(self._crop(x, module.channels, module.rim), module.shortcut)
                     pairs = zip(self.add(x, module.body), shortcut, strict=True)
-                    x = [self._activate(op("Add", *pair)) for pair in pairs]
+                    x = [self.activate(op("Add", *pair)) for pair in pairs]
                 case BranchBlock():
                     paths = map(
                         self.add, (self._crop(x, module.channels, rim) for rim in module.rims), module.paths
@@ -86,13 +103,14 @@ class _Planes:
                     assert isinstance(module, nn.Dropout)
         return x
 
-    def _activate(self, x: Tensor) -> Tensor:
+    def activate(self, x: Tensor) -> Tensor:
+        if self.activation is None:
+            return x
         if self.activation != "elu":
             return add_activation(self.graph, x, self.activation)
-        # ONNX Runtime's Elu is not vectorised: these five operators take a third of its time.
+        # ONNX Runtime's Elu is not vectorised: these four operators are faster.
         op = self.graph.op
-        negative = op("Clip", x, None, 0.0)
-        return op("Add", op("Sub", x, negative), op("Sub", op("Exp", negative), 1.0))
+        return op("Max", x, op("Sub", op("Exp", op("Clip", x, None, 0.0)), 1.0))
 
     def _convolve(self, x: Images, layer: Convolution, kernels: Floats, bias: Floats) -> Images:
         """A sum over the taps, without those that would read the spectrum's padding."""
