@@ -111,3 +111,14 @@ def test_whole_networks_equal_plain_ones(name, bands, precision, agreement):
     for got, wanted in pairs:
         assert torch.cosine_similarity(got.flatten(), wanted.flatten(), dim=0) > agreement
         assert got.norm().item() == pytest.approx(wanted.norm().item(), rel=10 * (1 - agreement) ** 2 + 1e-3)
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn-bn", "cnn-msra"])
+def test_the_layers_that_a_gpu_uses_give_the_same_shapes_and_stay_on_their_device(name):
+    layout = NETWORKS[name]().layout(301)
+    with torch.device("meta"):
+        module, x = SpectralModule(layout, 5), torch.empty(4, layout.points)
+    scores = module(x)
+    scores.sum().backward()
+    assert scores.shape == (4, 5)
+    assert all(weight.grad.is_meta for weight in module.parameters())
