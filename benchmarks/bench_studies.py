@@ -14,13 +14,16 @@ import pandas as pd
 from distributed import LocalCluster
 from harness import compare, show
 
-from bandwise.classifiers import Forest
 from bandwise.simulate import spectra_table
 from bandwise.workflows.study import study
 
-REPEATS = 20
+REPEATS = 16
 RUN_SECONDS = 1.1
 GRID = 'models = "forest"\nrecipes = ["none", "snv"]\nbaseline = "none"\n'
+
+
+def run_seconds(runs):
+    return runs["training_seconds"] + runs["test_seconds"]
 
 
 def main(folder):
@@ -35,12 +38,9 @@ def main(folder):
         )
         return time.perf_counter() - start, result.runs
 
-    timed("loading", 1, 1)
-    start = time.process_time()
-    Forest(200).fit(spectra.values[:120], spectra.column("label")[:120])
-    trees = round(200 * RUN_SECONDS / (time.process_time() - start))
+    trees = round(300 * RUN_SECONDS / run_seconds(timed("loading", 300, 1)[1]).min())
     serial, runs = timed("serial", trees)
-    work = (runs["training_seconds"] + runs["test_seconds"]).sum()
+    work = run_seconds(runs).sum()
     overhead = serial / work - 1
     figure = f"{overhead:.1%} over {len(runs)} runs of {work / len(runs):.2f} s"
     show("Study overhead: planning, journal, intervals and report", figure, "under 5%", overhead < 0.05)
@@ -57,7 +57,13 @@ def main(folder):
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         remote, remote_runs = timed("dask", trees, cluster=cluster.scheduler_address)
     compare("Study on two running Dask workers", remote, serial, "one process", 1.7)
-    for other in (local_runs, remote_runs):
+    for name, seconds, other in [("--jobs 2", local, local_runs), ("Dask", remote, remote_runs)]:
+        # Slower runs point to a busy machine, and time outside the runs to the engine.
+        busy = run_seconds(other).sum()
+        figure = (
+            f"runs take {busy / work:.2f} times as long as alone; {seconds - busy / 2:.1f} s outside them"
+        )
+        show(f"Where the time goes with {name}", figure)
         pd.testing.assert_series_equal(other["balanced_accuracy"], runs["balanced_accuracy"])
 
 

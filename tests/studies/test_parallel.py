@@ -112,3 +112,9 @@ def test_an_unreachable_scheduler_gives_a_message_within_seconds():
     assert time.monotonic() - start < 20
     with pytest.raises(InputError, match="one of the two"):
         Workers(None, jobs=2, cluster=address)
+
+
+def test_a_worker_starts_without_the_libraries_that_few_runs_need():
+    code = "import sys, bandwise.workflows.studies.runs; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "sklearn" in loaded.split() and not {"matplotlib", "torch", "optuna"} & set(loaded.split())

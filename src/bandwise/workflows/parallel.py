@@ -18,7 +18,7 @@ from typing import Any, Generic, Self, TypeVar
 from bandwise import __version__
 from bandwise.data import InputError, note
 from bandwise.workflows.pools import DaskPool, LocalPool, Pool
-from bandwise.workflows.worker import Job, NotSent, Reply, TaskError, perform
+from bandwise.workflows.worker import Job, NotSent, Reply, described, perform
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -39,9 +39,7 @@ class Done(Generic[Item, Result]):
 
     @property
     def failure(self) -> str | None:
-        if self.error is None or isinstance(self.error, InputError | TaskError):
-            return str(self.error) if self.error else None
-        return f"{type(self.error).__name__}: {self.error}"
+        return described(self.error) if self.error else None
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """What a worker process does with a task."""
 
+import gc
 import logging
 import os
 import pickle
@@ -63,7 +64,7 @@ def perform(job: Job, parcel: bytes | None, call: bytes) -> Reply:
     with _one_at_a_time, chdir(job.folder) if job.folder else nullcontext(), collect_notes() as notes:
         _set_up()
         if parcel is not None:
-            _shared_by_job[job.name] = pickle.loads(parcel)
+            _shared_by_job[job.name] = _unpacked(parcel)
             for old in list(_shared_by_job)[:-KEPT_JOBS]:
                 del _shared_by_job[old]
         if job.name not in _shared_by_job:
@@ -74,9 +75,28 @@ def perform(job: Job, parcel: bytes | None, call: bytes) -> Reply:
         except InputError as error:
             return Reply(None, InputError(str(error)), notes)
         except Exception as error:  # not every exception survives the way back
-            plain = TaskError(f"{type(error).__name__}: {error}")
+            plain = TaskError(described(error))
             plain.add_note(traceback.format_exc())
             return Reply(None, plain, notes)
+
+
+def described(error: Exception) -> str:
+    """An error that we did not foresee starts with its type."""
+    if isinstance(error, InputError | TaskError):
+        return str(error)
+    return ": ".join(filter(None, [type(error).__name__, str(error)]))
+
+
+def _unpacked(parcel: bytes) -> Any:
+    """The first parcel imports the libraries. Their objects last, so the collector need never scan them."""
+    if _shared_by_job:
+        return pickle.loads(parcel)
+    gc.disable()
+    try:
+        return pickle.loads(parcel)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def allowed_threads(default: int) -> int:

@@ -88,12 +88,14 @@ def _with_spectra(learner: Prepared, values: Floats, axis: Axis) -> Prepared:
 
 
 def _network(network: Any, with_kernels: bool) -> dict[str, Any]:
+    from bandwise.workflows.network_report import parameter_count  # it loads matplotlib
+
     history = network.history_
     steps, seconds = np.diff(
         [(0, 0.0), *((epoch.steps, epoch.seconds) for epoch in history.epochs)], axis=0
     ).T
     found = {
-        "parameters": sum(weights.numel() for weights in network.module_.parameters()),
+        "parameters": parameter_count(network),
         "step_milliseconds": 1000 * float(np.median(seconds / steps)),
         "history": asdict(history),
     }
