@@ -145,6 +145,12 @@ def test_without_replicates_the_two_splits_are_run_once(make_table, write):
     )
 
 
+def test_a_subsample_or_focus_that_cannot_be_had_is_said(table, write):
+    text = 'models = "lda"\nbaseline = "none"\nrepeats = 1\nspectra = 5000\nfocus = { model = "svm" }'
+    notes = " ".join(study(write(text), table).findings.notes)
+    assert f"only {len(table)} spectra" in notes and "no variant matches focus" in notes
+
+
 def test_quick_tables_and_options_override_the_file(table, write):
     text = """
         models = ["lda", "pls-da"]
@@ -176,6 +182,15 @@ def test_quick_tables_and_options_override_the_file(table, write):
         ('models = "lda"\nrecipes = "svn"', "no preprocessing step 'svn'"),
         ('models = "lda"\nselectors = "anva"', "Did you mean 'anova'"),
         ('models = "lda"\nselectors = "anova"\nbands = 400', "400 bands"),
+        ('models = "lda"\nbands = [4, 10]', "bands needs a selector"),
+        ('models = "lda"\nrecipes = [["snv", "dd1"]]', "grid.toml, .* recipe snv,dd1"),
+        ('[experiments]\nmodels = "lda"', "Double the brackets"),
+        ('[data]\nlabel = "label"\nmodels = "lda"', "'models' does not belong"),
+        ('models = "lda"\nspectra = "half"', "spectra = 'half': it should be a valid integer, or 'all'"),
+        (
+            'models = "lda"\nsettings = { shrinkage = { low = 0 } }',
+            "settings.shrinkage = .* or a valid number",
+        ),
         ('models = "lda"\nsplits = "random"', "must start with 'grouped'"),
         ('models = "lda"\nmeasures = "parameters"', "measures must start"),
         ('models = "lda"\nsettings = { shrinkage = [0.1, 7] }', "shrinkage=7"),
@@ -205,6 +220,7 @@ def test_a_bad_file_is_refused_before_anything_runs(table, write, tmp_path, text
     "option",
     [
         {"spacing": 5},
+        {"transfer_group": "sample"},
         {"grade_limits": "0.1,0.2,0.3"},
         {"transfer": "b.csv"},
         {"sample": "5x5"},

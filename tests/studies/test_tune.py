@@ -110,6 +110,12 @@ def test_an_interrupted_search_resumes_and_a_changed_one_starts_afresh(
         assert len(fits) == 3
 
 
+def test_only_the_winners_recipe_gets_a_note(table, caplog):
+    result = tune(table, model="lda", bands=3, method="anova", trials=4, folds=0)
+    noted = {text.split()[0] for text in caplog.messages if "chosen bands alone" in text}
+    assert noted == {result.settings.get("preprocess", "none")} - {"none"}
+
+
 def test_a_time_budget_ends_the_search(table):
     assert len(tune(table, minutes=1e-6, **LDA).trials()) == 1
     assert len(tune(table, minutes=5, trials=5, no_pruning=True, **LDA).trials()) == 5

@@ -17,6 +17,5 @@ def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **optio
     result = tune(data, output, **options)
     summary = result.summary()
     winner = ", ".join(f"{name}={value}" for name, value in result.settings.items()) or "the model's defaults"
-    finish(
-        as_json, summary, [f"Best of {summary['trials']:,} trials: {winner}", *training_lines(result, output)]
-    )
+    trials = f"{summary['trials']:,} trial{'s' * (summary['trials'] > 1)}"
+    finish(as_json, summary, [f"Best of {trials}: {winner}", *training_lines(result, output)])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.classifiers import CLASSIFIERS
-from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
+from bandwise.data import Axis, Floats, Indices, InputError, require_extra, unknown_name
 from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
@@ -99,7 +99,7 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
     if options.bands:
         if options.bands > len(axis):
             raise InputError(f"{options.bands} bands cannot be chosen from {axis}. Ask for fewer.")
-        build_selector(options, training.axis)
+        _selector(options, training.axis)
     if options.model in SPATIAL_NETWORKS:
         recipe_steps(options.preprocess or "", axis)
         build_network(options).checked().layout(len(axis))
@@ -109,6 +109,11 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
             classifier.checked().layout(len(axis))
     if uses_torch(options):
         require_extra("torch", "deep")
+
+
+def _selector(options: TrainOptions, axis: Axis) -> Any:
+    """Without the note on the recipe, which a search would give for every recipe that it tries."""
+    return build_selector(options.model_copy(update={"preprocess": None}), axis)
 
 
 def check_device(options: TrainOptions, cluster: str | None) -> None:
@@ -145,7 +150,7 @@ def fit_rows(
     axis, selector = training.axis, None
     inputs: Callable[[Floats], Floats] = np.asarray
     if options.bands:
-        selector = build_selector(options, axis).fit(values, y, groups)
+        selector = _selector(options, axis).fit(values, y, groups)
         inputs = selector.transform
         axis = axis[selector.bands_]
     pipeline = fit_grouped(build_pipeline(options, axis, checkpoint), inputs(values), y, groups)

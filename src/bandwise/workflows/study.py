@@ -29,6 +29,7 @@ from bandwise.workflows.studies.variants import Variant, check_settings_are_used
 REPORT, RUNS, SUMMARY, RECORD = "report.html", "runs.csv", "summary.csv", "record.json"
 JOURNAL, FIGURES = "journal.sqlite", "figures"
 NOT_ABOUT_DATA = ("settings", "quick", "repeats", "protocol", "jobs", "cluster")
+ABOUT_TRANSFER = ("transfer_mask", "transfer_label", "transfer_group")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,10 @@ def study(
         reader = max((variant.options for _, variants in grids for variant in variants), key=window_of)
         material = read_material(data, chosen, reader)
         _check_folder(folder, [*material.learner.training.files, *material.target.training.files])
-        plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
+        try:
+            plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
+        except InputError as error:
+            raise InputError(f"{design.path}, {error}") from None
         if not plans:
             raise InputError(
                 f"{design.path}: a transfer needs data with other classes. Give --transfer DATA."
@@ -151,7 +155,7 @@ def _options(design: Design, given: dict[str, Any]) -> StudyOptions:
     own = {key: value for key, value in design.data.items() if key != "path"}
     for name in given.keys() & SET_BY_THE_FILE:
         raise InputError(f"{flag(name)} is for the study file to say. Print one to edit with --show.")
-    for name in own.keys() & {*SET_BY_THE_FILE, *NOT_ABOUT_DATA}:
+    for name in own.keys() & {*SET_BY_THE_FILE, *NOT_ABOUT_DATA, *Experiment.model_fields} - {"transfer"}:
         raise InputError(f"{design.path}: '{name}' does not belong in [data]. Move it above that line.")
     try:
         StudyOptions.parse(own)
@@ -176,6 +180,8 @@ def _grids(design: Design, options: StudyOptions) -> list[tuple[Experiment, list
                 f"{design.path}, '{experiment.title}': {str(error).removeprefix('--set ')}"
             ) from None
     check_settings_are_used(both, design.path)
+    if all(one.selectors == [NONE] for one in both) and any("bands" in one.model_fields_set for one in both):
+        raise InputError(f'{design.path}: bands needs a selector. Add one, as in selectors = "anova".')
     titles = [experiment.title for experiment in experiments]
     if len(set(titles)) < len(titles):
         raise InputError(f"{design.path}: two experiments have the same title. Give each its own.")
@@ -191,7 +197,7 @@ def _refuse_idle_options(
         **dict.fromkeys(NO_SELECTION, (selects, "a study with selectors")),
         "grade_limits": (grades, "--positive and a study that measures grades"),
         "transfer": (any(experiment.transfer for experiment in experiments), "a transfer experiment"),
-        "transfer_mask": (options.transfer, "the cube that --transfer names"),
+        **dict.fromkeys(ABOUT_TRANSFER, (options.transfer, "the data that --transfer names")),
     }
     for name, (has_use, need) in needs.items():
         if name in options.model_fields_set and not has_use:

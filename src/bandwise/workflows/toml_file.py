@@ -42,10 +42,20 @@ def first_fault(error: ValidationError, where: object, keys: list[str]) -> Input
     faults = error.errors()
     for fault in faults:
         if fault["type"] == "extra_forbidden":
-            return unknown_name("key", str(fault["loc"][-1]), keys, where)
+            return unknown_name("key", str(fault["loc"][-1]), dict.fromkeys(keys), where)
     fault = faults[0]
-    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    # A value that may have one of several types has a fault for each.
+    in_union = len(fault["loc"]) > 2
+    place = fault["loc"][:-1] if in_union else fault["loc"]
+    wishes = [
+        one["msg"].removeprefix("Value error, ")
+        for one in faults
+        if one is fault or (in_union and one["loc"][:-1] == place)
+    ]
+    others = [wish.removeprefix("Input should be ") for wish in wishes[1:]]
+    reason = ", or ".join([wishes[0].replace("Input should", "it should"), *others])
     if fault["type"] == "missing":
         return InputError(f"{where}: '{fault['loc'][0]}' is missing. Add it.")
-    place = f", {fault['loc'][0]} = {fault['input']!r}" if fault["loc"] else ""
-    return InputError(f"{where}{place}: {reason}.")
+    name = ".".join(part for part in place if isinstance(part, str))
+    given = f", {name} = {fault['input']!r}" if name else ""
+    return InputError(f"{where}{given}: {reason}.")

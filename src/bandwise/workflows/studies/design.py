@@ -75,7 +75,7 @@ class Experiment(BaseModel):
     title: str = "Results"
     about: str = ""
     models: Annotated[list[str], One, Some, Distinct]
-    recipes: Annotated[list[str], One, Distinct] = []
+    recipes: Annotated[list[str], BeforeValidator(_choices), Distinct] = []
     selectors: Annotated[list[str], One, Some, Distinct] = [NONE]
     bands: Annotated[list[Annotated[int, Field(ge=1)]], One, Some, Distinct] = [4]
     recipe_first: bool = False
@@ -151,6 +151,8 @@ def read_design(path: Path) -> Design:
         raise InputError(
             f"{path} has format = {content['format']!r}, and this bandwise reads format {FORMAT}. Upgrade bandwise."
         )
+    if isinstance(content.get("experiments"), dict):
+        raise InputError(f"{path}: each experiment starts with [[experiments]]. Double the brackets.")
     try:
         tables = _File(**content)
     except ValidationError as error:

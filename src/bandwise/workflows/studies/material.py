@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bandwise.data import Indices, note
+from bandwise.data import Indices, InputError, note
 from bandwise.workflows.fits import Prepared, data_digest, is_one_image, prepare
 from bandwise.workflows.inputs import Data, data_path, is_cubes
 from bandwise.workflows.journal import digest
@@ -73,14 +73,27 @@ def read_material(data: Data, options: StudyOptions, reader: TrainOptions) -> Ma
     )
     target = learner
     if options.transfer:
-        target = prepare(
-            options.transfer, TrainOptions(mask=options.transfer_mask, seed=options.seed, **model)
-        )
+        label, group = (None, None) if options.transfer_mask else (options.label, options.group)
+        columns = {"label": options.transfer_label or label, "group": options.transfer_group or group}
+        try:
+            target = prepare(
+                options.transfer,
+                TrainOptions(mask=options.transfer_mask, seed=options.seed, **columns | model),
+            )
+        except InputError as error:
+            named = " --transfer-label and --transfer-group name its columns." * ("column" in str(error))
+            raise InputError(f"--transfer: {error}{named}") from None
     training = learner.training
     positive = options.positive and find_class(
         options.positive, training.classes, f"--positive: {training.name}"
     )
-    return Material(learner, target, positive, path, options)
+    material = Material(learner, target, positive, path, options)
+    if options.transfer and len(set(material.digests)) == 1:
+        raise InputError(
+            f"--transfer {options.transfer} holds the study's own data, so the features would be learned from "
+            "the test samples. Give other data."
+        )
+    return material
 
 
 def _sampled(data: Data, options: StudyOptions, reading: TrainOptions) -> Prepared:

@@ -33,6 +33,8 @@ class StudyOptions(TrainOptions, WorkerOptions):
     )
     transfer: Annotated[Path | None, "Data with other classes, for a transfer experiment."] = None
     transfer_mask: Annotated[Path | None, "The mask of that data, if it is one cube."] = None
+    transfer_label: Annotated[str | None, "The class column of that data. Default: as --label."] = None
+    transfer_group: Annotated[str | None, "The sample column of that data. Default: as --group."] = None
 
     def for_training(self, **changes: Any) -> TrainOptions:
         shared = TrainOptions.model_fields.keys() - {"protocol", "settings"}

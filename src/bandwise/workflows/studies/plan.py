@@ -12,10 +12,10 @@ from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split
 from bandwise.workflows.fits import check_device, check_fit, fit_identity, window_of
 from bandwise.workflows.journal import digest
-from bandwise.workflows.studies.design import Experiment, SplitKind
+from bandwise.workflows.studies.design import NONE, Experiment, SplitKind
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.runs import Run
-from bandwise.workflows.studies.splits import make_splits, subsample
+from bandwise.workflows.studies.splits import clear_of, make_splits, subsample
 from bandwise.workflows.studies.variants import Variant
 
 
@@ -42,16 +42,24 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
     """None where the data has nothing to transfer to."""
     training, seed = material.subject(experiment.transfer).training, material.options.seed
     rows: Indices = np.arange(len(training.y))
-    source = None
+    source = rows
+    left_out = f"'{experiment.title}' is left out: give data with other classes as --transfer DATA."
     if experiment.transfer:
         if not (parts := material.transfer_rows()):
-            note(f"'{experiment.title}' is left out: give data with other classes as --transfer DATA.")
+            note(left_out)
             return None
         source, rows = parts
     if experiment.needs_maps and not material.can_map:
         note(
             "Detections and grades are left out: they need several captures with masks, and --positive CLASS."
         )
+    for count in experiment.spectra:
+        if count != "all" and count >= len(rows):
+            note(f"The data has only {len(rows):,} spectra, so the rows for {count:,} spectra use them all.")
+    if any(one.options.bands and one.options.preprocess not in (None, NONE) for one in variants):
+        note("Recipes are computed from the chosen bands alone: a camera has no others.")
+    if experiment.focus and not any(one.matches(experiment.focus) for one in variants):
+        note(f"'{experiment.title}': no variant matches focus, so the details are those of the best.")
     for variant in variants:
         _check(variant, material, experiment)
     identities = {variant: fit_identity(variant.options) | {"seed": None} for variant in variants}
@@ -79,8 +87,10 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
             run.recipe_first,
         ]
         if variant.frozen:
-            run = replace(run, source=source)
-            identity.append(material.digests[0])
+            # Where one data set is both source and target, the features must not see the test samples.
+            shared = material.target is material.learner and kind.startswith("grouped")
+            run = replace(run, source=clear_of(training, source, test, window) if shared else source)
+            identity += [material.digests[0], digest(run.source)]
         if experiment.needs_maps and material.can_map and not experiment.transfer and not more:
             # A random split has no capture to itself, so it is mapped on the grouped split's captures.
             honest = splits(kind.replace("random", "grouped"), variant.spectra, turn)
@@ -95,6 +105,10 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
         for repeat in range(experiment.repeats)
         for fold in range(len(splits(kind, variant.spectra, 0 if experiment.same_split else repeat)))
     ]
+    sources = [one.run.source for one in cells if one.run.source is not None]
+    if any(len(np.unique(material.learner.training.y[one])) < 2 for one in sources):
+        note(left_out)
+        return None
     watched = [
         cell(variant, experiment.splits[0], 0, 0, "watch")
         for variant in variants
