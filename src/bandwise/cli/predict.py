@@ -27,6 +27,7 @@ def predict(
     if "grade" in options:
         summary["grades"] = result.table["grade"].value_counts().to_dict()
         lines.insert(
-            1, f"Grades: {listing(f'{name} ({count:,})' for name, count in summary['grades'].items())}."
+            1,
+            f"Grades: {listing(f'{name} ({count:,})' for name, count in summary['grades'].items()) or 'none'}.",
         )
     finish(as_json, summary, lines, result.failures)

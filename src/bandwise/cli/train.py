@@ -49,8 +49,9 @@ def training_lines(result: "TrainResult", output: Path) -> list[str]:
     from bandwise.workflows.train import report_path
 
     axis = result.model.axis
-    lines = verdict(result.scores, result.catch) if result.scores else ["Validation was skipped."]
-    lines.append(result.grouping.reason)
+    lines = ["Validation was skipped."]
+    if result.scores:
+        lines = [*verdict(result.scores, result.catch), result.grouping.reason]
     if len(axis) <= 10:
         lines.append(
             f"It needs the bands {listing((f'{band:g}' for band in axis.values), 10)} {axis.unit}".strip()

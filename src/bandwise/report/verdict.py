@@ -25,6 +25,8 @@ def how_good(scores: Scores) -> str:
         opening = "Only one class was tested."
     elif scores.intervals["balanced_accuracy"][0] <= chance:
         opening = "These results do not show that the model tells the classes apart."
+        if skill >= 0.5:
+            opening = "The results look good, but come from too few separate samples to rule out luck."
     return (
         f"{opening} It named the right class {scores.balanced_accuracy:.1%} of the time, with every class "
         f"counting equally; guessing would give {chance:.1%}."

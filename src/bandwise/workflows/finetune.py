@@ -24,8 +24,7 @@ from bandwise.workflows.train import TrainResult, check_model_output, run_traini
 from bandwise.workflows.training_set import TrainingSet, check_whole, row_hashes, training_set
 
 FEATURES = "features"
-SKETCH_ROWS = 32
-KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "window"}
+KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "filter_span", "window"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +51,7 @@ class HeadFit:
             graph.output("probabilities", probabilities, ["n", classes])
             graph.output("novelty", self.novelty.add_to_graph(graph, spectra), ["n"])
         # The frozen features still know the spectra that they were trained on.
-        seen = sorted(
-            {*base.info.training_sketch, *sorted(row_hashes(self.learner.training.values))[:SKETCH_ROWS]}
-        )
+        seen = sorted({*base.info.training_sketch, *sketch(self.learner.training.values)})
         fields = base.info.model_dump(include=KEPT_FIELDS)
         return _on_features(graph.build(), base), {**fields, "training_sketch": seen}
 

@@ -21,7 +21,7 @@ from bandwise.workflows.labels import find_class
 from bandwise.workflows.learner import Fitted, Learner, SpectralLearner
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line, versions
-from bandwise.workflows.training_set import TrainingSet, fingerprint, row_hashes, training_set
+from bandwise.workflows.training_set import TrainingSet, fingerprint, sketch, training_set
 from bandwise.workflows.validating import HeldOut, plan_splits, remove_checkpoints, validate_and_fit
 
 THRESHOLD_SAMPLES = 4
@@ -195,7 +195,7 @@ def export_model(
         "decision": decision,
         "validation": {**scores.headline(), "groups": training.grouping.count} if scores else None,
         "data_sha256": fingerprint(training.values),
-        "training_sketch": sorted(row_hashes(training.values[:: len(training.y) // 5000 + 1]))[:32],
+        "training_sketch": sketch(training.values),
         "versions": versions(),
     }
     return Model(seal(graph, ModelInfo(**{**shared, **fields})))

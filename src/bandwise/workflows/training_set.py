@@ -136,6 +136,11 @@ def row_hashes(values: Array) -> list[str]:
     return [hashlib.sha256(row).hexdigest()[:12] for row in rows]
 
 
+def sketch(values: Array) -> list[str]:
+    """The hashes of a few rows, by which a model recognises its training data."""
+    return sorted(row_hashes(values[:: len(values) // 5000 + 1]))[:32]
+
+
 def _row_descriptions(spectra: Spectra, label: str) -> pd.DataFrame:
     others = spectra.meta.drop(columns=label).iloc[:, :3]
     return pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1)
