@@ -21,10 +21,10 @@ from bandwise.workflows.spatial import SETTLED_OPTIONS
 from bandwise.workflows.spatial.patches import labelled_patches
 from bandwise.workflows.spatial.tile_graph import TileGraph
 from bandwise.workflows.train import TrainResult, check_model_output, run_training
-from bandwise.workflows.training_set import TrainingSet, check_whole, row_hashes, training_set
+from bandwise.workflows.training_set import TrainingSet, check_whole, row_hashes, sketch, training_set
 
 FEATURES = "features"
-KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "filter_span", "window"}
+KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "window"}
 
 
 @dataclass(frozen=True, eq=False)
