@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from onnx import TensorProto
 from pydantic import Field
 from scipy.special import softmax
 
@@ -12,7 +11,7 @@ from bandwise.classifiers.components import band_mean, band_scales, principal_ax
 from bandwise.classifiers.kernel_machine import KernelMachine, cross_validate, squared_distances
 from bandwise.classifiers.tuning import FOLDS, Trial, balanced_rows, best_of
 from bandwise.data import Floats, Indices, note
-from bandwise.runtime.graph import Graph, Tensor
+from bandwise.runtime.graph import DOUBLE, FLOAT, Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
 # Each starts with the value that the search starts from.
@@ -114,7 +113,7 @@ class SVM(Classifier):
         precise = self.sharpness_ * np.linalg.norm(machine.votes, axis=0).max() > FLOAT32_VOTES
 
         def cast(value: Tensor | Floats) -> Tensor | Floats:
-            return graph.op("Cast", value, to=TensorProto.DOUBLE) if precise else value
+            return graph.op("Cast", value, to=DOUBLE) if precise else value
 
         features = cast(graph.affine(x, self.projection_, centre=self.centre_))
         lengths = graph.op("ReduceSumSquare", features, [1])
@@ -127,7 +126,7 @@ class SVM(Classifier):
             pulls.append(graph.op("Unsqueeze", graph.op("MatMul", kernel, cast(machine.votes[own])), [1]))
         table = graph.op("Concat", *pulls, axis=1)
         margins = graph.op("Sub", table, graph.op("Transpose", table, perm=[0, 2, 1]))
-        margins = graph.op("Add", graph.op("Cast", margins, to=TensorProto.FLOAT), machine.intercepts)
+        margins = graph.op("Add", graph.op("Cast", margins, to=FLOAT), machine.intercepts)
         return graph.softmax(
             graph.op("Mul", graph.op("ReduceMin", margins, [2], keepdims=0), self.sharpness_)
         )

@@ -78,7 +78,7 @@ def _log_lines(description: str, total: int | None) -> Iterator[Advance]:
     def advance(steps: int = 1) -> None:
         nonlocal done, last
         done, now = done + steps, time.monotonic()
-        if now - last >= LOG_INTERVAL and done:
+        if now - last >= LOG_INTERVAL and done and done != total:
             last = now
             left = f" of {total:,}, about {(now - start) * (total - done) / done:.0f} s left" if total else ""
             print(f"{description}: {done:,}{left}", file=sys.stderr, flush=True)

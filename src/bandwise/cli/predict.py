@@ -24,10 +24,12 @@ def predict(
     counts = [f"{name} ({count:,})" for name, count in summary["counts"].items()]
     counts.append(f"unknown ({round(summary['unknown'] * summary['rows']):,})")
     lines = [f"{summary['rows']:,} verdicts: {listing(counts, 30)}.", f"Wrote {listing(result.written)}"]
-    if "grade" in options:
+    if not summary["rows"]:
+        lines[0] = "No separate objects were found, so the map has no verdicts beside it."
+    elif "grade" in options:
         summary["grades"] = result.table["grade"].value_counts().to_dict()
         lines.insert(
             1,
-            f"Grades: {listing(f'{name} ({count:,})' for name, count in summary['grades'].items()) or 'none'}.",
+            f"Grades: {listing(f'{name} ({count:,})' for name, count in summary['grades'].items())}.",
         )
     finish(as_json, summary, lines, result.failures)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike
-from onnx import helper, numpy_helper
 
 from bandwise.data import Floats
 
+# Importing onnx takes half a second, which jobs that fit but save nothing need not pay.
+if TYPE_CHECKING:
+    import onnx
+
+FLOAT, DOUBLE = 1, 11  # as in onnx.TensorProto
 OPSET = 18
 IR_VERSION = 9
 ML_OPSET = 3
@@ -69,20 +72,26 @@ class Graph:
         self._scores: dict[str, Tensor] = {}
 
     def input(self, name: str, shape: list[int | str]) -> Tensor:
-        self._inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        from onnx import helper
+
+        self._inputs.append(helper.make_tensor_value_info(name, FLOAT, shape))
         return Tensor(name, steps=())
 
     def output(self, name: str, x: Tensor, shape: list[int | str] | None = None) -> None:
         """Publish `x`. The default shape is one row of any width per spectrum."""
+        from onnx import helper
+
         source = self._name(x)
         if name == "probabilities" and source in self._scores:
             source = self._linear_form(self._scores[source]).name
         self._nodes.append(helper.make_node("Identity", [source], [name]))
         shape = ["n", f"{name}_width"] if shape is None else shape
-        self._outputs[name] = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        self._outputs[name] = helper.make_tensor_value_info(name, FLOAT, shape)
 
     def constant(self, values: ArrayLike, name: str | None = None) -> Tensor:
         """Floats are stored as float32 and integers as int64."""
+        from onnx import numpy_helper
+
         array = np.asarray(values)
         if array.dtype.kind != "b":
             array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
@@ -100,6 +109,8 @@ class Graph:
         self, kind: str, outputs: int, *inputs: Tensor | ArrayLike | None, **attributes: Any
     ) -> list[Tensor]:
         """An operator with several outputs. `domain="ai.onnx.ml"` reaches the tree operators."""
+        from onnx import helper
+
         names = ["" if value is None else self._name(value) for value in inputs]
         node = helper.make_node(kind, names, [], **attributes)
         key = (outputs, node.SerializeToString())
@@ -139,6 +150,8 @@ class Graph:
 
     def build(self) -> onnx.ModelProto:
         """The model, without nodes that no output needs."""
+        from onnx import helper
+
         outputs = sorted(self._outputs.values(), key=lambda output: output.name, reverse=True)
         needed, nodes = set(self._outputs), []
         for node in reversed(self._nodes):

@@ -12,7 +12,6 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.preprocess import SNV, SavitzkyGolay
 
 LEAST_BANDS = 10  # with fewer, unrelated spectra are often close
 LEAST_ROWS = 8
@@ -35,6 +34,8 @@ def close_groups(values: Floats, classes: Indices, named: Array) -> Indices:
     ids = np.arange(len(values))
     rows = np.flatnonzero(np.isfinite(values).all(axis=1) & (values.max(axis=1) > values.min(axis=1)))
     if values.shape[1] >= LEAST_BANDS and len(rows) >= LEAST_ROWS:
+        from bandwise.preprocess import SNV, SavitzkyGolay  # loads scikit-learn, which --group never needs
+
         features = SavitzkyGolay(1).fit_transform(SNV().fit_transform(values[rows]))
         ids[rows] = len(ids) + _group(*_neighbours(features), classes[rows], named[rows])
     return pd.factorize(ids)[0]

@@ -1,12 +1,14 @@
 """From options to the selector that chooses a model's bands."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bandwise.data import Axis, InputError, note, unknown_name
 from bandwise.preprocess.recipes import parse_range
-from bandwise.selection import SELECTORS, BandSelector
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
+
+if TYPE_CHECKING:
+    from bandwise.selection import BandSelector
 
 SELECTOR_PREFIX = "select."  # of the --set keys that are the selector's
 
@@ -17,7 +19,9 @@ def model_settings(options: TrainOptions) -> dict[str, Any]:
     return {key: value for key, value in settings if not (options.bands and key.startswith(SELECTOR_PREFIX))}
 
 
-def build_selector(options: TrainOptions, axis: Axis) -> BandSelector:
+def build_selector(options: TrainOptions, axis: Axis) -> "BandSelector":
+    from bandwise.selection import SELECTORS  # loads numba
+
     if options.method not in SELECTORS:
         raise unknown_name("method", options.method, SELECTORS)
     if options.preprocess not in (None, "none"):

@@ -10,7 +10,6 @@ from bandwise.data import Axis, InputError, unknown_name
 from bandwise.networks import NETWORKS, thorough_rivals
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
-from bandwise.selection import FewBand
 from bandwise.workflows.band_models import model_settings
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import Builder, build, checked_settings
@@ -34,6 +33,8 @@ def build_classifier(
         context["rivals"] = build(thorough_rivals, {}, random_state=options.seed, device=options.device)
     builder, settings = MODELS[options.model], model_settings(options) if options.bands else options.settings
     if options.model == "auto" and len(axis) <= FEW_BANDS and not settings and not context:
+        from bandwise.selection import FewBand
+
         builder = FewBand
     return build(
         builder,

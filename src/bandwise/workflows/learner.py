@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import onnx
 from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers import CLASSIFIERS
@@ -22,6 +21,9 @@ from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.training_set import TrainingSet, check_whole
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 SIDE_BY_SIDE_VALUES = 4_000_000  # above this, one fit keeps every core busy by itself
 
 
@@ -29,7 +31,7 @@ class Fitted(Protocol):
     def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
         """Probabilities of every class, and novelty, for rows of the training set."""
 
-    def export(self) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    def export(self) -> tuple["ModelProto", dict[str, Any]]:
         """The graph, and the fields of `ModelInfo` that depend on the fit."""
 
     def candidates(self) -> list[Candidate]: ...
@@ -65,7 +67,7 @@ class SpectralFit:
         probabilities[:, self.pipeline.classes_] = self.pipeline.predict_proba(values)
         return probabilities, self.novelty.novelty(values)
 
-    def export(self) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    def export(self) -> tuple["ModelProto", dict[str, Any]]:
         graph, options = Graph(), self.learner.options
         x = spectra = graph.input("spectra", ["n", len(self.bands)])
         for _, step in self.pipeline.steps:

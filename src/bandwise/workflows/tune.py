@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
 import pandas as pd
 
 from bandwise.data import Candidate, Floats, Indices, InputError, collect_notes, note
@@ -35,6 +34,9 @@ from bandwise.workflows.tuning.options import PAPER_EPOCHS, SEARCH_FOLDS, TuneOp
 from bandwise.workflows.tuning.search import Search, run_searches
 from bandwise.workflows.tuning.spaces import Space, extremes, own_space, usual_space, with_settings
 from bandwise.workflows.validating import plan_splits
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 FEW_HELD_OUT = 50  # samples
 
@@ -70,7 +72,7 @@ class TunedFit:
     def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
         return self.fitted.outputs(rows)
 
-    def export(self) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    def export(self) -> tuple["ModelProto", dict[str, Any]]:
         return self.fitted.export()
 
     def candidates(self) -> list[Candidate]:

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
 
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Candidate, Floats, Indices, InputError
@@ -21,6 +20,9 @@ from bandwise.workflows.settings import build, checked_settings
 from bandwise.workflows.spatial.patches import labelled_patches
 from bandwise.workflows.spatial.tile_graph import TileGraph
 from bandwise.workflows.training_set import TrainingSet
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 Step = Callable[[Floats], Floats]
 
@@ -41,7 +43,7 @@ class SpatialFit:
         probabilities[:, self.network.classes_] = self.network.predict_proba(windows)
         return probabilities, self.novelty.novelty(self.inputs(training.values[rows]))
 
-    def export(self) -> tuple[onnx.ModelProto, dict[str, Any]]:
+    def export(self) -> tuple["ModelProto", dict[str, Any]]:
         graph, options = Graph(), self.learner.options
         tile = TileGraph(graph, len(self.bands), self.network.window)
         x = tile.spectra
