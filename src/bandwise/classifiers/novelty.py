@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights
 from bandwise.data import Floats, Indices
@@ -95,6 +96,8 @@ class Novelty(BaseEstimator):
     def __init__(self, random_state: int | None = 0) -> None:
         self.random_state = random_state
 
+    # Small products alternate between NumPy's and SciPy's thread pools, which then wait on each other.
+    @threadpool_limits.wrap(limits=1)
     def fit(self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         values = validate_data(self, X, dtype=np.float32)
         classes = np.zeros(len(values), np.intp) if y is None else codes(y)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.base import LinearClassifier
 from bandwise.classifiers.components import band_mean
@@ -25,6 +26,8 @@ class SoftmaxLayer(LinearClassifier):
     def __init__(self, random_state: int | None = 0) -> None:
         self.random_state = random_state
 
+    # The solver alternates between three thread pools, which then wait on each other: one thread is faster.
+    @threadpool_limits.wrap(limits=1)
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
         X, y, groups = X[rows], y[rows], groups[rows]
