@@ -78,7 +78,7 @@ def read_material(data: Data, options: StudyOptions, reader: TrainOptions) -> Ma
         try:
             target = prepare(
                 options.transfer,
-                TrainOptions(mask=options.transfer_mask, seed=options.seed, **columns | model),
+                TrainOptions.parse({"mask": options.transfer_mask, "seed": options.seed, **columns, **model}),
             )
         except InputError as error:
             named = " --transfer-label and --transfer-group name its columns." * ("column" in str(error))
