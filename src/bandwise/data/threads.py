@@ -5,11 +5,16 @@ import os
 MOST_THREADS = 8  # memory bandwidth is spent by then
 
 
+def allowed_threads(default: int) -> int:
+    """OMP_NUM_THREADS, which holds a worker process to its share of the cores, or else `default`."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(given), 1) if given.isdecimal() else default
+
+
 def thread_count() -> int:
-    """The cores that this process may use. Worker processes are held to theirs by OMP_NUM_THREADS."""
+    """The cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, MOST_THREADS, int(allowed) if allowed.isdecimal() else cores))
+    return min(cores, MOST_THREADS, allowed_threads(cores))
 
 
 def fit_threads() -> int:

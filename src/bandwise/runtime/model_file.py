@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from typing import TYPE_CHECKING
 
 import onnxruntime
 from pydantic import ValidationError
 
 from bandwise.data import InputError
+from bandwise.data.threads import allowed_threads
 from bandwise.runtime.metadata import ModelInfo
 
 if TYPE_CHECKING:
@@ -36,8 +36,7 @@ def open_session(content: bytes, name: str, threads: int = 0) -> onnxruntime.Inf
     """An ONNX Runtime session on all cores, or on `threads`."""
     onnxruntime.disable_telemetry_events()  # for Windows, and where it was imported before bandwise
     options = onnxruntime.SessionOptions()
-    limit = os.environ.get("OMP_NUM_THREADS", "")  # set for workers that share a machine
-    options.intra_op_num_threads = threads or (int(limit) if limit.isdecimal() else 0)
+    options.intra_op_num_threads = threads or allowed_threads(0)
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:

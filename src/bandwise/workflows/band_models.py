@@ -1,8 +1,11 @@
 """From options to the selector that chooses a model's bands."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bandwise.data import Axis, InputError, note, unknown_name
+import numpy as np
+
+from bandwise.data import Axis, Floats, Indices, InputError, note, unknown_name
 from bandwise.preprocess.recipes import parse_range
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
@@ -43,6 +46,16 @@ def build_selector(options: TrainOptions, axis: Axis) -> "BandSelector":
         device=options.device,
         random_state=options.seed,
     )
+
+
+def choose_bands(
+    options: TrainOptions, axis: Axis, values: Floats, y: Indices, groups: Indices
+) -> tuple["BandSelector | None", Indices, Callable[[Floats], Floats]]:
+    """The fitted selector, if bands are asked for; the model's bands; and the way from spectra to them."""
+    if not options.bands:
+        return None, np.arange(len(axis)), np.asarray
+    selector = build_selector(options, axis).fit(values, y, groups)
+    return selector, selector.bands_, selector.transform
 
 
 def _search_range(text: str | None, axis: Axis) -> list[float] | None:

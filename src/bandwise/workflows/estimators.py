@@ -55,3 +55,8 @@ def build_pipeline(
     """The recipe and the classifier, for spectra on `axis`."""
     steps = recipe_steps(options.preprocess, axis) if options.preprocess else []
     return Pipeline([*steps, ("classifier", build_classifier(options, axis, checkpoint, **context))])
+
+
+def uses_torch(options: TrainOptions) -> bool:
+    networks = options.model in NETWORKS or options.model in SPATIAL_NETWORKS
+    return networks or options.effort == "thorough" or (bool(options.bands) and options.method == "mlpw-sr")

@@ -92,7 +92,8 @@ def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Ou
     spectra, column, labels = labelled_rows(spectra, options.model_copy(update={"exact_labels": True}))
     values = spectra.measured()
     narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
-    if set(model.info.training_sketch).intersection([*row_hashes(values), *row_hashes(narrowed)]):
+    hashes = row_hashes(values) + ([] if narrowed is values else row_hashes(narrowed))
+    if set(model.info.training_sketch).intersection(hashes):
         note(
             "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )

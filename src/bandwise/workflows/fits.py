@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bandwise.classifiers import CLASSIFIERS
-from bandwise.data import Axis, Floats, Indices, InputError, require_extra, unknown_name
+from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
 from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import build_selector, model_settings
-from bandwise.workflows.estimators import MODELS, build_pipeline
+from bandwise.workflows.band_models import build_selector, choose_bands, model_settings
+from bandwise.workflows.estimators import MODELS, build_pipeline, uses_torch
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.journal import digest
-from bandwise.workflows.learner import Fitted, SpectralLearner
+from bandwise.workflows.learner import Fitted, SpectralLearner, class_probabilities
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import Builder, checked_settings, settings_of
 from bandwise.workflows.spatial.learner import SpatialLearner, build_network
@@ -99,7 +97,7 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
     if options.bands:
         if options.bands > len(axis):
             raise InputError(f"{options.bands} bands cannot be chosen from {axis}. Ask for fewer.")
-        _selector(options, training.axis)
+        build_selector(_without_recipe(options), training.axis)
     if options.model in SPATIAL_NETWORKS:
         recipe_steps(options.preprocess or "", axis)
         build_network(options).checked().layout(len(axis))
@@ -111,9 +109,9 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
         require_extra("torch", "deep")
 
 
-def _selector(options: TrainOptions, axis: Axis) -> Any:
-    """Without the note on the recipe, which a search would give for every recipe that it tries."""
-    return build_selector(options.model_copy(update={"preprocess": None}), axis)
+def _without_recipe(options: TrainOptions) -> TrainOptions:
+    """For a selector, whose note on the recipe a search would give for every recipe that it tries."""
+    return options.model_copy(update={"preprocess": None})
 
 
 def check_device(options: TrainOptions, cluster: str | None) -> None:
@@ -122,11 +120,6 @@ def check_device(options: TrainOptions, cluster: str | None) -> None:
         from bandwise.networks.devices import choose_device
 
         choose_device(options.device)
-
-
-def uses_torch(options: TrainOptions) -> bool:
-    networks = options.model in NETWORKS or options.model in SPATIAL_NETWORKS
-    return networks or options.effort == "thorough" or (bool(options.bands) and options.method == "mlpw-sr")
 
 
 def fit_rows(
@@ -147,17 +140,12 @@ def fit_rows(
         spectral = SpectralLearner(training, options, learner.steps).fit(rows, checkpoint)
         return Fit(lambda chosen: spectral.outputs(chosen)[0], spectral.pipeline[-1], whole=spectral)
     values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
-    axis, selector = training.axis, None
-    inputs: Callable[[Floats], Floats] = np.asarray
-    if options.bands:
-        selector = _selector(options, axis).fit(values, y, groups)
-        inputs = selector.transform
-        axis = axis[selector.bands_]
-    pipeline = fit_grouped(build_pipeline(options, axis, checkpoint), inputs(values), y, groups)
+    selector, bands, inputs = choose_bands(_without_recipe(options), training.axis, values, y, groups)
+    pipeline = fit_grouped(
+        build_pipeline(options, training.axis[bands], checkpoint), inputs(values), y, groups
+    )
 
     def probabilities(chosen: Indices) -> Floats:
-        table = np.zeros((len(chosen), len(training.classes)), np.float32)
-        table[:, pipeline.classes_] = pipeline.predict_proba(inputs(training.values[chosen]))
-        return table
+        return class_probabilities(pipeline, inputs(training.values[chosen]), training)
 
     return Fit(probabilities, pipeline[-1], selector)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from bandwise.classifiers import CLASSIFIERS
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Axis, Candidate, Floats, Indices, InputError, match_axis, note
 from bandwise.networks import NETWORKS
@@ -16,8 +15,8 @@ from bandwise.preprocess import leading_crop
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.validation.splits import fit_grouped
-from bandwise.workflows.band_models import build_selector
-from bandwise.workflows.estimators import build_pipeline
+from bandwise.workflows.band_models import build_selector, choose_bands
+from bandwise.workflows.estimators import build_pipeline, uses_torch
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.training_set import TrainingSet, check_whole
 
@@ -63,9 +62,7 @@ class SpectralFit:
 
     def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
         values = self.inputs(self.learner.training.values[rows])
-        probabilities = np.zeros((len(rows), len(self.learner.training.classes)), np.float32)
-        probabilities[:, self.pipeline.classes_] = self.pipeline.predict_proba(values)
-        return probabilities, self.novelty.novelty(values)
+        return class_probabilities(self.pipeline, values, self.learner.training), self.novelty.novelty(values)
 
     def export(self) -> tuple["ModelProto", dict[str, Any]]:
         graph, options = Graph(), self.learner.options
@@ -112,33 +109,31 @@ class SpectralLearner:
         accepted = build_pipeline(options, training.axis[: options.bands])[-1].get_params(deep=False)
         if options.protocol == "paper" and "protocol" not in accepted:
             note(f"{options.model} has one way of training, so --protocol paper changes nothing for it.")
-        networks = "device" in accepted or options.effort == "thorough" or options.method == "mlpw-sr"
-        if options.device in ("cuda", "mps") and not networks:
+        if options.device in ("cuda", "mps") and not uses_torch(options):
             note(f"{options.model} runs on the CPU: --device is for networks.")
         return cls(training, options, steps)
 
     @property
     def side_by_side(self) -> bool:
-        plain = (
-            self.options.model in CLASSIFIERS
-            and self.options.effort == "default"
-            and self.options.method != "mlpw-sr"
-        )
-        return plain and self.training.values.size <= SIDE_BY_SIDE_VALUES
+        return not uses_torch(self.options) and self.training.values.size <= SIDE_BY_SIDE_VALUES
 
     def fit(self, rows: Indices, checkpoint: Path | None = None) -> SpectralFit:
         training = self.training
         values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
-        bands: Indices = np.arange(len(training.axis))
-        inputs: Callable[[Floats], Floats] = np.asarray
-        if self.options.bands:
-            selector = build_selector(self.options, training.axis).fit(values, y, groups)
-            bands, inputs = selector.bands_, selector.transform
+        _, bands, inputs = choose_bands(self.options, training.axis, values, y, groups)
         values = inputs(values)
         pipeline = build_pipeline(self.options, training.axis[bands], checkpoint, **self.context)
         fit_grouped(pipeline, values, y, groups)
         novelty = Novelty(random_state=self.options.seed).fit(values, y, groups)
         return SpectralFit(self, inputs, bands, pipeline, novelty)
+
+
+def class_probabilities(classifier: Any, inputs: Any, training: TrainingSet) -> Floats:
+    """A column for every class of the training set; zeros for one that the fit never saw."""
+    known = classifier.predict_proba(inputs)
+    probabilities = np.zeros((len(known), len(training.classes)), np.float32)
+    probabilities[:, classifier.classes_] = known
+    return probabilities
 
 
 def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:

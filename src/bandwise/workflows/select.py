@@ -113,9 +113,10 @@ def select(data: Data, output: str | Path | None = None, **options: Any) -> Sele
     """
     chosen = SelectOptions.parse(options)
     outputs = [] if output is None else [Path(output)]
-    check_outputs(outputs, input_files(data, chosen))
+    inputs = input_files(data, chosen)
+    check_outputs(outputs, inputs)
     outputs += map(report_path, outputs.copy())
-    check_outputs(outputs, input_files(data, chosen))
+    check_outputs(outputs, inputs)
     with collect_notes() as notes:
         training = training_set(data, chosen)
         check_outputs(outputs, training.files)

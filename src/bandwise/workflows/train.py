@@ -8,7 +8,7 @@ import numpy as np
 
 from bandwise.data import Grouping, InputError, Scores, collect_notes, note
 from bandwise.data.results import HEADLINE, Catch
-from bandwise.io.writing import check_ending, check_outputs, replacing, write_bytes
+from bandwise.io.writing import check_ending, check_outputs, replacing
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.runtime.metadata import Decision, ModelInfo
 from bandwise.runtime.model import Model
@@ -92,10 +92,6 @@ class TrainResult:
         )
         return training_page(findings, self.fitted.sections())
 
-    def save_report(self, path: str | Path) -> None:
-        check_ending(Path(path), ".html", "the report")
-        write_bytes(Path(path), self.report().encode())
-
     def save(self, path: str | Path) -> None:
         """Write the model, and its report beside it: both or neither."""
         check_model_output(path, [])
@@ -125,11 +121,7 @@ def learner_for(data: Data, options: TrainOptions) -> Learner:
         from bandwise.workflows.spatial.learner import spatial_learner
 
         return spatial_learner(data, options)
-    return choose_learner(training_set(data, options), options)
-
-
-def choose_learner(training: TrainingSet, options: TrainOptions) -> Learner:
-    learner = SpectralLearner.prepare(training, options)
+    learner = SpectralLearner.prepare(training_set(data, options), options)
     if options.line_rate is None:
         return learner
     from bandwise.workflows.line_rate import fast_enough

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from bandwise import __version__
 from bandwise.data import InputError, collect_notes
+from bandwise.data.threads import allowed_threads
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -97,11 +98,6 @@ def _unpacked(parcel: bytes) -> Any:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def allowed_threads(default: int) -> int:
-    given = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(given), 1) if given.isdecimal() else default
 
 
 @cache

@@ -13,8 +13,8 @@ from bandwise.networks.spatial import SPATIAL_NETWORKS, SpatialNetwork, Windows
 from bandwise.preprocess import recipe_steps
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
-from bandwise.workflows.band_models import build_selector, model_settings
-from bandwise.workflows.learner import narrow
+from bandwise.workflows.band_models import choose_bands, model_settings
+from bandwise.workflows.learner import class_probabilities, narrow
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
 from bandwise.workflows.spatial.patches import labelled_patches
@@ -39,8 +39,7 @@ class SpatialFit:
     def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
         training = self.learner.training
         windows = _prepared(self.learner.windows[rows], self.inputs, self.recipe)
-        probabilities = np.zeros((len(rows), len(training.classes)), np.float32)
-        probabilities[:, self.network.classes_] = self.network.predict_proba(windows)
+        probabilities = class_probabilities(self.network, windows, training)
         return probabilities, self.novelty.novelty(self.inputs(training.values[rows]))
 
     def export(self) -> tuple["ModelProto", dict[str, Any]]:
@@ -89,11 +88,7 @@ class SpatialLearner:
         """The network's history shows the accuracy on `watched` rows by epoch. They decide nothing."""
         training, options = self.training, self.options
         values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
-        bands: Indices = np.arange(len(training.axis))
-        inputs: Step = np.asarray
-        if options.bands:
-            selector = build_selector(options, training.axis).fit(values, y, groups)
-            bands, inputs = selector.bands_, selector.transform
+        _, bands, inputs = choose_bands(options, training.axis, values, y, groups)
         values = inputs(values)
         novelty = Novelty(random_state=options.seed).fit(values, y, groups)
         recipe = [step for _, step in recipe_steps(options.preprocess or "", training.axis[bands])]

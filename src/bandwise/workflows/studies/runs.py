@@ -14,7 +14,8 @@ from bandwise.data import Axis, Floats, Indices
 from bandwise.networks.weights import convolution_kernels, kernel_weights
 from bandwise.preprocess import recipe_steps
 from bandwise.workflows.band_models import model_settings
-from bandwise.workflows.fits import Fit, Prepared, fit_rows, uses_torch
+from bandwise.workflows.estimators import uses_torch
+from bandwise.workflows.fits import Fit, Prepared, fit_rows
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import versions
 from bandwise.workflows.studies.material import Material
