@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from bandwise.classifiers.base import LinearClassifier
 from bandwise.classifiers.components import band_mean
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights, best_of, judge
-from bandwise.data import Floats, Indices
+from bandwise.data import Floats, Indices, counted
 from bandwise.validation.splits import grouped_folds
 
 MOST_COMPONENTS = 30
@@ -78,7 +78,7 @@ class PLSDA(LinearClassifier):
             np.concatenate([classes[test] for _, test in splits]),
             np.concatenate(scores, axis=1),
         )
-        trials = {f"{n} component{'s' * (n > 1)}": judge(held_out[n - 1], truth) for n in counts}
+        trials = {counted(n, "component"): judge(held_out[n - 1], truth) for n in counts}
         best, candidates = best_of(trials)
         self.candidates_ = candidates if folds else []
         self.components_, sharpness = counts[best], list(trials.values())[best].sharpness

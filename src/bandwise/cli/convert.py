@@ -5,6 +5,7 @@ import typer
 
 from bandwise.cli.options import Json, output_option, with_options
 from bandwise.cli.output import finish
+from bandwise.data import counted
 
 
 @with_options()
@@ -31,5 +32,5 @@ def convert(
         "signal": spectra.signal,
         "columns": list(spectra.meta.columns),
     }
-    count = f"{len(spectra):,} spectr{'um' if len(spectra) == 1 else 'a'}"
+    count = counted(len(spectra), "spectrum", "spectra")
     finish(as_json, summary, [f"Wrote {output}: {count} of {spectra.axis}."])

@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from bandwise.cli.options import DataArgument, Json, output_option, with_options
 from bandwise.cli.output import finish
-from bandwise.data import listing
 from bandwise.workflows.options import TrainOptions
 
 if TYPE_CHECKING:
@@ -53,8 +52,5 @@ def training_lines(result: "TrainResult", output: Path) -> list[str]:
     if result.scores:
         lines = [*verdict(result.scores, result.catch), result.grouping.reason]
     if len(axis) <= 10:
-        lines.append(
-            f"It needs the bands {listing((f'{band:g}' for band in axis.values), 10)} {axis.unit}".strip()
-            + "."
-        )
+        lines.append(f"It needs the bands {axis.listed(10)}.")
     return [*lines, f"Model: {output}", f"Report: {report_path(output)}"]

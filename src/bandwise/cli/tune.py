@@ -3,6 +3,7 @@ from typing import Any
 from bandwise.cli.options import DataArgument, Json, with_options
 from bandwise.cli.output import finish
 from bandwise.cli.train import ModelOutput, models_help, training_lines
+from bandwise.data import counted
 from bandwise.workflows.tuning.options import TuneOptions
 
 
@@ -17,5 +18,5 @@ def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **optio
     result = tune(data, output, **options)
     summary = result.summary()
     winner = ", ".join(f"{name}={value}" for name, value in result.settings.items()) or "the model's defaults"
-    trials = f"{summary['trials']:,} trial{'s' * (summary['trials'] > 1)}"
+    trials = counted(summary["trials"], "trial")
     finish(as_json, summary, [f"Best of {trials}: {winner}", *training_lines(result, output)])

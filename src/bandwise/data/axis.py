@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bandwise.data.arrays import Array, Floats
+from bandwise.data.wording import counted, listing
 
 Unit = Literal["nm", "cm-1", ""]
+StoredUnit = Literal[Unit, "um"]
 NM_TIMES_WAVENUMBER = 1e7
 
 
@@ -30,7 +32,7 @@ class Axis:
         return cls(np.arange(1.0, bands + 1))
 
     @classmethod
-    def from_stored(cls, positions: ArrayLike, unit: Unit | Literal["um"]) -> tuple[Axis, slice]:
+    def from_stored(cls, positions: ArrayLike, unit: StoredUnit) -> tuple[Axis, slice]:
         """The axis of a file, and the slice that puts the file's bands in the same order."""
         values = np.asarray(positions, dtype=np.float64)
         order = slice(None, None, -1 if len(values) > 1 and values[0] > values[-1] else 1)
@@ -53,8 +55,15 @@ class Axis:
         return hash((self.unit, self.values.tobytes()))
 
     def __str__(self) -> str:
-        span = f"{self.values.min():g} to {self.values.max():g} {self.unit}".strip()
-        return f"{len(self):,} band{'s' * (len(self) != 1)}, {span}"
+        span = self.with_unit(f"{self.values.min():g} to {self.values.max():g}")
+        return f"{counted(len(self), 'band')}, {span}"
+
+    def with_unit(self, positions: str) -> str:
+        return f"{positions} {self.unit}".strip()
+
+    def listed(self, most: int = 8) -> str:
+        """'970, 1200, 1450 nm'."""
+        return self.with_unit(listing((f"{value:g}" for value in self.values), most))
 
     def positions_in(self, unit: Unit) -> Floats:
         """The positions in another unit, in this axis's order. Unitless values stay as they are."""

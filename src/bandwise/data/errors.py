@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from bandwise.data.wording import listing
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the remedy."""
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """'a, b, c and 5 more'."""
-    texts = [str(item) for item in items]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+def missing_file(path: object) -> InputError:
+    return InputError(f"{path} does not exist. Check the name and the folder.")
 
 
 def unknown_name(kind: str, name: str, choices: Iterable[str], where: object = None) -> InputError:

@@ -6,7 +6,8 @@ import numpy as np
 
 from bandwise.data.arrays import Array, Floats, Indices
 from bandwise.data.axis import Axis
-from bandwise.data.errors import InputError, listing
+from bandwise.data.errors import InputError
+from bandwise.data.wording import listing
 
 # In steps of the axis that the model was trained on.
 SAME_BAND = 0.02  # headers are rounded

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, listing, progress
+from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, progress
 from bandwise.imaging.calibration import GOOD, MISSING, SATURATED, Calibration, calibrate
 from bandwise.imaging.streaming import Result, in_order, line_blocks
 
@@ -59,11 +59,10 @@ class Scene:
     def on(self, axis: Axis, bands: BandMap) -> Scene:
         """The scene on a model's bands, refused where one of them cannot be calibrated."""
         scene = replace(self, axis=axis, bands=bands)
-        lost = self.cube.axis.values[scene.needed & ~self.calibration.usable]
+        lost = self.cube.axis[scene.needed & ~self.calibration.usable]
         if len(lost):
-            places = f"{listing((f'{value:g}' for value in lost), 5)} {self.cube.axis.unit}".strip()
             raise InputError(
-                f"{self.cube.name}: the model needs bands that are unusable here ({places}): white is barely "
+                f"{self.cube.name}: the model needs bands that are unusable here ({lost.listed(5)}): white is barely "
                 "above dark or saturated, or the file marks them bad or empty. Check the lamp and the "
                 "references, or train on captures like this one."
             )

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, InputError, listing, note, progress
+from bandwise.data import Axis, Floats, InputError, listing, natural_order, note, progress
 from bandwise.io.combining import combine
-from bandwise.io.cubes.reading import natural_order
 from bandwise.io.formats import read_file
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored

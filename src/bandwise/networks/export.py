@@ -18,12 +18,10 @@ FEW_POSITIONS = 12
 def add_features(graph: Graph, x: Tensor, input_map: InputMap, module: SpectralModule) -> Tensor:
     """From spectra to what the classification layer reads."""
     layout = module.layout
-    bands, length = input_map.resampling.shape
-    x = graph.affine(x, None if bands == length else input_map.resampling, centre=input_map.centre)
-    x = graph.affine(x, input_map.scaling)
+    x = input_map.add_to_graph(graph, x)
     if module.input_norm:
         scale, shift = norm_as_affine(module.input_norm)
-        x = graph.affine(x, np.repeat(scale, length), offset=shift)
+        x = graph.affine(x, np.repeat(scale, layout.points), offset=shift)
     if layout.blocks:
         x = _add_blocks(graph, x, module)
     for layer in module.hidden:

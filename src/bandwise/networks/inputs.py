@@ -6,8 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy import linalg, sparse
 
+from bandwise.classifiers.components import class_means
 from bandwise.data import Floats, Indices, InputError
 from bandwise.preprocess.base import row_blocks
+from bandwise.runtime.graph import Graph, Tensor
 
 Scaling = Literal["whiten", "standard", "none"]
 
@@ -36,6 +38,11 @@ class InputMap:
             result[rows] = points @ self.scaling if self.scaling.ndim == 2 else points * self.scaling
         return result
 
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        bands, length = self.resampling.shape
+        points = graph.affine(x, None if bands == length else self.resampling, centre=self.centre)
+        return graph.affine(points, self.scaling)
+
 
 def fit_input_map(
     spectra: Floats, classes: Indices, groups: Indices, length: int, scaling: Scaling
@@ -55,7 +62,7 @@ def fit_input_map(
     centre = spectra.mean(axis=0, dtype=np.float64)
     rows = np.random.default_rng(0).permutation(len(spectra))[:STATISTICS_ROWS]
     points = InputMap(centre, resampling, np.ones(length)).apply(spectra[rows]).astype(np.float64)
-    spread = _rms(points, axis=0)
+    spread = rms(points, axis=0)
     if not spread.any():
         return InputMap(centre, resampling, np.ones(length))
     if scaling == "standard":
@@ -63,9 +70,9 @@ def fit_input_map(
     # Scans of one sample count for more than one sample, and for less than as many.
     samples = np.sqrt(len(rows) * len(np.unique(groups[rows])))
     means = class_means(points, classes[rows])
-    matrix = _whitening(points - means[classes[rows]], samples, floor=1e-9 * _rms(points) ** 2)
+    matrix = _whitening(points - means[classes[rows]], samples, floor=1e-9 * rms(points) ** 2)
     matrix = matrix @ _emphasis(points @ matrix, means @ matrix)
-    return InputMap(centre, resampling, matrix / _rms(points @ matrix))
+    return InputMap(centre, resampling, matrix / rms(points @ matrix))
 
 
 def resampling_matrix(bands: int, length: int) -> Any:
@@ -77,12 +84,6 @@ def resampling_matrix(bands: int, length: int) -> Any:
     taps, points = np.nonzero(weights)
     values = (weights / weights.sum(axis=0))[taps, points]
     return sparse.csr_array((values, (near[taps, points].astype(int), points)), shape=(bands, length))
-
-
-def class_means(points: Floats, classes: Indices) -> Floats:
-    """Row k is class k's mean, or zeros if it has no member."""
-    members = sparse.csr_array((np.ones(len(classes), points.dtype), (classes, np.arange(len(classes)))))
-    return members @ points / np.maximum(members.sum(axis=1), 1)[:, None]
 
 
 def _whitening(residuals: Floats, samples: float, floor: float) -> Floats:
@@ -105,5 +106,5 @@ def _emphasis(points: Floats, means: Floats) -> Floats:
     return np.eye(len(basis)) + (stretch - 1) * basis @ basis.T
 
 
-def _rms(values: Floats, axis: int | None = None) -> Any:
-    return np.sqrt(np.mean(np.square(values), axis=axis))
+def rms(values: Floats, axis: int | None = None) -> Any:
+    return np.sqrt(np.mean(np.square(values, dtype=np.float64), axis=axis))

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from bandwise.classifiers.components import class_means
 from bandwise.data import Floats, Indices
 from bandwise.networks.batches import Batch, draw_rows, fingerprint
-from bandwise.networks.inputs import class_means
 from bandwise.validation.splits import Split
 
 EVALUATION_ROWS = 256
@@ -44,4 +44,4 @@ class SpectrumBatches:
 
     @cached_property
     def _means(self) -> Floats:
-        return class_means(self.inputs[self.split[0]], self.classes[self.split[0]])
+        return class_means(self.inputs[self.split[0]], self.classes[self.split[0]]).astype(np.float32)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from bandwise.data import Array, Axis, Spectra
 from bandwise.data.results import ScorePlot
+from bandwise.data.wording import short
 from bandwise.report.page import styled
 from bandwise.report.palette import class_colours
 
@@ -19,12 +20,6 @@ MOST_SHADED = 6  # classes; more would hide each other
 MARKERS = "os^Dv"
 MOST_LEGEND_ENTRIES = 40
 MOST_PREVIEWED = 300
-
-
-def short(label: object, most: int = 28) -> str:
-    """A label that fits in a figure, without the control characters that SVG forbids."""
-    text = "".join(letter if letter.isprintable() else " " for letter in str(label))
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def new_axes(height: float = 3.6, width: float = WIDTH) -> tuple[Figure, Axes]:

@@ -14,6 +14,7 @@ import pandas as pd
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from bandwise.data import Array
+from bandwise.data.wording import short
 from bandwise.report.palette import class_colours
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def legend_picture(found: ClassMap, objects: Objects, table: pd.DataFrame) -> Im
     font = _font(TEXT_SIZE)
     texts = {
         value: f"{value}: " * (name != str(value))
-        + f"{_short(name)} ({counts[value] / found.labels.size:.1%})"
+        + f"{short(name, 40)} ({counts[value] / found.labels.size:.1%})"
         for value, name in found.names.items()
     }
     width = int(max(map(font.getlength, texts.values()))) + ROW_HEIGHT + MARGIN
@@ -113,11 +114,6 @@ def _numbered(image: Image.Image, table: pd.DataFrame, scale: float) -> Image.Im
                 centre, str(number), "white", _font(size), anchor="mm", stroke_width=2, stroke_fill="black"
             )
     return image
-
-
-def _short(name: str) -> str:
-    text = " ".join(name.split())
-    return text if len(text) <= 40 else f"{text[:20]}…{text[-19:]}"
 
 
 @cache

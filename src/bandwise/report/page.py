@@ -138,6 +138,11 @@ class Section:
     blocks: Sequence[Block] = field(default_factory=list)
 
 
+def verdict_section(blocks: Sequence[Block], notes: list[str]) -> Section:
+    """A report's opening, which ends with the notes that the job gave."""
+    return Section("Verdict", [*blocks, "Notes:", notes] if notes else blocks)
+
+
 def render_page(title: str, sections: Sequence[Section]) -> str:
     """The first section is set apart as the verdict. All text is escaped."""
     import jinja2

@@ -1,9 +1,11 @@
 """The report sections that show scores, and the evaluation report."""
 
+import pandas as pd
+
 from bandwise.data import Scores
 from bandwise.data.results import Catch
 from bandwise.report.figures import confusion_figure
-from bandwise.report.page import Block, Picture, Section, Table, Tiles, render_page
+from bandwise.report.page import Block, Picture, Section, Table, Tiles, render_page, verdict_section
 from bandwise.report.verdict import interval_text, verdict
 
 RATES = ("sensitivity", "specificity", "precision", "F1")
@@ -20,21 +22,24 @@ def verdict_blocks(scores: Scores, catch: Catch | None) -> list[Block]:
     return [first, Tiles(tiles), rest]
 
 
+def per_class_table(per_class: pd.DataFrame) -> Table:
+    return Table(per_class.rename(columns={"f1": "F1"}).reset_index(names="class"), RATES)
+
+
 def score_sections(scores: Scores) -> list[Section]:
     caption = "Spectra by true class and verdict. Shading is the share of the true class."
-    per_class = scores.per_class.rename(columns={"f1": "F1"}).reset_index(names="class")
     meanings = (
         "Sensitivity: how much of the class was found. Specificity: how much of the other classes was kept out "
         "of it. Precision: how often that verdict was right. F1 combines sensitivity and precision."
     )
     return [
         Section("Confusion matrix", [Picture.of(confusion_figure(scores.confusion), caption)]),
-        Section("Each class", [Table(per_class, RATES), meanings]),
+        Section("Each class", [per_class_table(scores.per_class), meanings]),
     ]
 
 
 def evaluation_page(
     name: str, scores: Scores, catch: Catch | None, notes: list[str], extra: list[Section]
 ) -> str:
-    opening = Section("Verdict", verdict_blocks(scores, catch) + (["Notes:", notes] if notes else []))
+    opening = verdict_section(verdict_blocks(scores, catch), notes)
     return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores)])

@@ -11,10 +11,11 @@ from bandwise.report import study_tables as tables
 from bandwise.report.detection import detection_figure
 from bandwise.report.figures import confusion_figure
 from bandwise.report.network import HEADINGS, curves_figure, kernel_density_figure
-from bandwise.report.page import Block, Code, Picture, Section, Table, render_page
-from bandwise.report.scores import RATES
+from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
+from bandwise.report.scores import per_class_table
 from bandwise.report.study_figures import accuracy_lines, difference_figure, score_map
 from bandwise.report.study_findings import EVERY_BAND, ExperimentFindings, StudyFindings
+from bandwise.report.verdict import versions_text
 
 MOST_DRAWN = 120  # variants in one figure
 
@@ -56,7 +57,7 @@ def _verdict(findings: StudyFindings) -> Section:
         tables.verdict_lines(findings),
         reading,
     ]
-    return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))
+    return verdict_section(blocks, findings.notes)
 
 
 def _method(experiment: ExperimentFindings) -> Iterator[Block]:
@@ -150,7 +151,7 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
         yield gallery.add(f"{title} confusion {name}", confusion_figure(confusion), caption)
     for name, classes in details.per_class.items():
         yield f"Each class, for {name} ({source}):"
-        yield Table(classes.rename(columns={"f1": "F1"}).reset_index(names="class"), RATES)
+        yield per_class_table(classes)
 
 
 def _repeat(findings: StudyFindings) -> Section:
@@ -159,10 +160,7 @@ def _repeat(findings: StudyFindings) -> Section:
     facts = [
         f"SHA-256 of the spectra, labels and groups: {record['data_sha256']}",
         f"Seeds: {seeds[0]} to {seeds[-1]}, one for each repeat" if len(seeds) > 1 else f"Seed: {seeds[0]}",
-        *(
-            "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
-            for versions in record["versions_of_runs"]
-        ),
+        *map(versions_text, record["versions_of_runs"]),
         "Times were taken as each run was done, on whichever machine did it.",
     ]
     return Section("Repeat this study", [Code(record["command"]), facts])

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
-from bandwise.report.figures import ACCENT, WIDTH, heat_map, new_axes, short
+from bandwise.data.wording import short
+from bandwise.report.figures import ACCENT, WIDTH, heat_map, new_axes
 from bandwise.report.page import styled
 from bandwise.report.palette import class_colours
 from bandwise.report.study_findings import EVERY_BAND

@@ -8,8 +8,9 @@ import pandas as pd
 from bandwise.data import Axis, Candidate, Floats, Grouping, Scores, listing
 from bandwise.data.results import Catch, ScorePlot
 from bandwise.report import figures
-from bandwise.report.page import Block, Code, Picture, Section, Table, render_page
+from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
 from bandwise.report.scores import score_sections, verdict_blocks
+from bandwise.report.verdict import versions_text
 from bandwise.runtime.metadata import ModelInfo
 
 MOST_CANDIDATES = 15
@@ -59,7 +60,7 @@ def _verdict(findings: TrainingFindings) -> Section:
             "may do worse."
         )
         blocks = [*verdict_blocks(findings.scores, findings.catch), method]
-    return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))
+    return verdict_section(blocks, findings.notes)
 
 
 def _spectra(findings: TrainingFindings) -> Section:
@@ -113,7 +114,7 @@ def _bands(findings: TrainingFindings) -> Section | None:
         bands, importance, findings.axis, findings.class_spectra[0].mean(axis=0)
     )
     caption = "How far the probabilities move when the detail in a region is wiped out. The line is the mean spectrum."
-    lead = f"The model leans most on {listing(spans[:4])} {bands.unit}".strip() + "."
+    lead = f"The model leans most on {bands.with_unit(listing(spans[:4]))}."
     return Section("Bands that matter", [lead, Picture.of(figure, caption)])
 
 
@@ -134,6 +135,6 @@ def _repeat(findings: TrainingFindings) -> Section:
     facts = [
         f"Data: {findings.spectra:,} spectra, {findings.axis}.",
         f"SHA-256 of their values: {info.data_sha256}",
-        "Versions: " + ", ".join(f"{name} {version}" for name, version in info.versions.items()),
+        versions_text(info.versions),
     ]
     return Section("Repeat this run", [Code(findings.command), facts])

@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bandwise.report.figures import ACCENT, WIDTH, new_axes, short
+from bandwise.data.wording import short
+from bandwise.report.figures import ACCENT, WIDTH, new_axes
 from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, styled
 
 GREY = "#9aa5b1"

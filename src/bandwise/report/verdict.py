@@ -65,6 +65,10 @@ def catch_text(catch: Catch) -> str:
     )
 
 
+def versions_text(versions: dict[str, str]) -> str:
+    return "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
 def verdict(scores: Scores, catch: Catch | None = None) -> list[str]:
     sentences = [how_good(scores), how_sure(scores), confusions(scores)]
     if catch:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, find_column
+from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, counted, find_column
 from bandwise.validation.close_spectra import close_groups
 from bandwise.validation.sample_names import named_groups
 
@@ -62,8 +62,7 @@ def given_groups(spectra: Spectra, column: str) -> Grouping:
 
 
 def _tally(ids: Indices) -> str:
-    count = int(ids.max()) + 1
-    return f"The {len(ids):,} spectra count as {count:,} sample{'s' * (count > 1)}"
+    return f"The {len(ids):,} spectra count as {counted(int(ids.max()) + 1, 'sample')}"
 
 
 def _unite(first: Indices, second: Indices) -> Indices:

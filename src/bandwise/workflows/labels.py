@@ -1,6 +1,5 @@
 """From a column of labels to classes."""
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -14,6 +13,7 @@ from bandwise.data import (
     check_limit,
     find_column,
     listing,
+    natural_order,
     note,
     unknown_name,
 )
@@ -129,13 +129,7 @@ def merge_map(rules: list[str], labels: Array, where: object) -> dict[str, str]:
 
 def in_order(labels: Array) -> list[str]:
     """The different labels, sorted as people do: 2 before 10."""
-
-    def key(label: str) -> tuple[list[str], str]:
-        return [
-            part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", label.casefold())
-        ], label
-
-    return sorted(set(labels), key=key)
+    return sorted(set(labels), key=natural_order)
 
 
 def encode_labels(labels: Array, merged: dict[str, str], where: object) -> tuple[Indices, list[str]]:

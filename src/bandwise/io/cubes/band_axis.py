@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bandwise.data import Axis, InputError
+from bandwise.data.axis import StoredUnit
 
-StoredUnit = Literal["nm", "um", "cm-1", ""]
 _UNITS: dict[StoredUnit, str] = {
     "cm-1": r"wavenumber|cm\^?-1|1/cm|cm⁻¹",
     "um": r"micro(met|n)|(?<![a-z])[uµμ]m\b",

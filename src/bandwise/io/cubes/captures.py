@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bandwise.data import InputError, find_column, listing, note
+from bandwise.data import InputError, find_column, listing, missing_file, natural_order, note
 from bandwise.io.cubes.envi import header_of
 from bandwise.io.cubes.envi_header import read_header
 from bandwise.io.cubes.reading import (
@@ -12,7 +12,6 @@ from bandwise.io.cubes.reading import (
     TIFF_ENDINGS,
     cube_files_in,
     is_cube_file,
-    natural_order,
     specim_reference,
     specim_scene,
 )
@@ -43,7 +42,7 @@ def read_captures(path: Path | str) -> list[Capture]:
     """From a cube, a Specim folder, a folder of either, or a capture sheet."""
     path = Path(path)
     if not path.exists():
-        raise InputError(f"{path} does not exist. Check the name and the folder.")
+        raise missing_file(path)
     if is_cube_file(path):
         return [_capture(path)]
     if not path.is_dir():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bandwise.data import InputError
+from bandwise.data import InputError, missing_file
 
 
 @contextmanager
@@ -14,7 +14,7 @@ def reading_as(kind: str, path: Path) -> Iterator[None]:
     except InputError:
         raise
     except FileNotFoundError:
-        raise InputError(f"{path} does not exist. Check the name and the folder.") from None
+        raise missing_file(path) from None
     except Exception as error:  # decoders raise nearly any type on damaged bytes
         raise InputError(
             f"{path} cannot be read as {kind}: {str(error).rstrip('.') or type(error).__name__}. "

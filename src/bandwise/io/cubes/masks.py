@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import Array, Indices, InputError, check_limit, listing
+from bandwise.data import Array, Indices, InputError, check_limit, listing, missing_file, natural_order
 from bandwise.io.cubes.arrays import open_npy
 from bandwise.io.cubes.envi import header_of, open_envi
 from bandwise.io.cubes.mask_size import Shape, check_mask_size
 from bandwise.io.cubes.matlab_variables import load_variables
-from bandwise.io.cubes.reading import TIFF_ENDINGS, natural_order
+from bandwise.io.cubes.reading import TIFF_ENDINGS
 
 _PICTURE_ENDINGS = (".png", ".bmp", ".gif", *TIFF_ENDINGS)
 
@@ -49,7 +49,7 @@ def read_masks(paths: Sequence[Path], shapes: Sequence[Shape | None]) -> list[Ma
 
 def _read(path: Path, shape: Shape | None, by_colour: bool) -> Mask:
     if not path.is_file():
-        raise InputError(f"The mask {path} does not exist. Check the name and the folder.")
+        raise missing_file(f"The mask {path}")
     values, given = _stored(path, shape, by_colour)
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[:, :, 0]

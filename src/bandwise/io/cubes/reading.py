@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bandwise.data import Cube, InputError, check_limit, listing, note
+from bandwise.data import Cube, InputError, check_limit, listing, missing_file, natural_order, note
 from bandwise.io.cubes.arrays import is_cube_shape, open_npy, read_matlab, read_npy
 from bandwise.io.cubes.envi import BINARY_ENDINGS, header_of, read_envi
 from bandwise.io.cubes.envi_header import read_header
@@ -70,11 +70,6 @@ def cube_files_in(folder: Path) -> list[Path]:
     return sorted((file for file in files if not file.name.startswith(".")), key=natural_order)
 
 
-def natural_order(name: object) -> list[tuple[int, str]]:
-    parts = re.split(r"([0-9]{1,18})", str(name))
-    return [(int(part), part) if index % 2 else (-1, part.casefold()) for index, part in enumerate(parts)]
-
-
 def specim_scene(folder: Path) -> Path:
     scenes = _specim_scenes(folder)
     if len(scenes) != 1:
@@ -106,7 +101,7 @@ def _specim_scenes(folder: Path) -> list[Path]:
 def _read_file(path: Path) -> Cube:
     ending = path.suffix.lower()
     if not path.exists():
-        raise InputError(f"{path} does not exist. Check the name and the folder.")
+        raise missing_file(path)
     if ending in TIFF_ENDINGS:
         from bandwise.io.cubes.tiff import read_tiff
 

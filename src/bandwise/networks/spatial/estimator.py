@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
+from bandwise.classifiers.components import class_means
 from bandwise.data import Array, Floats, Indices, InputError, require_extra
 from bandwise.imaging.augmentation import Augmentation
 from bandwise.networks.estimator import Widths, to_depth
-from bandwise.networks.inputs import STATISTICS_ROWS, Scaling, class_means, fit_input_map
+from bandwise.networks.inputs import STATISTICS_ROWS, Scaling, fit_input_map, rms
 from bandwise.networks.layout import Activation
 from bandwise.networks.options import Regime, TrainingOptions, given_or
 from bandwise.networks.spatial.layout import Dropout, Extent, Layers, MeanPool, SpatialLayout
@@ -137,11 +138,7 @@ class SpatialNetwork(TrainingOptions):
         """Features and probabilities, from one row of `spectra` for each pixel of some tiles."""
         from bandwise.networks.spatial.export import add_network
 
-        op, (bands, length) = graph.op, self.input_map_.resampling.shape
-        x = graph.affine(
-            spectra, None if bands == length else self.input_map_.resampling, centre=self.input_map_.centre
-        )
-        x = graph.affine(x, self.input_map_.scaling)
+        op, x = graph.op, self.input_map_.add_to_graph(graph, spectra)
         sound = op("Less", op("ReduceSumSquare", x, [1]), SOUND_POWER)
         x = op("Where", sound, op("Clip", x, -self.largest_input_, self.largest_input_), 0.0)
         return add_network(graph, as_image(x), self.module_)
@@ -185,8 +182,8 @@ class SpatialNetwork(TrainingOptions):
         self.input_map_ = fit_input_map(spectra, classes, samples, start.positions * start.channels, scaling)
         some = slice(None, None, 1 + len(classes) // STATISTICS_ROWS)
         inputs, classes = self.input_map_.apply(spectra[some]), classes[some]
-        self.largest_input_ = LARGEST_INPUT * _rms(inputs)
-        return _rms(inputs - class_means(inputs, classes)[classes])
+        self.largest_input_ = LARGEST_INPUT * float(rms(inputs))
+        return float(rms(inputs - class_means(inputs, classes)[classes]))
 
     def _inputs(self, windows: Windows) -> Windows:
         """As in the model file, a bad pixel becomes the mean spectrum. So does the added row for absent ones."""
@@ -197,7 +194,3 @@ class SpatialNetwork(TrainingOptions):
             inputs[~(np.vecdot(inputs, inputs) < SOUND_POWER)] = 0
         inputs = inputs.clip(-self.largest_input_, self.largest_input_, out=inputs)
         return replace(windows, side=self.window, spectra=np.pad(inputs, ((0, 1), (0, 0))))
-
-
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))

@@ -12,10 +12,8 @@ from bandwise.data import Array, Axis, Floats, InputError, Signal, Spectra, list
 from bandwise.imaging.scene import Faults, Scene
 from bandwise.workflows.cubes.batch import note_faults
 
-SPARSE, FILLED = (
-    0.4,
-    0.99,
-)  # shares of an image. Among sparse captures, a filled one is an empty coloured tray
+# Shares of an image. Among sparse captures, a filled one is an empty coloured tray.
+SPARSE, FILLED = 0.4, 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,4 +104,4 @@ def _spans(axis: Axis, chosen: Array) -> str:
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
     ends = ((axis.values[start], axis.values[stop - 1]) for start, stop in edges)
     spans = (f"{first:g}" if first == last else f"{first:g} to {last:g}" for first, last in ends)
-    return f"{listing(spans, 6)} {axis.unit}".strip()
+    return axis.with_unit(listing(spans, 6))

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Cube, InputError, listing, note
+from bandwise.data import Cube, InputError, listing, missing_file, note
 from bandwise.imaging.calibration import calibrate
 from bandwise.io.cubes import read_captures, read_cube
 from bandwise.io.cubes.captures import references_beside
@@ -104,7 +104,7 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
     given = {name: path for name in ("mask", "white", "dark") if (path := getattr(options, name))}
     for name, path in given.items():
         if not path.exists():
-            raise InputError(f"--{name}: {path} does not exist. Check the name and the folder.")
+            raise missing_file(f"--{name}: {path}")
     references = {path.resolve() for path in (options.white, options.dark) if path}
     scenes = [
         source for source in found if not (source.file and source.file.resolve() in references)

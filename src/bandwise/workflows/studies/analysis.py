@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import note
+from bandwise.data import counted, note
 from bandwise.report.study_findings import EVERY_BAND
 from bandwise.workflows.band_models import SELECTOR_PREFIX
 from bandwise.workflows.studies.material import Material
@@ -124,8 +124,7 @@ class Analysis:
         )
         title = self.planned.experiment.title
         return [
-            f"{title}, {name} ({count} run{'s' * (count > 1)}): {cause}"
-            for (name, cause), count in causes.items()
+            f"{title}, {name} ({counted(count, 'run')}): {cause}" for (name, cause), count in causes.items()
         ]
 
     @cached_property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bandwise.data import collect_notes, progress
+from bandwise.data import collect_notes, counted, progress
 from bandwise.data.feedback import logger
 from bandwise.workflows.journal import Journal, note_other_versions
 from bandwise.workflows.parallel import Workers
@@ -29,7 +29,7 @@ def finish_runs(
     folder = journal.path.with_name(CHECKPOINTS) if journal.path and not options.cluster else None
     missing = [_with_checkpoint(run, folder) for key, run in runs.items() if key not in results]
     done_before = f", of which the journal has {len(results):,}" if results else ""
-    logger.warning(f"The study has {len(runs):,} run{'s' * (len(runs) > 1)}{done_before}.")
+    logger.warning(f"The study has {counted(len(runs), 'run')}{done_before}.")
     if not missing:
         return results, 0
     files = any(run.captures for run in missing)
