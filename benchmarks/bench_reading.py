@@ -1,4 +1,4 @@
-"""Reading a large clean CSV, and folders of small files, beside pandas. The spectra are simulated."""
+"""Reading large clean CSVs, and folders of small files, beside pandas. The spectra are simulated."""
 
 import subprocess
 import sys
@@ -11,21 +11,23 @@ from harness import best_time, compare, show
 
 import bandwise
 
-ROWS, BANDS = 13_370, 1_609
+TABLES = [(13_370, 1_609, "%.7g"), (3_000, 1_609, "%r"), (200_000, 24, "%.7g")]  # rows, bands, number format
 POINTS = 228
 
 
-def large_table(folder):
+def large_table(folder, rows, bands, form):
     rng = np.random.default_rng(0)
-    spectra = [",".join(f"{value:.7g}" for value in row) for row in rng.random((200, BANDS))]
-    header = ",".join(f"{1000 + band}nm" for band in range(BANDS))
+    spectra = [",".join(form % value for value in row) for row in rng.random((200, bands)).tolist()]
+    header = ",".join(f"{1000 + band}nm" for band in range(bands))
     path = folder / "large.csv"
     with path.open("w", encoding="utf-8") as file:
         file.write(f"label,sample,{header}\n")
-        file.writelines(f"c{row % 8},s{row // 3},{spectra[row % 200]}\n" for row in range(ROWS))
-    np.testing.assert_allclose(bandwise.read(path).values, pd.read_csv(path).iloc[:, 2:], rtol=1e-12)
+        file.writelines(f"c{row % 8},s{row // 3},{spectra[row % 200]}\n" for row in range(rows))
+    np.testing.assert_array_equal(
+        bandwise.read(path).values[-1], np.array(spectra[(rows - 1) % 200].split(","), float)
+    )
     ours, peer = best_time(lambda: bandwise.read(path)), best_time(lambda: pd.read_csv(path))
-    compare(f"Read a {ROWS:,} × {BANDS:,} CSV", ours, peer, "pandas.read_csv", target=1)
+    compare(f"Read a {rows:,} × {bands:,} CSV, written as {form}", ours, peer, "pandas.read_csv", target=1)
     ours, peer = in_new_process("bandwise", "read", path), in_new_process("pandas", "read_csv", path)
     compare("The same in a new process, imports included", ours, peer, "pandas.read_csv", target=1)
 
@@ -56,5 +58,6 @@ def folders(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        large_table(Path(scratch))
+        for table in TABLES:
+            large_table(Path(scratch), *table)
         folders(Path(scratch))

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import bandwise
 from bandwise import InputError
-from bandwise.io.tables import grid
 from bandwise.io.tables.cells import number
 from bandwise.io.writing import write_csv
 
@@ -159,7 +158,7 @@ def test_text_that_was_guarded_against_spreadsheets_comes_back(tmp_path):
 def test_what_the_csv_module_writes_is_read_back(
     tmp_path, monkeypatch, labels, separator, comma, label_last, seed
 ):
-    monkeypatch.setattr(grid, "BLOCK_CELLS", 14)
+    monkeypatch.setattr("bandwise.io.tables.values.BLOCK_CELLS", 14)
     rng = np.random.default_rng(seed)
     values = rng.normal(size=(len(labels), 6))
     values[rng.random(values.shape) < 0.05] = np.nan

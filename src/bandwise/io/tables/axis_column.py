@@ -165,7 +165,7 @@ def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
 
 def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
     """NaN where a cell is no position."""
-    cells = [grid.cell(row, column) for row in rows]
+    cells = grid.column(rows, column)
     decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
     if decimal != ",":
         with suppress(ValueError):

@@ -20,6 +20,7 @@ from bandwise.io.tables.titles import (
     says_percent,
     signal_of,
 )
+from bandwise.io.tables.values import read_values
 
 _AUXILIARY = re.compile(
     r"(?i)(?<![a-z])(?:ref(?:erence)?|dark|white|signal|raw|counts?|intensity|(?:ir)?rad(?:iance)?|error"
@@ -38,7 +39,7 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     heading = grid.cells(rows[0] - 1, width) if rows[0] else [""] * width
     columns = [column for column in range(width) if column != axis.column]
     columns = _without_remarks(grid, rows, _without_counters(grid, axis, columns, heading))
-    values = grid.numbers(rows, columns, width, heading).T
+    values = read_values(grid, rows, columns, width, heading).T
     kept = [
         index
         for index in range(len(columns))
@@ -173,7 +174,7 @@ def _meta(
                 raise _no_position(grid, row, axis)
             if beside and not edge and not any(texts):
                 continue  # the axis title on a row of its own, as pandas writes it
-            gap = abs(grid.line_numbers[row] - grid.line_numbers[row - side.step]) > 1
+            gap = grid.follows_blank(max(row, row - side.step))
             apart = gap and (bool(edge) or not beside) and not (all(texts) and len(texts) > 3)
             if apart or 2 * sum(map(bool, texts)) <= len(texts) - beside or (edge and len(columns) == 1):
                 break

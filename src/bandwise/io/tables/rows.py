@@ -14,6 +14,7 @@ from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import Header, header_at
 from bandwise.io.tables.titles import describes_bands, names_axis, position, says_percent, signal_of, unit_of
+from bandwise.io.tables.values import read_values
 
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[acrt%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
@@ -36,7 +37,7 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     if width > len(header.cells):
         for row in spread(rows):
             grid.check_width(row, grid.cells(row), len(header.cells))
-    values = grid.numbers(rows, header.columns, width, header.cells)
+    values = read_values(grid, rows, header.columns, width, header.cells)
     raw = [rival.columns for rival in header.rivals if np.array_equal(rival.positions, header.positions)]
     others = sorted(set(range(width)).difference(header.columns, *raw))
     titles = [_title(column, [header.cells, *extra]) for column in others]
@@ -53,7 +54,6 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     unit = header.unit or next(filter(None, (unit_of(title, header.positions) for title in said)), "")
     signal = next(filter(signal_of, said), "")
     order = evidence.band_order(header.positions)
-    places = [grid.place(row) for row in rows]
     return Stored(
         values[:, order],
         header.positions[order],
@@ -62,7 +62,7 @@ def read_rows(grid: Grid, header: Header) -> Stored:
         signal_of(signal),
         says_percent(signal),
         (),
-        places,
+        grid.places(rows),
     )
 
 
@@ -97,7 +97,7 @@ def _title(column: int, header_rows: list[list[str]]) -> str:
 def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], int]:
     """The best row of positions, the header's other rows, and the first row of spectra."""
     extra = []
-    if header.row and grid.line_numbers[header.row] == grid.line_numbers[header.row - 1] + 1:
+    if header.row and not grid.follows_blank(header.row):
         above = grid.cells(header.row - 1, len(header.cells))
         if sum(number(above[column]) is not None for column in header.columns) > len(header.columns) / 2:
             note(

@@ -55,16 +55,15 @@ def _suspects(grid: Grid, header: Header) -> list[int]:
     column = header.columns[0]
     title = header.cells[column].strip()
     suspects, previous = [], float("inf")
-    for row in range(header.row + 1, len(grid)):
-        cell = grid.cell(row, column)
+    rows = range(header.row + 1, len(grid))
+    for row, cell in zip(rows, grid.column(rows, column), strict=True):
         try:
             value = abs(float(cell.replace(",", ".")))
         except ValueError:
             if not is_gap(cell):
                 suspects.append(row)
             continue
-        after_blank = grid.line_numbers[row] > grid.line_numbers[row - 1] + 1
-        if cell == title or (value >= 100 and (value > 5 * previous or after_blank)):
+        if cell == title or (value >= 100 and (value > 5 * previous or grid.follows_blank(row))):
             suspects.append(row)
         previous = value
     exact = [row for row in suspects if grid.cell(row, column) == title]

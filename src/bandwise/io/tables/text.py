@@ -20,6 +20,8 @@ CODE_PAGES = [*LATIN_CODE_PAGES, "cp1251", "cp1253", "cp932", "gb18030", "cp949"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
 _ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
 _HEAD_BYTES = 2**18
+# Once a buffer this large is freed, glibc keeps the parser's smaller ones and does not map each anew.
+_BUFFER_BYTES = 2**23
 _SPARE_LINES = 1000  # for headers and remarks
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
@@ -85,7 +87,10 @@ def _lines(path: Path, whole: bool) -> list[str]:
         _refuse_too_many_values(text, path.stat().st_size / len(head), path)
         if not _is_wide(head):
             # Line by line, a large file is held once and not three times.
-            with suppress(UnicodeDecodeError), path.open(encoding="utf-8-sig", buffering=2**20) as file:
+            with (
+                suppress(UnicodeDecodeError),
+                path.open(encoding="utf-8-sig", buffering=_BUFFER_BYTES) as file,
+            ):
                 return [line.rstrip("\n") for line in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)]
         text = decode(path.read_bytes(), path)
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
