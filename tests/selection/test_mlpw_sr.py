@@ -40,6 +40,16 @@ def test_fitness_equals_scikit_learns_svm(seed, classes, bands):
     assert Fitness(X, y, splits).of(np.arange(bands)) == pytest.approx(expected, abs=1.01 * one_spectrum)
 
 
+def test_a_class_of_one_sample_trains_in_every_fold_and_is_not_scored():
+    X, y, _ = problem(2, 3)
+    splits = grouped_folds(y, np.where(y == 1, -1, np.arange(len(y))), 5)
+    svm, recalls = SVC(C=COST, gamma=1 / X.shape[1], class_weight="balanced"), np.full(len(y), np.nan)
+    for train, test in splits:
+        recalls[test] = svm.fit(X[train], y[train]).predict(X[test]) == y[test]
+    expected = np.mean([recalls[y == label].mean() for label in (0, 2)])
+    assert Fitness(X, y, splits).of(np.arange(X.shape[1])) == pytest.approx(expected)
+
+
 def test_shared_kernels_and_giving_up_early_change_no_result():
     X, y, splits = problem(1, 3)
     fitness = Fitness(X, y, splits)

@@ -6,7 +6,6 @@ import numpy as np
 
 from bandwise.classifiers.kernel_machine import squared_distances
 from bandwise.data import Floats, Indices, progress
-from bandwise.selection.base import class_starts
 from bandwise.selection.space import Space
 from bandwise.selection.svm_folds import held_out_error
 from bandwise.selection.threads import each
@@ -21,9 +20,12 @@ class Fitness:
     own kernels, so sets that share bands share that part of the work."""
 
     def __init__(self, X: Floats, y: Indices, splits: list[Split]) -> None:
-        self.X, self.starts, self.folds = X, class_starts(y), np.full(len(y), -1)
+        folds = np.full(len(y), -1)
         for fold, (_, test) in enumerate(splits):
-            self.folds[test] = fold
+            folds[test] = fold
+        rows = np.argsort(folds, kind="stable")  # so that a fold is a slice of the kernel
+        self.X, self.y = X[rows], y[rows]
+        self.tests = np.searchsorted(folds[rows], np.arange(len(splits) + 1))
 
     def of(self, bands: Indices) -> float:
         return 1 - self._error(self._kernel(bands, len(bands)))
@@ -67,4 +69,4 @@ class Fitness:
         return np.exp((squared_distances(values, values) / -count).astype(np.float32).clip(-20, 0))
 
     def _error(self, kernel: Floats, give_up: float = np.inf) -> float:
-        return float(held_out_error(kernel, self.starts, self.folds, COST, give_up))
+        return float(held_out_error(kernel, self.y, self.tests, COST, give_up))

@@ -10,54 +10,56 @@ import numpy as np
 from bandwise.data import Array, Floats, Indices
 from bandwise.io.compiling import compiled
 
-TOLERANCE = 1e-3  # scikit-learn's default
+TOLERANCE = np.float32(1e-3)  # scikit-learn's default
 MOST_STEPS_PER_ROW = 200
-BARRED = np.float32(1e30)
+ZERO, BARRED = np.float32(0), np.float32(1e30)
+OVER_ONE = np.float32(1.000001)  # the kernel's diagonal, such that equal rows do not divide by 0
 # Without the flags that assume away infinities and signed zeros.
 FAST = {"contract", "reassoc", "arcp"}
 
 
 @compiled(error_model="numpy")
-def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float, give_up: float) -> float:
+def held_out_error(kernel: Floats, y: Indices, tests: Indices, cost: float, give_up: float) -> float:
     """The class-balanced error of one-against-one SVMs with class-balanced costs.
 
-    Rows come class by class from `starts`; `folds` gives each row's fold, or -1 where it always trains.
+    Fold k tests the rows from `tests[k]` to `tests[k + 1]`; rows before `tests[0]` always train.
     Once the error passes `give_up`, the remaining folds are skipped.
     """
-    rows, classes = len(kernel), len(starts) - 1
-    y, tested = np.empty(rows, np.int64), np.zeros(classes)
-    for c in range(classes):
-        for i in range(starts[c], starts[c + 1]):
-            y[i] = c
-            tested[c] += folds[i] >= 0
+    rows, classes = len(kernel), y.max() + 1
+    tested = np.zeros(classes)
+    for i in range(tests[0], rows):
+        tested[y[i]] += 1
     tested_classes, error = np.count_nonzero(tested), 0.0
-    cache, margins = np.empty(rows * rows, np.float32), np.empty(rows, np.float32)
+    members, cache = np.empty((classes, rows), np.uint32), np.empty(rows * rows, np.float32)
     pair, bounds = np.empty(rows, np.uint32), np.empty(rows, np.float32)
-    for fold in range(folds.max() + 1):
-        test = np.flatnonzero(folds == fold)
-        votes, sizes = np.zeros((len(test), classes)), np.zeros(classes)
+    for fold in range(len(tests) - 1):
+        first, end, sizes = tests[fold], tests[fold + 1], np.zeros(classes, np.int64)
         for i in range(rows):
-            sizes[y[i]] += folds[i] != fold
+            if not first <= i < end:
+                members[y[i], sizes[y[i]]] = i
+                sizes[y[i]] += 1
+        votes, margins = np.zeros((classes, end - first), np.int32), np.empty(end - first, np.float32)
+        class_cost = cost * (rows - len(margins)) / classes
         for a in range(classes):
             for b in range(a + 1, classes):
                 size = 0
                 for c, sign in ((a, 1), (b, -1)):
-                    bound = sign * cost * sizes.mean() / sizes[c]
-                    for i in range(starts[c], starts[c + 1]):
-                        if folds[i] != fold:
-                            pair[size], bounds[size] = i, bound
-                            size += 1
+                    for i in range(sizes[c]):
+                        pair[size], bounds[size] = members[c, i], sign * class_cost / sizes[c]
+                        size += 1
                 weights, bias = _solve(kernel, pair[:size], bounds, cache)
                 margins.fill(bias)
                 for i in range(size):
-                    weight, row = weights[i], kernel[pair[i]]
-                    for t in range(rows if weight else 0):  # a whole row is quicker than picking from it
-                        margins[t] += weight * row[t]
-                for t in range(len(test)):
-                    votes[t, a if margins[test[t]] > 0 else b] += 1
-        for t in range(len(test)):
-            if votes[t].argmax() != y[test[t]]:
-                error += 1 / (tested_classes * tested[y[test[t]]])
+                    if weights[i]:
+                        weight, row = weights[i], kernel[pair[i], first:end]
+                        for t in range(len(margins)):
+                            margins[t] += weight * row[t]
+                for t in range(len(margins)):
+                    votes[a, t] += margins[t] > 0
+                    votes[b, t] += margins[t] <= 0
+        for i in range(first, end):
+            if votes[:, i - first].argmax() != y[i]:
+                error += 1 / (tested_classes * tested[y[i]])
         if error > give_up:
             break
     return error
@@ -65,59 +67,58 @@ def held_out_error(kernel: Floats, starts: Indices, folds: Indices, cost: float,
 
 @compiled(fastmath=FAST, error_model="numpy")
 def _solve(kernel: Floats, rows: Array, bounds: Floats, cache: Floats) -> tuple[Floats, float]:
-    """Signed weights, each between 0 and its signed bound, and the bias."""
-    size = len(rows)
-    weights, slope = np.zeros(size, np.float32), np.empty(size, np.float32)
-    # 0 where a weight can rise (or fall), and huge where it cannot, so that the loops need no branches.
-    no_rise, no_fall = np.empty(size, np.float32), np.empty(size, np.float32)
-    merit, cached = np.empty(size, np.float32), np.zeros(size, np.bool_)
-    bits = merit.view(np.int32)
+    """Signed weights, each between 0 and its signed bound, and the bias. The first row's bound is positive."""
+    size, work = len(rows), np.zeros((5, len(rows)), np.float32)
+    # `no_rise` and `no_fall` are 0 where a weight can move so, and huge elsewhere: the loops need no branches.
+    weights, slope, no_rise, no_fall, cached = work[0], work[1], work[2], work[3], work[4]
+    own = cache[: size * size].reshape(size, size)
     for t in range(size):
         slope[t] = 1 if bounds[t] > 0 else -1
         no_rise[t], no_fall[t] = BARRED * (bounds[t] < 0), BARRED * (bounds[t] > 0)
-        merit[t] = slope[t] - no_rise[t]
-    top = np.float32(0)
+    places = np.int32(1)
+    while places < size - 1:
+        places = np.int32(2 * places + 1)
+    i = np.uint32(0)
     for _ in range(MOST_STEPS_PER_ROW * size):
-        i = _argmax(bits)
-        top, row_i, unsettled = slope[i], _row(kernel, rows, i, cache, cached), False
+        if not cached[i]:
+            _fetch(kernel, rows, i, own, cached)
+        top, best, unsettled = slope[i], np.int32(0), False
         for t in range(size):
-            gap = max(top - slope[t] - no_fall[t], np.float32(0))
-            unsettled |= bool(gap > np.float32(TOLERANCE))
-            merit[t] = gap * gap / (np.float32(1.000001) - row_i[t])
+            gap = max(top - slope[t] - no_fall[t], ZERO)
+            unsettled |= bool(gap > TOLERANCE)
+            best = max(best, _ranked(gap * gap / (OVER_ONE - own[i, t]), t, places))
         if not unsettled:
             break
-        j = _argmax(bits)
-        row_j = _row(kernel, rows, j, cache, cached)
-        rise, fall = max(bounds[i], np.float32(0)) - weights[i], weights[j] - min(bounds[j], np.float32(0))
-        step = min(rise, fall, (top - slope[j]) / (np.float32(2) * (np.float32(1.000001) - row_i[j])))
+        j = np.uint32(best & places)
+        if not cached[j]:
+            _fetch(kernel, rows, j, own, cached)
+        rise, fall = max(bounds[i], ZERO) - weights[i], weights[j] - min(bounds[j], ZERO)
+        step = min(rise, fall, (top - slope[j]) / (np.float32(2) * (OVER_ONE - own[i, j])))
         weights[i] += step
         weights[j] -= step
         no_rise[i], no_fall[i] = BARRED * (step == rise), 0
         no_rise[j], no_fall[j] = 0, BARRED * (step == fall)
+        # Row j can now rise, so the next top is above this floor. Ranks from there get finer as gaps close.
+        best, floor = np.int32(0), slope[j] - TOLERANCE
         for t in range(size):
-            slope[t] -= step * (row_i[t] - row_j[t])
-            merit[t] = slope[t] - no_rise[t]
+            moved = slope[t] - step * (own[i, t] - own[j, t])
+            slope[t], best = moved, max(best, _ranked(max(moved - no_rise[t] - floor, ZERO), t, places))
+        i = np.uint32(best & places)
     bottom = BARRED
     for t in range(size):
         bottom = min(bottom, slope[t] + no_fall[t])
-    return weights, float(top + bottom) / 2
+    return weights, float(slope[i] + bottom) / 2
 
 
 @numba.njit(inline="always")
-def _row(kernel: Floats, rows: Array, index: int, cache: Floats, cached: Array) -> Floats:
-    row = cache[index * len(rows) : (index + 1) * len(rows)]
-    if not cached[index]:
-        cached[index], source = True, kernel[rows[index]]
-        for t in range(len(rows)):
-            row[t] = source[rows[t]]
-    return row
+def _fetch(kernel: Floats, rows: Array, index: np.uint32, own: Floats, cached: Floats) -> None:
+    """Fill one row of the pair's own kernel. Callers check `cached`, since a call counts references."""
+    cached[index], source = 1, rows[index]
+    for t in range(len(rows)):
+        own[index, t] = kernel[source, rows[t]]
 
 
 @numba.njit(inline="always")
-def _argmax(bits: Array) -> int:
-    """Of float32 values seen as integers: an integer maximum is vectorised, where a float argmax is not."""
-    best = np.int64(-(2**63))
-    for t in range(len(bits)):
-        ordered = bits[t] ^ ((bits[t] >> 31) & 0x7FFFFFFF)
-        best = max(best, (np.int64(ordered) << 32) | t)
-    return int(best & 0xFFFFFFFF)
+def _ranked(merit: np.float32, place: int, places: np.int32) -> np.int32:
+    """A merit of 0 or more, with its place in the last bits: an integer maximum is vectorised, an argmax not."""
+    return np.int32((np.float32(merit).view(np.int32) & ~places) | place)
