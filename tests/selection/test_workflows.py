@@ -83,6 +83,16 @@ def test_the_command_writes_bands_a_report_and_json(spectra, tmp_path, capsys, m
     assert "is an input" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("name", ["bands.onnx", "bands.html", "bands", "."])
+def test_an_output_that_is_no_csv_is_refused_before_the_data_is_read(name, spectra, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"End the name in \.csv"):
+        bandwise.select(spectra, name, label="no such column")
+    with pytest.raises(InputError, match=r"End the name in \.csv"):
+        bandwise.select(spectra, bands=1, folds=0, **NAMED).save(name)
+    assert not list(tmp_path.iterdir())
+
+
 def test_all_methods_are_set_side_by_side(make_table):
     pytest.importorskip("torch")
     result = bandwise.select(make_table(bands=6), bands=2, method="all", folds=2, model="lda", **NAMED)

@@ -7,9 +7,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from bandwise.data import Floats, Grouping, Scores, listing
+from bandwise.data import Floats, Grouping, Scores, counted
 from bandwise.report import figures
-from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, render_page, styled
+from bandwise.report.page import (
+    Block,
+    Code,
+    Picture,
+    Section,
+    Table,
+    Tiles,
+    render_page,
+    styled,
+    verdict_section,
+)
 from bandwise.report.palette import class_colours
 from bandwise.report.verdict import interval_text
 from bandwise.selection.results import BandSet
@@ -50,7 +60,10 @@ def selection_page(findings: SelectionFindings) -> str:
 
 
 def verdict_lines(sets: list[BandSet], full_spectrum: Scores | None) -> list[str]:
-    lines = [f"{_title(found)}: {_positions(found)}.{_score_text(found.scores)}" for found in sets]
+    lines = [
+        f"{_title(found)}: {found.bands.listed(MOST_LISTED_BANDS)}.{_score_text(found.scores)}"
+        for found in sets
+    ]
     return [
         *lines,
         f"Full spectrum.{_score_text(full_spectrum)}" if full_spectrum else "Validation was skipped.",
@@ -58,12 +71,7 @@ def verdict_lines(sets: list[BandSet], full_spectrum: Scores | None) -> list[str
 
 
 def _title(found: BandSet) -> str:
-    return f"{found.count} band{'s' * (found.count > 1)} by {found.method}"
-
-
-def _positions(found: BandSet) -> str:
-    places = listing((f"{value:g}" for value in found.bands.values), MOST_LISTED_BANDS)
-    return f"{places} {found.axis.unit}".strip()
+    return f"{counted(found.count, 'band')} by {found.method}"
 
 
 def _score_text(scores: Scores | None) -> str:
@@ -91,9 +99,9 @@ def _verdict(findings: SelectionFindings) -> Section:
         )
         blocks = [Tiles(tiles), *blocks, method]
     if findings.filter_width:
-        width = f"{findings.filter_width:g} {findings.sets[0].axis.unit}".strip()
+        width = findings.sets[0].axis.with_unit(f"{findings.filter_width:g}")
         blocks.append(f"Each band is the mean under a filter {width} wide.")
-    return Section("Verdict", blocks + (["Notes:", findings.notes] if findings.notes else []))
+    return verdict_section(blocks, findings.notes)
 
 
 def _bands(findings: SelectionFindings, found: BandSet) -> Section:
@@ -130,7 +138,7 @@ def _table(sets: list[BandSet]) -> Table:
         row: dict[str, object] = {
             "method": found.method,
             "bands": found.count,
-            "positions": _positions(found),
+            "positions": found.bands.listed(MOST_LISTED_BANDS),
         }
         if scores := found.scores:
             row |= {

@@ -1,17 +1,15 @@
 """Choose bands, and measure what they cost beside the full spectrum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bandwise.data import Axis, Floats, Indices, InputError, Scores, collect_notes, note
-from bandwise.io.writing import check_outputs, replacing, write_csv
 from bandwise.selection import SELECTORS, BandSelector
 from bandwise.selection.results import BandSet
 from bandwise.validation.metrics import score
@@ -19,90 +17,16 @@ from bandwise.validation.splits import Split, fit_grouped
 from bandwise.workflows.band_models import SELECTOR_PREFIX, build_selector
 from bandwise.workflows.estimators import build_pipeline
 from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.insights import class_spectra
 from bandwise.workflows.learner import SpectralLearner
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line
 from bandwise.workflows.select_options import ALL, SelectOptions
-from bandwise.workflows.train import report_path
+from bandwise.workflows.select_result import SelectResult, check_bands_output
 from bandwise.workflows.training_set import TrainingSet, training_set
 from bandwise.workflows.validating import plan_splits, run_jobs
 
 CURVE_COUNTS = (1, 2, 3, 4, 6, 10)
 FINE_AXIS = 50  # bands
-
-
-@dataclass(frozen=True, eq=False)
-class SelectResult:
-    sets: list[BandSet]  # each method at each count that was asked for
-    curve: list[BandSet]  # those, and the counts that were added to draw accuracy against band count
-    full_spectrum: Scores | None
-    training: TrainingSet
-    folds: int
-    filter_width: float
-    notes: list[str]
-    command: str
-
-    def __repr__(self) -> str:
-        return f"SelectResult({self.sets})"
-
-    def table(self) -> pd.DataFrame:
-        """One row per chosen band, as in the CSV."""
-        parts = [
-            {
-                "method": found.method,
-                "bands": found.count,
-                "position": found.bands.values,
-                "unit": found.axis.unit,
-                "filter_width": self.filter_width,
-                "share_of_folds": found.frequency()[found.columns].round(4),
-                "balanced_accuracy": round(found.scores.balanced_accuracy, 4) if found.scores else np.nan,
-            }
-            for found in self.sets
-        ]
-        return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
-
-    def summary(self) -> dict[str, Any]:
-        """The object that `select --json` prints."""
-        return {
-            "sets": [
-                {"method": found.method, "count": found.count, "bands": found.bands.values.tolist()}
-                | _measures(found.scores)
-                for found in self.sets
-            ],
-            "full_spectrum": _measures(self.full_spectrum),
-            "unit": self.training.axis.unit,
-            "groups": self.training.grouping.count,
-            "folds": self.folds,
-            "notes": self.notes,
-        }
-
-    def report(self) -> str:
-        """The report, as one self-contained HTML page."""
-        from bandwise.report.selection import SelectionFindings, selection_page
-
-        training = self.training
-        findings = SelectionFindings(
-            name=Path(training.name).name,
-            classes=training.classes,
-            class_spectra=class_spectra(training),
-            signal=training.signal,
-            grouping=training.grouping,
-            sets=self.sets,
-            curve=self.curve,
-            full_spectrum=self.full_spectrum,
-            filter_width=self.filter_width,
-            notes=self.notes,
-            command=self.command,
-        )
-        return selection_page(findings)
-
-    def save(self, path: str | Path) -> None:
-        """Write the bands as CSV, and the report beside them: both or neither."""
-        page = self.report().encode()
-        with replacing(report_path(Path(path))) as report:
-            report.write_bytes(page)
-            write_csv(Path(path), self.table(), "%.10g")
 
 
 def select(data: Data, output: str | Path | None = None, **options: Any) -> SelectResult:
@@ -112,14 +36,10 @@ def select(data: Data, output: str | Path | None = None, **options: Any) -> Sele
     With `output`, the bands are saved there as CSV and the report beside them.
     """
     chosen = SelectOptions.parse(options)
-    outputs = [] if output is None else [Path(output)]
-    inputs = input_files(data, chosen)
-    check_outputs(outputs, inputs)
-    outputs += map(report_path, outputs.copy())
-    check_outputs(outputs, inputs)
+    check_bands_output(output, input_files(data, chosen))
     with collect_notes() as notes:
         training = training_set(data, chosen)
-        check_outputs(outputs, training.files)
+        check_bands_output(output, training.files)
         methods = _methods(chosen)
         learner = SpectralLearner.prepare(training, chosen.for_training(methods[0]))
         training, splits = learner.training, plan_splits(learner.training, learner.options)
@@ -225,9 +145,3 @@ def _note_neighbours(sets: list[BandSet], options: SelectOptions) -> None:
             f"The set of {close[0].count} holds neighbouring bands. If the camera's filters are too wide to "
             "tell those apart, give --filter-width."
         )
-
-
-def _measures(scores: Scores | None) -> dict[str, float | None]:
-    return {
-        name: getattr(scores, name, None) for name in ("accuracy", "balanced_accuracy", "macro_f1", "kappa")
-    }
