@@ -62,9 +62,9 @@ def test_a_joined_band_is_scored_as_the_whole_subset_is(seed, size):
     np.testing.assert_allclose(Scatter.of(X, y).scores_with(np.arange(size))[size:], expected, rtol=1e-5)
 
 
-@given(st.integers(0, 999), st.integers(1, 6))
-def test_the_shape_loss_is_that_of_its_densities(seed, count):
-    X, y = random_problem(seed, 7, 3)
+@given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([40, 1000]))
+def test_the_shape_loss_is_that_of_its_densities(seed, count, spectra):
+    X, y = random_problem(seed, 7, 3, spectra)
     X = standardised(X)
     members = [X[y == label, :count].astype(float) for label in range(3)]
     scatters = [(rows - rows.mean(axis=0)).T @ (rows - rows.mean(axis=0)) for rows in members]
@@ -77,6 +77,15 @@ def test_the_shape_loss_is_that_of_its_densities(seed, count):
     losses = -np.log(np.choose(y, densities) / sum(densities) + DOUBT)
     found = shape_losses(np.ascontiguousarray(X.T), class_starts(y), np.arange(count)[None])
     assert found[0] == pytest.approx(np.mean([losses[y == label].mean() for label in range(3)]), abs=1e-4)
+
+
+@given(st.integers(0, 999), st.integers(1, 5))
+def test_a_shape_loss_does_not_depend_on_the_subsets_before_it(seed, count):
+    X, y = random_problem(seed, 7, 3, rows=500)
+    bands, starts = np.ascontiguousarray(standardised(X).T), class_starts(y)
+    subsets = np.array(list(combinations(range(7), count)))  # neighbours share none, some or all but one
+    alone = [shape_losses(bands, starts, subset[None])[0] for subset in subsets]
+    np.testing.assert_allclose(shape_losses(bands, starts, subsets), alone, atol=1e-6)
 
 
 @pytest.mark.parametrize("contrast", [1.2, 3, 30])

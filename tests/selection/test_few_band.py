@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
 
 from bandwise.selection import FewBand
-from bandwise.selection.few_band import SETTINGS, KernelFeatures, validate
+from bandwise.selection.few_band import REDUNDANT, SETTINGS, KernelFeatures, distinct, held_out, squared_error
 from bandwise.validation.splits import grouped_folds
 
 
@@ -29,7 +32,24 @@ def test_its_validation_equals_refitting_kernel_ridge_on_each_fold():
     splits, (gamma, ridge) = grouped_folds(y, np.arange(80) // 4, 5), SETTINGS[0]
     white, targets = KernelFeatures.of(X, y, gamma, 0).whiten(X), np.eye(2)[y] - 0.5
     predicted = cross_val_predict(KernelRidge(ridge, kernel="rbf", gamma=1), white, targets, cv=splits)
-    assert validate(X, y, splits, 0)[0] == pytest.approx(2 * np.mean((predicted - targets) ** 2), rel=0.02)
+    assert squared_error(*held_out(X, y, splits, 0)) == pytest.approx(
+        2 * np.mean((predicted - targets) ** 2), rel=0.02
+    )
+
+
+@given(st.integers(0, 999), st.integers(1, 4))
+def test_the_centres_kept_span_the_dropped_ones_and_hold_no_copy(seed, bands):
+    centres = np.tile(np.random.default_rng(seed).normal(size=(50, bands)), (2, 1))
+    kept = distinct(centres)
+    cross = rbf_kernel(kept, centres, gamma=1)
+    explained = np.sum(cross * np.linalg.solve(rbf_kernel(kept, gamma=1), cross), axis=0)
+    assert explained.min() > 1 - 1.01 * REDUNDANT and len(np.unique(kept, axis=0)) == len(kept)
+
+
+def test_rows_that_no_fold_tests_still_train():
+    X, y = rings(80, 0)
+    scores, truth = held_out(X, y, [(np.arange(70), np.arange(70, 80))], 0)
+    assert list(scores.argmax(axis=1)) == list(truth) == list(y[70:])
 
 
 def test_tight_classes_survive_a_drift_far_beyond_their_own_spread(run_graph):

@@ -13,7 +13,8 @@ from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Axis, Floats, Indices, InputError, note
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.filters import FilterAverage
-from bandwise.selection.space import Space, bands_in_range, distinct_bands, quiet_range
+from bandwise.selection.space import Space
+from bandwise.selection.usable import bands_in_range, distinct_bands, quiet_range
 from bandwise.validation.splits import codes
 
 Range = Sequence[float] | None  # its two ends

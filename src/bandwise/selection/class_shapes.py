@@ -12,62 +12,105 @@ from bandwise.io.compiling import compiled
 POOLED_ROWS = 8.0  # each class's covariance is drawn to the pooled one as if by this many spectra
 FREEDOM = 12.0  # with four bands, the density falls as the eighth power
 DOUBT = 0.03  # bounds one spectrum's loss
+FACTORS = 128  # this many doubts multiply without underflow, so they can share one logarithm
 
 
 @compiled(fastmath=True, error_model="numpy")
 def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
-    """`bands` is (bands, spectra), standardised float32, with the spectra class by class from `starts`."""
+    """`bands` is (bands, spectra), standardised float32, with the spectra class by class from `starts`.
+
+    Bands are whitened one by one, so a subset that differs from the one before in its last band alone
+    costs only that band.
+    """
     spectra, classes, size = bands.shape[1], len(starts) - 1, subsets.shape[1]
-    losses = np.zeros(len(subsets))
-    means, scatters = np.empty((classes, size), np.float32), np.empty((classes, size, size))
-    pooled, factor = np.empty((size, size)), np.empty((size, size))
-    white, distance = np.empty((size, spectra), np.float32), np.empty(spectra, np.float32)
-    own, total = np.empty(spectra), np.empty(spectra)
+    losses = np.empty(len(subsets))
+    means, spreads = np.empty((classes, size), np.float32), np.empty((classes, size))
+    whiten = np.empty((classes, size, size))
+    distances = np.empty((classes, spectra), np.float32)  # squared, over all bands but the last
+    z, own, total = np.empty(spectra, np.float32), np.empty(spectra), np.empty(spectra)
     for row in range(len(subsets)):
-        subset = subsets[row]
-        pooled.fill(0)
+        subset, known = subsets[row], row > 0
+        for a in range(size - 1):
+            known = known and subset[a] == subsets[row - 1, a]
+        if not known:
+            distances.fill(0)
+        total.fill(1e-300)
+        for a in range(size - 1 if known else 0, size):
+            _moments(bands, starts, subset[: a + 1], means, spreads)
+            for c in range(classes):
+                _extend(whiten[c], spreads[c], a)
+                z.fill(0)
+                height, distance = 1.0, distances[c]
+                for b in range(a + 1):
+                    x, mean, weight = bands[subset[b]], means[c, b], np.float32(whiten[c, a, b])
+                    height *= whiten[c, b, b]
+                    for i in range(spectra):
+                        z[i] += weight * (x[i] - mean)
+                if a < size - 1:
+                    for i in range(spectra):
+                        distance[i] += z[i] * z[i]
+                    continue
+                first, end = starts[c], starts[c + 1]
+                for i in range(spectra):
+                    nearness = np.float32(FREEDOM) / (np.float32(FREEDOM) + distance[i] + z[i] * z[i])
+                    density = height * np.float64(nearness) ** 8
+                    total[i] += density
+                    if first <= i < end:
+                        own[i] = density
+        losses[row] = _log_loss(own, total, starts)
+    return losses
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _moments(bands: Floats, starts: Indices, subset: Indices, means: Floats, spreads: Floats) -> None:
+    """Set each class's mean of the subset's last band, and its covariance with each band of the subset."""
+    classes, last = len(starts) - 1, len(subset) - 1
+    for b in range(last, -1, -1):
+        pooled = 0.0
         for c in range(classes):
-            for a in range(size):
-                x, moment = bands[subset[a], starts[c] : starts[c + 1]], 0.0
+            x, other = (
+                bands[subset[last], starts[c] : starts[c + 1]],
+                bands[subset[b], starts[c] : starts[c + 1]],
+            )
+            if b == last:
+                moment = 0.0
                 for i in range(len(x)):
                     moment += x[i]
-                means[c, a] = moment / len(x)
-                for b in range(a + 1):
-                    other, moment = bands[subset[b], starts[c] : starts[c + 1]], 0.0
-                    mean, other_mean = np.float64(means[c, a]), np.float64(means[c, b])
-                    for i in range(len(x)):
-                        moment += (x[i] - mean) * (other[i] - other_mean)
-                    scatters[c, a, b] = moment
-                    pooled[a, b] += moment / max(spectra - classes, 1)
-        total.fill(1e-300)
+                means[c, last] = moment / len(x)
+            mean, other_mean, moment = np.float64(means[c, last]), np.float64(means[c, b]), 0.0
+            for i in range(len(x)):
+                moment += (x[i] - mean) * (other[i] - other_mean)
+            spreads[c, b] = moment
+            pooled += moment / max(starts[-1] - classes, 1)
         for c in range(classes):
-            distance.fill(0)
-            height, rows = 1.0, starts[c + 1] - starts[c] - 1 + POOLED_ROWS
-            # Cholesky's factor, row by row, each row whitening one more band.
-            for a in range(size):
-                x, z, centre = bands[subset[a]], white[a], means[c, a]
-                for i in range(spectra):
-                    z[i] = x[i] - centre
-                for b in range(a + 1):
-                    left = (scatters[c, a, b] + POOLED_ROWS * pooled[a, b]) / rows
-                    for e in range(b):
-                        left -= factor[a, e] * factor[b, e]
-                    factor[a, b] = left / factor[b, b] if b < a else np.sqrt(max(left, 0.0) + 1e-9)
-                for b in range(a):
-                    earlier, weight = white[b], np.float32(factor[a, b])
-                    for i in range(spectra):
-                        z[i] -= weight * earlier[i]
-                height /= factor[a, a]
-                weight = np.float32(1 / factor[a, a])
-                for i in range(spectra):
-                    z[i] *= weight
-                    distance[i] += z[i] * z[i]
-            for i in range(spectra):
-                density = height * (FREEDOM / (FREEDOM + distance[i])) ** 8
-                total[i] += density
-                if starts[c] <= i < starts[c + 1]:
-                    own[i] = density
-        for c in range(classes):
-            for i in range(starts[c], starts[c + 1]):
-                losses[row] -= np.log(own[i] / total[i] + DOUBT) / (classes * (starts[c + 1] - starts[c]))
-    return losses
+            rows = starts[c + 1] - starts[c] - 1 + POOLED_ROWS
+            spreads[c, b] = (spreads[c, b] + POOLED_ROWS * pooled) / rows
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _extend(whiten: Floats, spread: Floats, a: int) -> None:
+    """Set row `a` of the inverse of Cholesky's factor, from row `a` of the covariance."""
+    left = spread[a]
+    for b in range(a):
+        shared, whiten[a, b] = 0.0, 0.0
+        for e in range(b + 1):
+            shared += whiten[b, e] * spread[e]
+        for e in range(b + 1):
+            whiten[a, e] -= shared * whiten[b, e]
+        left -= shared * shared
+    whiten[a, a] = scale = 1 / np.sqrt(max(left, 0.0) + 1e-9)
+    for b in range(a):
+        whiten[a, b] *= scale
+
+
+@compiled(fastmath=True, error_model="numpy")
+def _log_loss(own: Floats, total: Floats, starts: Indices) -> float:
+    loss = 0.0
+    for c in range(len(starts) - 1):
+        for first in range(starts[c], starts[c + 1], FACTORS):
+            end, product = min(first + FACTORS, starts[c + 1]), 1.0
+            mine, everyone = own[first:end], total[first:end]
+            for i in range(len(mine)):
+                product *= mine[i] / everyone[i] + DOUBT
+            loss -= np.log(product) / (starts[c + 1] - starts[c])
+    return loss / (len(starts) - 1)

@@ -72,14 +72,15 @@ def _best_triples(total: Floats, between: Floats, below: Indices) -> tuple[Indic
     """For each band, the best two below it. The score is -inf where there are none."""
     size = len(total)
     triples, scores = np.zeros((size, 3), np.int64), np.empty(size)
-    spread, share = np.empty(size), np.empty(size)
+    spread, share, lead = np.empty(size), np.empty(size), 0
     for top in range(size):
         u, w = _factors(total, between, top, below[top])
         for a in range(below[top]):
             spread[a] = total[a, a] - u[a] * u[a]
             share[a] = between[a, a] - 2 * u[a] * w[a]
         best = -1.0
-        for a in range(below[top] - 1, 0, -1):
+        for step in range(below[top], 0, -1):
+            a = lead if step == below[top] else step  # the last winner goes first: it sets a high bar
             ua, wa, spread_a, margin = u[a], w[a], spread[a], share[a] - best * spread[a]
             # Few rows hold a better pair, so a first pass without division or branches only asks whether.
             better = False
@@ -92,7 +93,7 @@ def _best_triples(total: Floats, between: Floats, below: Indices) -> tuple[Indic
                     spread_a * spread[b] - t * t
                 )
                 if best < score < 2.001:  # two bands hold at most 2: more is rounding in dependent bands
-                    best = score
+                    best, lead = score, a
                     triples[top, 0], triples[top, 1], triples[top, 2] = b, a, top
         scores[top] = best + between[top, top] / total[top, top] if best > -1 else -np.inf
     return triples, scores

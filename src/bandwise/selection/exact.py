@@ -83,9 +83,9 @@ class Exact(BandSelector):
             shortlist = _varied(found, SHORTLIST, space)
             if not can_enumerate(len(space), count):
                 shortlist = _swapped(scatter, space, shortlist)
-            if self.rerank:
-                shortlist = self._reranked(X[rows], y[rows], groups[rows], scatter, space, shortlist)
             chosen[count] = shortlist[0]
+            if self.rerank:
+                chosen[count] = self._reranked(X[rows], y[rows], groups[rows], scatter, space, shortlist)
         return chosen
 
     def _reranked(
@@ -103,11 +103,17 @@ class Exact(BandSelector):
             finalists += [_refined(losses, scatter, space, start) for start in shortlist[:STARTS]]
         subsets = unlike_each_other(np.array([linear, *finalists]), len(finalists) + 1, 0)
         splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
-        held_out = [few_band.validate(X[:, bands], y, splits, self.random_state)[0] for bands in subsets]
-        costs = losses(subsets) + held_out
+        costs = losses(subsets)
         # The linear winner has seen the least tuning, so a rival must beat it by more than luck would.
         costs[0] -= LEAST_GAIN + LUCKY_SAMPLES / len(np.unique(groups))
-        return subsets[np.argsort(costs, kind="stable")]
+        winner, least = linear, np.inf
+        for place in np.argsort(costs, kind="stable"):
+            if costs[place] >= least:  # validation only adds to a cost, so the rest have lost
+                break
+            scores = few_band.held_out(X[:, subsets[place]], y, splits, self.random_state)
+            if (cost := costs[place] + few_band.squared_error(*scores)) < least:
+                winner, least = subsets[place], cost
+        return winner
 
 
 def _varied(subsets: Indices, most: int, space: Space) -> Indices:

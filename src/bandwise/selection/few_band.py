@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.special import softmax
 
 from bandwise.classifiers.base import Classifier
-from bandwise.classifiers.components import band_mean, band_scales
+from bandwise.classifiers.components import band_mean, band_scales, class_means
 from bandwise.classifiers.kernel_machine import squared_distances
-from bandwise.classifiers.tuning import Trial, balanced_rows, balanced_weights, judge
+from bandwise.classifiers.tuning import balanced_rows, balanced_weights, judge
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.preprocess.base import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
-from bandwise.selection.space import class_means
 from bandwise.validation.splits import Split, grouped_folds
 
 # Kernel coefficient, for a within-class variance of 1 in total, and ridge. The first is the usual best.
 SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2))
 CENTRES = 256
+REDUNDANT = 0.003  # a bump is dropped if the others leave less than this share of it unexplained
 TUNING_ROWS = 4000
 FOLDS = 8
 JITTER = 1e-3  # keeps the weights small enough for float32
@@ -44,16 +44,31 @@ class KernelFeatures:
         spread = within.T @ within / max(len(y) - y.max() - 1, 1) + TOTAL_SHARE * scaled.T @ scaled / len(y)
         variances, axes = np.linalg.eigh(spread)
         whiten = axes * np.sqrt(gamma / X.shape[1] / (variances.clip(0) + LEAST_WITHIN))
-        return cls(centre, scales[:, None] * whiten, scaled[balanced_rows(y, CENTRES, seed)] @ whiten)
+        return cls(
+            centre, scales[:, None] * whiten, distinct(scaled[balanced_rows(y, CENTRES, seed)] @ whiten)
+        )
 
     def whiten(self, X: Floats) -> Floats:
         return np.subtract(X, self.centre, dtype=np.float64) @ self.projection
 
     def __call__(self, X: Floats) -> Floats:
-        return np.exp(-squared_distances(self.whiten(X), self.centres))
+        return bumps(self.whiten(X), self.centres)
 
     def penalty(self) -> Floats:
-        return np.exp(-squared_distances(self.centres, self.centres)) + JITTER * np.eye(len(self.centres))
+        return bumps(self.centres, self.centres) + JITTER * np.eye(len(self.centres))
+
+
+def bumps(points: Floats, centres: Floats) -> Floats:
+    values = squared_distances(points, centres)
+    return np.exp(np.negative(values, out=values), out=values)
+
+
+def distinct(centres: Floats) -> Floats:
+    """Those that a pivoted Cholesky factor needs (Fine and Scheinberg, 2001). In few bands, most are spare."""
+    overlaps = bumps(centres, centres)
+    np.fill_diagonal(overlaps, 1)  # so that rounding does not choose the first
+    _, pivots, rank, _ = lapack.dpstrf(overlaps, tol=REDUNDANT, lower=True)
+    return centres[np.sort(pivots[:rank] - 1)]
 
 
 def normal_equations(features: Floats, y: Indices, weights: Floats, classes: int) -> tuple[Floats, Floats]:
@@ -65,25 +80,31 @@ def solve(gram: Floats, targets: Floats) -> Floats:
     return cho_solve(cho_factor(gram, check_finite=False), targets, check_finite=False)
 
 
-def validate(
+def held_out(
     X: Floats, y: Indices, splits: list[Split], seed: int | None, setting: tuple[float, float] = SETTINGS[0]
-) -> tuple[float, Trial]:
-    """The held-out squared error of one setting, and its other measures. Without splits, those of the fit.
-
-    With many classes the squared error ranks settings better than the log loss does.
-    """
+) -> tuple[Floats, Indices]:
+    """One setting's held-out scores, and their true classes. Without splits, those of the fit."""
     kernel, classes = KernelFeatures.of(X, y, setting[0], seed), y.max() + 1
-    features, weights = kernel(X), len(y) * balanced_weights(y)
-    gram, targets = normal_equations(features, y, weights, classes)
-    gram += setting[1] * kernel.penalty()
-    parts = []
-    for _, test in splits:  # a fold's equations are the whole set's less its own part
-        own_gram, own_targets = normal_equations(features[test], y[test], weights[test], classes)
-        parts.append(features[test] @ solve(gram - own_gram, targets - own_targets))
-    scores = np.concatenate(parts or [features @ solve(gram, targets)])
-    truth = np.concatenate([y[test] for _, test in splits] or [y])
+    weights, tests = len(y) * balanced_weights(y), [test for _, test in splits]
+    never_tested = np.delete(np.arange(len(y)), np.concatenate([np.arange(0), *tests]))
+    gram, targets, parts = setting[1] * kernel.penalty(), np.zeros((len(kernel.centres), classes)), []
+    for rows in (*tests, never_tested):
+        features = kernel(X[rows])
+        own_gram, own_targets = normal_equations(features, y[rows], weights[rows], classes)
+        gram, targets = gram + own_gram, targets + own_targets
+        parts.append((features, own_gram, own_targets))
+    if not splits:
+        return features @ solve(gram, targets), y
+    # A fold's equations are the whole set's less its own part.
+    scores = [part @ solve(gram - own, targets - own_targets) for part, own, own_targets in parts[:-1]]
+    return np.concatenate(scores), y[np.concatenate(tests)]
+
+
+def squared_error(scores: Floats, truth: Indices) -> float:
+    """Class-balanced. With many classes it ranks settings better than the log loss does."""
+    classes = scores.shape[1]
     misses = scores + 1 / classes - np.eye(classes)[truth]
-    return float(balanced_weights(truth) @ np.vecdot(misses, misses)), judge(scores, truth)
+    return float(balanced_weights(truth) @ np.vecdot(misses, misses))
 
 
 class FewBand(Classifier):
@@ -97,13 +118,12 @@ class FewBand(Classifier):
         rows = balanced_rows(y, TUNING_ROWS, seed)
         splits = grouped_folds(y[rows], groups[rows], FOLDS, seed)
         settings = SETTINGS if splits else SETTINGS[:1]
-        results = [validate(X[rows], y[rows], splits, seed, setting) for setting in settings]
-        best = int(np.argmin([error for error, _ in results]))
+        results = [held_out(X[rows], y[rows], splits, seed, setting) for setting in settings]
+        best = int(np.argmin([squared_error(*result) for result in results]))
+        trials = [judge(*result) for result in results]
         self.candidates_ = [
-            Candidate(
-                f"kernel ridge, gamma {gamma:g}", trial.balanced_accuracy, float(gamma == settings[best][0])
-            )
-            for (gamma, _), (_, trial) in zip(settings, results, strict=True)
+            Candidate(f"kernel ridge, gamma {gamma:g}", trials[place].balanced_accuracy, float(place == best))
+            for place, (gamma, _) in enumerate(settings)
             if splits
         ]
         gamma, ridge = SETTINGS[best]
@@ -113,7 +133,7 @@ class FewBand(Classifier):
         for block in row_blocks(len(X), len(gram), 2**20):
             part = normal_equations(self.kernel_(X[block]), y[block], weights[block], classes)
             gram, targets = gram + part[0], targets + part[1]
-        self.weights_ = solve(gram, targets) * results[best][1].sharpness
+        self.weights_ = solve(gram, targets) * trials[best].sharpness
         means, scale = self.kernel_.whiten(class_means(X, y)), LINEAR_SHARE * X.shape[1] / gamma
         self.slopes_, self.bias_ = scale * means.T, -scale / 2 * np.vecdot(means, means)
 

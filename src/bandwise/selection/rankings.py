@@ -6,9 +6,10 @@ from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.feature_selection import chi2
 from sklearn.preprocessing import minmax_scale
 
+from bandwise.classifiers.components import class_means
 from bandwise.data import Floats, Indices
 from bandwise.selection.base import BandSelector, class_starts, standardised
-from bandwise.selection.space import Space, class_means
+from bandwise.selection.space import Space
 
 GAIN_BINS = 10
 NEIGHBOURS = 10

@@ -7,10 +7,11 @@ from math import comb
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from bandwise.classifiers.components import class_means
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
 from bandwise.selection.enumeration import MOST_ENUMERATED, best_subsets
-from bandwise.selection.space import Space, class_means
+from bandwise.selection.space import Space
 
 RIDGE = 1e-9  # of a band's variance: keeps dependent bands from dividing by rounding error
 MOST_SUBSETS = 3e9
