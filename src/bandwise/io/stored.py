@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit
+from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit, missing_file
+from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
-
-StoredUnit = Literal["nm", "um", "cm-1", ""]
 
 
 class NoSpectraError(InputError):
@@ -32,7 +30,7 @@ def opening(path: Path) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except FileNotFoundError as error:
-        raise InputError(f"{error.filename or path} does not exist. Check the name and the folder.") from None
+        raise missing_file(error.filename or path) from None
     except OSError as error:
         raise InputError(
             f"{error.filename or path} cannot be read: {error.strerror or error}. "
@@ -96,6 +94,12 @@ def seems_percent(values: Floats, signal: Signal | None) -> bool:
     if signal not in ("reflectance", "transmittance"):
         return False
     return bool(np.mean(values > 2) > 0.25 and np.mean(values > 200) < 0.05)
+
+
+def named_columns(columns: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+    """Titles and their cells, under `unique_names`."""
+    given = list(columns)
+    return dict(zip(unique_names(name for name, _ in given), (cells for _, cells in given), strict=True))
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bandwise.data import InputError, unknown_name
-from bandwise.io.tables.text import decode
+from bandwise.io.decoding import decode
 
 MOST_BYTES = 2**20
 

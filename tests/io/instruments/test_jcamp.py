@@ -28,9 +28,9 @@ def block(table, points=10, units="1/CM", title="oil", form="XYDATA=(X++(Y..Y))"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
+    def read(text, **options):
         (tmp_path / "a.jdx").write_text(text, encoding="utf-8")
-        return bandwise.read(tmp_path / "a.jdx")
+        return bandwise.read(tmp_path / "a.jdx", **options)
 
     return read
 
@@ -121,3 +121,65 @@ def test_a_linking_block_needs_its_blocks_but_not_its_own_end(read):
 
 def test_text_above_the_first_label(read):
     assert (2 * read("Exported today\n" + block(TABLES["plain"])).values).tolist() == [Y]
+
+
+ATTRIBUTES = """##VAR_NAME= TIME, WAVENUMBER, SPECTRUM, DEVIATION
+##SYMBOL= T, F2, Y, S
+##VAR_TYPE= INDEPENDENT, INDEPENDENT, DEPENDENT, DEPENDENT
+##VAR_DIM= 2, 10, 10, 10
+##UNITS= SECONDS, 1/CM,
+  ABSORBANCE, ARBITRARY UNITS
+##FIRST= 0, 200, 500
+##LAST= 5, 218, ,
+##FACTOR= 1, 2, 0.5, 1
+"""
+
+
+def ntuples(*pages):
+    body = "".join(f"##PAGE= T={5 * index}\n{page}\n" for index, page in enumerate(pages))
+    kind = "INFRARED SPECTRUM"
+    return f"##TITLE=drying\n##DATA TYPE={kind}\n##NTUPLES={kind}\n{ATTRIBUTES}{body}##END NTUPLES={kind}\n##END=\n"
+
+
+def page(table=TABLES["differences"], form="(F2++(Y..Y)), XYDATA"):
+    return f"##DATA TABLE= {form}\n{table}"
+
+
+def test_each_page_is_a_spectrum_and_its_own_attributes_come_first(read):
+    pairs = "; ".join(f"{100 + index}, {y}" for index, y in enumerate(Y))
+    own = "##FACTOR= , , 4\n##FIRST= 5, , 4000\n"
+    spectra = read(ntuples(page(), own + page(TABLES["packed"]), page(pairs, "(F2Y..F2Y), XYPOINTS")))
+    np.testing.assert_array_equal(spectra.values, np.outer([0.5, 4, 0.5], Y))
+    assert (spectra.axis, spectra.signal) == (bandwise.Axis(range(200, 220, 2), "cm-1"), "absorbance")
+    assert spectra.meta.to_dict("list") == {"name": ["drying"] * 3, "page": ["T=0", "T=5", "T=10"]}
+
+
+def test_signal_chooses_among_the_variables_of_pages(read):
+    text = ntuples(page(), page(form="(F2++(S..S)), XYDATA")).replace("ARBITRARY UNITS", "COUNTS")
+    with pytest.raises(InputError, match="mixes absorbance"):
+        read(text)
+    assert read(text, signal="counts").values.tolist() == [Y]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ntuples(page(), page(form="(F2++(S..S)), XYDATA")), r"several variables \(Y, S\)"),
+        (ntuples(page("100, 1; 105, 2", "(F2Y..F2Y), PEAKS")), "peak tables are not read"),
+        (ntuples(page(), page(form="(F2++(Z..Z)), XYDATA")), r"##DATA TABLE .* names no two"),
+        (ntuples(page()).replace("1/CM", "HZ"), "axis in 'HZ'"),
+        (ntuples(page()).replace("0.5", "0,5"), "##FACTOR has more entries"),
+        (ntuples(page(), "##FIRST= 5, 200, 9000\n" + page()), "first value is 500"),
+        (ntuples(page(), page("100+1+2")), "2 points, not the 10"),
+        (ntuples(page(), page()).partition("##PAGE= T=5")[0], "stops before"),
+    ],
+)
+def test_pages_that_are_damaged_or_no_spectra_are_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_evenly_spaced_pairs_are_a_spectrum_even_if_called_peaks(read):
+    pairs = "\n".join(f"{100 + index}\t{y}" for index, y in enumerate(Y + Y))
+    text = ntuples("##NPOINTS=20\n" + page(pairs, "(XY..XY), PEAKS")).replace("F2", "X")
+    assert (2 * read(text).values).tolist() == [Y + Y]

@@ -276,6 +276,13 @@ def test_a_size_in_a_name_is_no_band(read_text):
     assert len(read_text(csv(["Wavelength", "Au_20nm", "Au_40nm"], *([x, y, y] for x, y in SCAN)))) == 2
 
 
+def test_a_total_that_is_none_is_read_with_a_note(read_text):
+    with collect_notes() as notes:
+        spectra = read_text(csv(["id", 900, 902], *[["a", 1, 2]] * 3, ["Total", 9, 9]))
+    assert len(spectra) == 4
+    assert "line 5 does not sum up" in notes[0]
+
+
 def test_a_mean_column_is_left_out_only_if_it_is_the_mean(read_text):
     for share, count in ((2, 2), (5, 3)):
         assert (
@@ -401,3 +408,11 @@ def test_only_columns_about_the_bands_or_one_scan_are_left_out(read_text):
 def test_a_western_code_page_wins_a_close_call(read_text):
     spectra = read_text("label;900;902\nPêche;0,1;0,2\nPomme;0,3;0,4\n", "cp1252")
     assert spectra.meta["label"][0] == "Pêche"
+
+
+@pytest.mark.parametrize(("even", "unit"), [("cm-1", "nm"), ("nm", "")])
+def test_two_axes_whose_titles_contradict_themselves(read_text, even, unit):
+    nm = 1e7 / np.arange(4000, 7000, 100) if even == "cm-1" else np.arange(1100, 2600, 50)
+    axes = [["Wavenumber (nm)", *nm.round(2)], ["Wavelength (cm-1)", *(1e7 / nm).round()]]
+    spectra = read_text(csv(*axes, *(["a", *row] for row in noise(3, 30))))
+    assert (len(spectra), spectra.axis) == (3, Axis(np.sort(nm.round(2)), unit))

@@ -1,5 +1,7 @@
+import struct
 import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -98,3 +100,50 @@ def test_an_open_document_spreadsheet(tmp_path):
         file.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         file.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
     assert bandwise.read(tmp_path / "a.ods").values.tolist() == [[0.4, 0.5, 0.6]]
+
+
+def binary_workbook(path, rows):
+    """The least that [MS-XLSB] needs. A record is its type and size, seven bits to a byte, and its fields."""
+
+    def record(kind, fields=b""):
+        return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(fields)]) + fields
+
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    def cell(column, value):
+        place = struct.pack("<II", column, 0)
+        if isinstance(value, str):
+            return record(6, place + text(value))
+        if isinstance(value, int):  # the short form: shifted past two flags, of which one says "whole"
+            return record(2, place + struct.pack("<i", value << 2 | 2))
+        return record(1, place) if value is None else record(5, place + struct.pack("<d", value))
+
+    data = b"".join(
+        record(0, struct.pack("<I13x", index)) + b"".join(map(cell, range(len(row)), row))
+        for index, row in enumerate(rows)
+    )
+    size = record(148, struct.pack("<4I", 0, len(rows) - 1, 0, max(map(len, rows)) - 1))
+    sheets = record(143) + record(156, struct.pack("<II", 0, 1) + text("rId1") + text("Data")) + record(144)
+    kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    with zipfile.ZipFile(path, "w") as file:
+        for name, kind, target in (
+            ("_rels/.rels", "officeDocument", "xl/workbook.bin"),
+            ("xl/_rels/workbook.bin.rels", "worksheet", "worksheets/sheet1.bin"),
+        ):
+            link = f'<Relationship Id="rId1" Type="{kinds}/{kind}" Target="{target}"/>'
+            file.writestr(name, f"<Relationships>{link}</Relationships>")
+        file.writestr("xl/workbook.bin", record(131) + sheets + record(132))
+        file.writestr("xl/worksheets/sheet1.bin", record(129) + size + record(145) + data + record(146))
+    return path
+
+
+def test_a_binary_workbook_reads_as_its_xlsx_does(tmp_path):
+    binary = bandwise.read(binary_workbook(tmp_path / "a.xlsb", SPECTRA))
+    plain = bandwise.read(workbook(tmp_path / "a.xlsx", Data=SPECTRA))
+    np.testing.assert_array_equal(binary.values, [[0.1, 1.234, np.nan], [0.4, 0.5, 0.6]])
+    assert (binary.axis, binary.meta.to_dict(), binary.place(1)) == (
+        plain.axis,
+        plain.meta.to_dict(),
+        "row 5",
+    )

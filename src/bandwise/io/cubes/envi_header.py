@@ -12,7 +12,7 @@ import numpy as np
 from bandwise.data import Array, Axis, Floats, InputError, Signal, check_limit
 from bandwise.io.cubes.band_axis import axis_from_names, stored_axis, unit_in
 from bandwise.io.cubes.errors import reading_as
-from bandwise.io.tables.text import decode
+from bandwise.io.decoding import decode
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 # The axes of (lines, samples, bands), from the slowest in the file to the fastest.

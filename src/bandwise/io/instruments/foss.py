@@ -7,7 +7,7 @@ import numpy as np
 from bandwise.data import InputError
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, unique_names
+from bandwise.io.stored import Stored, named_columns
 
 SEGMENTS_AT, CONSTITUENTS_AT, SAMPLES_AT = 160, 384, 896
 SAMPLE_HEADER, CONSTITUENT_BYTES = 256, 128
@@ -47,6 +47,5 @@ def read(path: Path, options: ReadOptions) -> Stored:
         at = SAMPLE_HEADER + value_bytes + 4 * index
         amounts = [f"{file.fields('f', offset + at)[0]:.7g}" for offset in offsets]
         columns.append((file.text(CONSTITUENTS_AT + 16 * index, 16), amounts))
-    columns = [column for column in columns if any(column[1])]
-    meta = dict(zip(unique_names(name for name, _ in columns), (cells for _, cells in columns), strict=True))
+    meta = named_columns(column for column in columns if any(column[1]))
     return Stored(values, positions, "nm", meta, "absorbance")

@@ -8,7 +8,7 @@ import numpy as np
 from bandwise.data import Array, InputError, listing, note, unknown_name
 from bandwise.io.cubes.matlab_variables import load_variables
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import NoSpectraError, Stored, unique_names
+from bandwise.io.stored import NoSpectraError, Stored, named_columns
 from bandwise.io.tables import evidence
 from bandwise.io.tables.titles import names_axis, position, unit_of
 
@@ -44,8 +44,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
             f"{path} gives no band positions for '{name}', so its {values.shape[1]} bands are numbered from 1."
         )
         positions, title = np.arange(1.0, values.shape[1] + 1), ""
-    meta = dict(zip(unique_names(name for name, _ in columns), (cells for _, cells in columns), strict=True))
-    return Stored(values, positions, unit_of(title, positions), meta)
+    return Stored(values, positions, unit_of(title, positions), named_columns(columns))
 
 
 def _is_numeric(value: Array | None) -> bool:

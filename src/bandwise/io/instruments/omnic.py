@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from bandwise.data import InputError, Signal
+from bandwise.data.axis import StoredUnit
 from bandwise.io.combining import combine_blocks
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, StoredUnit, seems_percent
+from bandwise.io.stored import Stored, seems_percent
 
 HEADER, VALUES, TITLE = 2, 3, 107  # keys in the directory
 _UNITS: dict[int, StoredUnit] = {1: "cm-1", 3: "nm", 4: "um", 32: "cm-1"}

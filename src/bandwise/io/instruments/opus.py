@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise.data import Floats, InputError, Signal, note
+from bandwise.data.axis import StoredUnit
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, StoredUnit
+from bandwise.io.stored import Stored
 
 SINGLE_BEAM = 1
 # What a data block holds. Kubelka-Munk, Raman, emission and photoacoustic spectra have no signal of ours.

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.data import Floats, InputError, Signal
+from bandwise.data.axis import StoredUnit
 from bandwise.io.combining import combine_blocks
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, StoredUnit, seems_percent
+from bandwise.io.stored import Stored, seems_percent
 from bandwise.io.tables.titles import signal_of, unit_of
 
 NEW, NEW_BIG_ENDIAN, OLD = 0x4B, 0x4C, 0x4D

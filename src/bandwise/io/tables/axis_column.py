@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwise.data import Axis, Floats, InputError
-from bandwise.io.stored import StoredUnit
+from bandwise.data.axis import StoredUnit
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, decimal_mark, measurement, number
 from bandwise.io.tables.grid import Grid, spread
@@ -175,12 +175,19 @@ def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit
     return np.array([place.value if place else np.nan for place in places]), unit
 
 
+def no_position(grid: Grid, row: int, column: int) -> InputError:
+    return InputError(
+        f"{grid.where}, {grid.place(row)}, column {column + 1}: {grid.cell(row, column)[:40]!r} is no "
+        "band position. Correct it, or save each table as its own file."
+    )
+
+
 def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
     seen = set()
     for row, value in zip(rows, positions, strict=True):
         if value in seen:
             raise InputError(
                 f"{grid.where}, {grid.place(row)}: {value:g} comes again under '{title}', as where spectra are "
-                "stacked one below another. Give each spectrum its own row, column or file."
+                "stacked one below another. Add a column that names each, or give each its own row, column or file."
             )
         seen.add(value)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from bandwise.data import Axis
-from bandwise.io.stored import StoredUnit
+from bandwise.data.axis import StoredUnit
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import measurement
 from bandwise.io.tables.titles import Position

@@ -6,9 +6,9 @@ import numpy as np
 
 from bandwise.data import Floats, InputError, Signal, check_limit, listing, note
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, seems_percent, unique_names
+from bandwise.io.stored import Stored, named_columns, seems_percent
 from bandwise.io.tables import evidence
-from bandwise.io.tables.axis_column import AxisColumn, declared
+from bandwise.io.tables.axis_column import AxisColumn, declared, no_position
 from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
@@ -34,7 +34,7 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     rows = axis.rows
     check_limit("bands", len(rows), grid.where)
     if not np.isfinite(axis.positions).all():
-        raise _no_position(grid, rows[int(np.argmin(np.isfinite(axis.positions)))], axis)
+        raise no_position(grid, rows[int(np.argmin(np.isfinite(axis.positions)))], axis.column)
     width = max(map(grid.width, spread(rows)))
     heading = grid.cells(rows[0] - 1, width) if rows[0] else [""] * width
     columns = [column for column in range(width) if column != axis.column]
@@ -67,13 +67,6 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     percent = says_percent(signal_title) or seems_percent(values, signal)
     places = [f"column {column + 1}" for column in columns]
     return Stored(values[:, order], axis.positions[order], axis.unit, meta, signal, percent, (), places)
-
-
-def _no_position(grid: Grid, row: int, axis: AxisColumn) -> InputError:
-    return InputError(
-        f"{grid.where}, {grid.place(row)}, column {axis.column + 1}: {grid.cell(row, axis.column)[:40]!r} is no "
-        "band position. Correct it, or save each table as its own file."
-    )
 
 
 def _without_counters(grid: Grid, axis: AxisColumn, columns: list[int], heading: list[str]) -> list[int]:
@@ -171,7 +164,7 @@ def _meta(
                 and np.any(numbers % 1 > 0)
                 and np.allclose(numbers, values[:, edge], rtol=0.2)
             ):
-                raise _no_position(grid, row, axis)
+                raise no_position(grid, row, axis.column)
             if beside and not edge and not any(texts):
                 continue  # the axis title on a row of its own, as pandas writes it
             gap = grid.follows_blank(max(row, row - side.step))
@@ -183,9 +176,7 @@ def _meta(
     found.sort()
     if repeated := [row for row, name, _ in found if re.fullmatch(r"(?i)totals?|sum|mean|average", name)]:
         note(f"{grid.where}: {listing(map(grid.place, repeated))} sums up the bands, and is not read as one.")
-    return dict(
-        zip(unique_names(name for _, name, _ in found), (texts for _, _, texts in found), strict=True)
-    )
+    return named_columns((name, texts) for _, name, texts in found)
 
 
 def _row_name(corner: str, texts: list[str]) -> str:

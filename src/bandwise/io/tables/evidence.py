@@ -40,12 +40,12 @@ def is_even(positions: Floats, within: float = 0.55) -> bool:
     """Nearly all steps alike, in these numbers or in their reciprocals."""
     if len(positions) < 4:
         return False
-    return _steps_alike(positions, within) or (
-        bool(positions.min() > 1e-9) and _steps_alike(1 / positions, within)
+    return steps_alike(positions, within) or (
+        bool(positions.min() > 1e-9) and steps_alike(1 / positions, within)
     )
 
 
-def _steps_alike(positions: Floats, within: float) -> bool:
+def steps_alike(positions: Floats, within: float) -> bool:
     steps = np.diff(positions)
     usual = np.partition(steps, len(steps) // 2)[len(steps) // 2]
     return bool(np.count_nonzero(np.abs(steps - usual) < within * abs(usual)) >= 0.9 * len(steps))

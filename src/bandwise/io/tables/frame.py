@@ -7,7 +7,7 @@ import pandas as pd
 
 from bandwise.data import Axis, InputError
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, unique_names
+from bandwise.io.stored import Stored, named_columns
 from bandwise.io.tables import evidence
 from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.header import find_header
@@ -36,8 +36,7 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
             return read_grid(_grid(frame), options, expect).settled(WHERE, options)
         described = read_grid(_grid(frame.head(9)), replace(options, layout="rows"), expect)
         others = frame.iloc[:, sorted(set(range(frame.shape[1])) - set(header.columns))]
-        texts = (_texts(cells) for _, cells in others.items())
-        meta = dict(zip(unique_names(str(name).strip() for name in others.columns), texts, strict=True))
+        meta = named_columns((str(name).strip(), _texts(cells)) for name, cells in others.items())
         order = evidence.band_order(header.positions)
         values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
         stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, pairwise, repeat, zip_longest
 from typing import TypeVar
 
 from bandwise.data import InputError
-from bandwise.io.tables.cells import as_text
+from bandwise.io.tables.cells import as_text, measurement
 
 INNER_SEPARATOR = "\x1f"  # stands for a separator that is part of a cell
 
@@ -67,6 +67,9 @@ class Grid:
     def follows_blank(self, row: int) -> bool:
         return self.line_numbers[row] > self.line_numbers[row - 1] + 1
 
+    def is_prose(self, row: int) -> bool:
+        return self.separator not in self.lines[row] and measurement(self.lines[row]) is None
+
     def width(self, row: int) -> int:
         return self.lines[row].count(self.separator) + 1
 
@@ -85,7 +88,9 @@ class Grid:
     def column(self, rows: Sequence[int], column: int) -> list[str]:
         """The `cell` of many rows."""
         (cells,) = self._from_start([self.lines[row] for row in rows], [column])
-        return [cell.replace(INNER_SEPARATOR, self.separator).strip() for cell in cells]
+        if INNER_SEPARATOR in "".join(cells):
+            cells = [cell.replace(INNER_SEPARATOR, self.separator) for cell in cells]
+        return list(map(str.strip, cells))
 
     def texts(self, rows: Sequence[int], columns: Sequence[int], width: int) -> list[list[str]]:
         """Rising columns as text. Each is reached from the nearer end, without splitting the bands between."""
@@ -123,10 +128,10 @@ class Grid:
         if before + len(columns) + after == width and len(columns) > 1:
             lines = [line.split(separator, before)[-1] for line in lines] if before else lines
             return [line.rsplit(separator, after)[0] for line in lines] if after else lines
-        split = [line.split(separator) for line in lines]
-        if any(len(cells) != width for cells in split):
+        if set(map(str.count, lines, repeat(separator))) != {width - 1}:
             return None
-        return [separator.join([cells[column] for column in columns]) for cells in split]
+        cells = separator.join(lines).split(separator)
+        return list(map(separator.join, zip(*(cells[column::width] for column in columns), strict=True)))
 
     def check_width(self, row: int, cells: list[str], width: int) -> None:
         if any(cell.strip() for cell in cells[width:]):

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bandwise.data import Axis, Floats, check_limit
-from bandwise.io.stored import StoredUnit
+from bandwise.data.axis import StoredUnit
 from bandwise.io.tables import evidence
 from bandwise.io.tables.band_columns import band_sets, without_strays
 from bandwise.io.tables.cells import decimal_mark, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
-from bandwise.io.tables.titles import Position, position
+from bandwise.io.tables.titles import Position, names_samples, position
 
 MOST_TITLE_ROWS = 300
 _MOST_TITLE_CELLS = 100_000
-_COLUMN_NAME = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
 
 
@@ -93,7 +92,7 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     digits = [match[0] for cell in cells[:: 1 + len(cells) // 50] if (match := re.search(r"\d[\d.,]*", cell))]
     decimal = decimal_mark(digits) or grid.decimal or decimal_mark(below[:50])
     found = {column: place for column, cell in enumerate(cells) if (place := position(cell, decimal))}
-    trusted = trusted or any(map(_COLUMN_NAME.fullmatch, cells[:20] + cells[-20:]))
+    trusted = trusted or any(map(names_samples, cells[:20] + cells[-20:]))
     headers = []
     for (unit, words), members in band_sets(found).items():
         columns = members if unit or words else without_strays(members, found, below, expect)

@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from bandwise.data import InputError, listing, note
-from bandwise.io.stored import opening, unique_names
+from bandwise.io.stored import named_columns, opening
 from bandwise.io.tables import evidence
 from bandwise.io.tables.axis_column import find_axis_column
 from bandwise.io.tables.cells import as_text
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS, find_header
+from bandwise.io.tables.long import find_long_table
 from bandwise.io.tables.table import is_workbook
 from bandwise.io.tables.text import text_grid
 
@@ -46,8 +47,7 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
         grid.check_width(row, grid.cells(row), len(header))
     texts = grid.texts(rows, range(len(header)), len(header))
     columns = [pair for pair in zip(map(as_text, header), texts, strict=True) if pair[0] or any(pair[1])]
-    names = unique_names(name for name, _ in columns)
-    return pd.DataFrame({name: cells for name, (_, cells) in zip(names, columns, strict=True)}, dtype="str")
+    return pd.DataFrame(named_columns(columns), dtype="str")
 
 
 def is_capture_sheet(path: Path | str) -> bool:
@@ -66,6 +66,8 @@ def is_capture_sheet(path: Path | str) -> bool:
 def _has_bands(grid: Grid) -> bool:
     header = find_header(grid, None)
     if header and (header.weight >= evidence.PHYSICAL or len(header.columns) >= 4 or not header.words):
+        return True
+    if find_long_table(grid):
         return True
     axis = find_axis_column(grid, None)
     return axis is not None and axis.weight > evidence.COUNTED

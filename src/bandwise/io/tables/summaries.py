@@ -28,6 +28,9 @@ def without_summaries(stored: Stored, where: str) -> Stored:
     for row in stored.values[kept:]:
         known = np.isfinite(row + summaries[0])
         if not any(np.allclose(row[known], summary[known], rtol=0.02, atol=0.005) for summary in summaries):
+            note(
+                f"{where}: {listing(stored.places[kept:])} does not sum up the others, and is read as a spectrum."
+            )
             return stored
     note(f"{where}: {listing(stored.places[kept:])} sums up the other spectra, and is left out.")
     meta = {name: cells[:kept] for name, cells in stored.meta.items()}

@@ -12,6 +12,7 @@ from bandwise.io.tables.axis_column import find_axis_column
 from bandwise.io.tables.columns import read_columns
 from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.header import Header, find_header
+from bandwise.io.tables.long import find_long_table, read_long
 from bandwise.io.tables.rows import numbered_header, read_rows
 from bandwise.io.tables.stacked import one_table
 from bandwise.io.tables.summaries import without_summaries
@@ -38,7 +39,7 @@ def read_table(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
         grids = {
             name: grid
             for name, grid in grids.items()
-            if find_header(grid, expect) or find_axis_column(grid, expect)
+            if find_header(grid, expect) or find_long_table(grid) or find_axis_column(grid, expect)
         }
     if len(grids) > 1:
         raise InputError(
@@ -56,7 +57,11 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     layout = options.layout
     header = None if layout == "columns" else find_header(grid, expect, trusted=options.unit == "um")
     settled = layout == "rows" or (header is not None and _is_beyond_doubt(header))
-    axis = None if settled else find_axis_column(grid, expect, trusted=layout == "columns")
+    long = None if settled else find_long_table(grid)
+    # Under a header of bands, repeated wavelengths describe the spectra, as a laser's does.
+    if long and not (header and header.row < long.rows[0] and header.weight >= evidence.PHYSICAL):
+        return _finished(read_long(grid, long, options), grid.where)
+    axis = None if settled or long else find_axis_column(grid, expect, trusted=layout == "columns")
     if header and axis and abs(header.weight - axis.weight) < evidence.CLEAR_LEAD:
         raise InputError(
             f"{grid.where}: both {grid.place(header.row)} and column {axis.column + 1} could be the band "
@@ -64,9 +69,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         )
     if axis and (header is None or axis.weight > header.weight):
         _check_count(grid, axis.rows[0], len(axis.rows))
-        return with_stated_signal(
-            without_summaries(read_columns(grid, axis, options), grid.where), grid.where
-        )
+        return _finished(read_columns(grid, axis, options), grid.where)
     if header:
         single = one_table(grid, header, options.sheet)
         header = header if single is grid else find_header(single, expect, trusted=True)
@@ -76,12 +79,16 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     if header is None:
         raise _no_bands(grid.where)
     _check_count(grid, header.row, len(header.columns))
-    stored = with_stated_signal(without_summaries(read_rows(grid, header), grid.where), grid.where)
+    stored = _finished(read_rows(grid, header), grid.where)
     lines = grid.line_numbers[header.row + 1 :]
     if expect and not stored.meta and lines and (empty := lines[-1] - lines[0] + 1 - len(lines)):
         # With no other column, only their order ties verdicts to spectra.
         note(f"{grid.where} has empty rows ({empty:,}) among its spectra. They get no verdict.")
     return stored
+
+
+def _finished(stored: Stored, where: str) -> Stored:
+    return with_stated_signal(without_summaries(stored, where), where)
 
 
 def _check_count(grid: Grid, preamble: int, bands: int) -> None:

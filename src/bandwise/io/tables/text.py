@@ -10,13 +10,12 @@ from pathlib import Path
 
 from bandwise.data import InputError
 from bandwise.data.limits import LIMITS
+from bandwise.io.decoding import decode, is_wide, not_text
 from bandwise.io.stored import NoSpectraError
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
 
 SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
-LATIN_CODE_PAGES = ["cp1252", "cp1250", "cp1254"]
-CODE_PAGES = [*LATIN_CODE_PAGES, "cp1251", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
 _ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
 _HEAD_BYTES = 2**18
@@ -25,29 +24,6 @@ _BUFFER_BYTES = 2**23
 _SPARE_LINES = 1000  # for headers and remarks
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
-
-
-def decode(content: bytes, where: object) -> str:
-    """UTF-8, or else the Unicode form or Windows code page that chardet finds."""
-    wide = _is_wide(content)
-    if not wide:
-        with suppress(UnicodeDecodeError):
-            return content.decode("utf-8-sig")
-    import chardet
-
-    # A few accents would drown among the numbers, and a lone one is no Asian character.
-    lines = (line.translate(None, b"0123456789.,;\t") for line in content.splitlines() if not line.isascii())
-    words = b" ".join(dict.fromkeys(lines))
-    pages = CODE_PAGES if re.search(rb"[\x80-\xff]{2}", words) else LATIN_CODE_PAGES
-    guesses = chardet.detect_all(content if wide else words, True, include_encodings=None if wide else pages)
-    # On a few words the scores are close, and the Western page is by far the most used.
-    found = max(
-        guesses,
-        key=lambda guess: guess["confidence"] * (3 if (guess["encoding"] or "").endswith("1252") else 1),
-    )
-    if not found["encoding"]:
-        raise _not_text(where)
-    return content.decode(found["encoding"], "replace")
 
 
 def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
@@ -79,13 +55,13 @@ def _lines(path: Path, whole: bool) -> list[str]:
     longer = len(head) == _HEAD_BYTES
     if longer:
         cut = max(head.rfind(b"\n"), head.rfind(b"\r"), 0) or len(head)
-        head = head[: cut - (cut % 2 if _is_wide(head) else 0)]
+        head = head[: cut - (cut % 2 if is_wide(head) else 0)]
     text = decode(head, path)
     if len(_CONTROL.findall(text[:2000])) > max(2, len(text[:2000]) // 20):
-        raise _not_text(path)
+        raise not_text(path)
     if longer and whole:
         _refuse_too_many_values(text, path.stat().st_size / len(head), path)
-        if not _is_wide(head):
+        if not is_wide(head):
             # Line by line, a large file is held once and not three times.
             with (
                 suppress(UnicodeDecodeError),
@@ -109,10 +85,6 @@ def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> Non
             f"{path} holds about {values:,.0f} values, which is past the limit of {limit:,}. "
             "Split it into smaller files."
         )
-
-
-def _is_wide(content: bytes) -> bool:
-    return content[:64].count(0) > min(len(content), 64) // 4 or content[:2] in (b"\xff\xfe", b"\xfe\xff")
 
 
 def _words(line: str) -> list[str]:
@@ -177,10 +149,3 @@ def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[in
             ) from None
         record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)
         yield line_number, record + tail * closed
-
-
-def _not_text(where: object) -> InputError:
-    return NoSpectraError(
-        f"{where} is neither text nor a format that bandwise reads. "
-        "Export it from its own software as CSV, JCAMP-DX or SPC."
-    )

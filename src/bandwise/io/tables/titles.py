@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bandwise.data import Floats, Signal
-from bandwise.io.stored import StoredUnit
+from bandwise.data.axis import StoredUnit
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.evidence import HIGHEST_POSITION
 
@@ -28,6 +28,7 @@ _WAVELENGTH = re.compile(
 )
 _WAVENUMBER = re.compile(r"wave ?_?num|wellenzahl|nombre d.onde|n[uú]mero d.? ?onda|raman ?shift|波数|^wn\b")
 _COUNTER = re.compile(r"(?:band|channel|pixel|variable|point)s?\b")
+_SAMPLES = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SIGNALS: dict[Signal, re.Pattern[str]] = {
     "absorbance": re.compile(r"abs(?:orb\w*|orption)?|log ?(?:10)? ?\(? ?1 ?/ ?[rt]\)?|extinktion|吸光度"),
     "reflectance": re.compile(r"r[eé]fl(?:e[ckx]\w*)?|r(?= ?\(?%)|(?<=%)r"),
@@ -35,6 +36,7 @@ _SIGNALS: dict[Signal, re.Pattern[str]] = {
     "counts": re.compile(r"(?:raw )?counts?|sample signal"),
 }
 _LONGEST_TITLE = 80
+LONGEST_GRATING_NM = 3000
 
 
 class Position(NamedTuple):
@@ -86,6 +88,10 @@ def names_counter(title: str) -> bool:
     return _COUNTER.match(_folded(title)) is not None
 
 
+def names_samples(title: str) -> bool:
+    return _SAMPLES.fullmatch(title) is not None
+
+
 def describes_bands(title: str) -> bool:
     """Whether a row or column with this title gives the bands' widths or energies, and not a spectrum."""
     return (
@@ -94,17 +100,21 @@ def describes_bands(title: str) -> bool:
     )
 
 
+def unit_symbol(title: str) -> StoredUnit:
+    text = _folded(title)
+    return next((unit for unit, pattern in _UNITS.items() if pattern.search(text)), "")
+
+
 def unit_of(title: str, positions: Floats) -> StoredUnit:
     """The unit that a title gives or implies; none where it contradicts itself."""
     text = _folded(title)
     length, count = _WAVELENGTH.search(text), _WAVENUMBER.search(text)
-    for unit, pattern in _UNITS.items():
-        if pattern.search(text):
-            return "" if (length if unit == "cm-1" else count) else unit
+    if unit := unit_symbol(title):
+        return "" if (length if unit == "cm-1" else count) else unit
     if count:
         return "" if length or positions.max() < 100 else "cm-1"
     # Infrared wavenumbers are often called wavelengths, so the word alone is believed only in these ranges.
-    if length and positions.min() >= 150 and positions.max() <= 3000:
+    if length and positions.min() >= 150 and positions.max() <= LONGEST_GRATING_NM:
         return "nm"
     return "um" if length and positions.min() >= 0.15 and positions.max() <= 3 and positions[0] % 1 else ""
 

@@ -1,0 +1,207 @@
+"""Long tables: one row for each spectrum and band, in any order."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Floats, Indices, InputError, check_limit, listing, note
+from bandwise.data.axis import StoredUnit
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import Stored, named_columns, seems_percent
+from bandwise.io.tables import evidence
+from bandwise.io.tables.axis_column import no_position
+from bandwise.io.tables.cells import as_text, decimal_mark, is_gap, number
+from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.header import MOST_TITLE_ROWS
+from bandwise.io.tables.titles import (
+    names_axis,
+    names_samples,
+    position,
+    says_percent,
+    signal_of,
+    unit_of,
+)
+from bandwise.io.tables.values import read_values
+
+_MOST_COLUMNS = 100
+_BAND = re.compile(r"(?i)band|variable")  # the second is what pandas and R call a melted header
+_VALUE = re.compile(r"(?i)(?:values?|intensity|y)(?: ?[(\[].*)?")
+
+
+@dataclass(frozen=True, eq=False)
+class LongTable:
+    titles: list[str]
+    rows: list[int]
+    column: int  # of the positions
+    positions: Floats  # distinct and rising; NaN stands for any cell that is none
+    bands: Indices  # each row's, among the positions
+    unit: StoredUnit
+
+
+def find_long_table(grid: Grid) -> LongTable | None:
+    """Where a column titled as the axis gives its positions again for each spectrum."""
+    width = grid.width(len(grid) // 2)
+    if not 3 <= width <= _MOST_COLUMNS:
+        return None
+    for row in range(min(len(grid) - 2, MOST_TITLE_ROWS)):
+        cells = grid.cells(row)
+        if len(cells) < width - 1 or any(number(cell) is not None for cell in cells):
+            continue
+        titles = [""] * (width - len(cells)) + list(map(as_text, cells))  # R gives its row names no title
+        named = [column for column, title in enumerate(titles) if len(title) > 1 and names_axis(title)]
+        if columns := named or [column for column, title in enumerate(titles) if _BAND.fullmatch(title)]:
+            body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
+            rows = [below for below in body if not grid.is_prose(below)]
+            if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):  # units
+                del rows[0]
+            return _with_axis(grid, titles, rows, columns[0], bool(named)) if rows else None
+    return None
+
+
+def _with_axis(grid: Grid, titles: list[str], rows: list[int], column: int, named: bool) -> LongTable | None:
+    codes, spellings = _distinct(grid.column(rows, column))
+    repeated = len(rows) >= 1.5 * len(spellings)
+    if len(spellings) < 2 or not (repeated or (named and _runs_of_names(grid, titles, rows))):
+        return None
+    decimal = decimal_mark(spread(spellings, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0]))
+    places = [position(cell, decimal) for cell in spellings]
+    kinds = Counter((place.unit, place.words) for place in places if place)
+    if 2 * kinds.total() <= len(places):
+        return None
+    unit, words = kinds.most_common(1)[0][0]
+    alike = [
+        place.value if place and (place.unit, place.words) == (unit, words) else np.nan for place in places
+    ]
+    positions, bands = np.unique(alike, return_inverse=True)
+    if not (named or unit or evidence.is_physical(positions[np.isfinite(positions)])):
+        return None
+    return LongTable(
+        titles, rows, column, positions, bands[codes], unit or unit_of(titles[column], positions)
+    )
+
+
+def _runs_of_names(grid: Grid, titles: list[str], rows: list[int]) -> bool:
+    """One spectrum, or several on different axes, repeat no position; but each has its name in all its rows."""
+    for column in (column for column, title in enumerate(titles) if names_samples(title)):
+        codes, names = _distinct(grid.column(rows, column))
+        if np.all(np.diff(codes) >= 0) and np.bincount(codes).min() >= (8 if len(names) > 1 else 3):
+            return True
+    return False
+
+
+def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
+    titles, rows = table.titles, table.rows
+    check_limit("bands", len(table.positions), grid.where)
+    if np.isnan(table.positions[-1]):
+        raise no_position(grid, rows[table.bands.argmax()], table.column)
+    others = [column for column in range(len(titles)) if column != table.column]
+    value_column = _value_column(grid, table, others, options)
+    measured = read_values(grid, rows, [value_column], len(titles), titles)[:, 0]
+    others.remove(value_column)
+
+    keys, left_out = [], []
+    spectra = np.zeros(len(rows), dtype=np.intp)
+    for column, texts in zip(others, grid.texts(rows, others, len(titles)), strict=True):
+        codes, distinct = _distinct(texts)
+        # A few names, each with its own few bands, may be spectra on different axes. They must not be merged.
+        if 2 * len(distinct) > len(table.positions) and not _describes_spectra(table, codes, len(distinct)):
+            left_out.append(titles[column] or f"column {column + 1}")
+        elif titles[column] or any(distinct):
+            keys.append((titles[column], texts))
+            spectra = pd.factorize(spectra * len(distinct) + codes)[0]
+    firsts = np.unique(spectra, return_index=True)[1]
+    _check_cover(grid, table, spectra, firsts)
+    if left_out:
+        note(f"{grid.where}: {listing(left_out)} left out, for changing within a spectrum.")
+
+    values = np.full((len(firsts), len(table.positions)), np.nan)
+    values[spectra, table.bands] = measured
+    if np.array_equal(measured, measured[firsts[spectra]], equal_nan=True):
+        raise InputError(
+            f"{grid.where}: {titles[value_column]!r} is the same at every band, so it holds no spectra. "
+            "Give that title to the column of measured values, and rename this one."
+        )
+    meta = named_columns((title, [texts[first] for first in firsts]) for title, texts in keys)
+    signal = signal_of(titles[value_column])
+    percent = says_percent(titles[value_column]) or seems_percent(values, signal)
+    places = grid.places([rows[first] for first in firsts])
+    return Stored(values, table.positions, table.unit, meta, signal, percent, (), places)
+
+
+def _distinct(texts: list[str]) -> tuple[Indices, list[str]]:
+    codes, distinct = pd.factorize(np.array(texts, dtype=object))
+    return codes, list(distinct)
+
+
+def _describes_spectra(table: LongTable, codes: Indices, count: int) -> bool:
+    """Whether the usual text of a column comes with most of the bands, as a name or a lab value does."""
+    pairs = pd.unique(codes * len(table.positions) + table.bands)
+    bands_of_text = np.bincount(pairs // len(table.positions), minlength=count)
+    return bool(np.mean(2 * bands_of_text[codes] > len(table.positions)) > 0.5)
+
+
+def _value_column(grid: Grid, table: LongTable, others: list[int], options: ReadOptions) -> int:
+    """The one that its title names, or else the only column of numbers that change along a spectrum."""
+    titles = table.titles
+    signals = {column: signal for column in others if (signal := signal_of(titles[column]))}
+    found = (
+        [column for column, signal in signals.items() if signal == options.signal]
+        or [column for column, signal in signals.items() if signal != "counts"]
+        or [column for column in others if column in signals or _VALUE.fullmatch(titles[column])]
+    )
+    # A `y` may be a pixel's row.
+    found = [column for column in found if titles[column].casefold() != "y" or _varies(grid, table, column)]
+    found = found or [column for column in others if _varies(grid, table, column)]
+    if len(found) != 1:
+        which = f"{listing(titles[column] for column in found)} could each" if found else "no column seems to"
+        remedy = (
+            "Choose one with --signal."
+            if len({signals.get(column) for column in found} - {None}) > 1
+            else "Title that one column as its signal, such as Absorbance, or as Value."
+        )
+        raise InputError(
+            f"{grid.where} has a row for each spectrum and band, and {which} hold the values. {remedy}"
+        )
+    return found[0]
+
+
+def _varies(grid: Grid, table: LongTable, column: int) -> bool:
+    """Whether it holds numbers that tell neither only the spectrum, nor the band, nor the row."""
+    numbers = [number(cell) for cell in grid.column(spread(table.rows, 50), column) if not is_gap(cell)]
+    if 2 * numbers.count(None) >= len(numbers):
+        return False
+    codes, distinct = _distinct(grid.column(table.rows, column))
+    if _describes_spectra(table, codes, len(distinct)):
+        return False
+    whole = all(cell.isdigit() for cell in distinct)
+    counts_rows = (
+        whole and len(distinct) == len(codes) and evidence.is_counter(np.sort(np.array(distinct, float)))
+    )
+    of_band = len(pd.unique(codes * len(table.positions) + table.bands)) == len(table.positions) < len(codes)
+    return not (counts_rows or of_band)
+
+
+def _check_cover(grid: Grid, table: LongTable, spectra: Indices, firsts: Indices) -> None:
+    """Each spectrum has most of the bands, and none of them twice."""
+    count = len(table.positions)
+    sizes = np.bincount(spectra)
+    again = pd.Index(spectra * count + table.bands).duplicated()
+    if again.any():
+        index = int(again.argmax())
+        raise InputError(
+            f"{grid.where}, {grid.place(table.rows[index])}: the band at {table.positions[table.bands[index]]:g} "
+            "comes again for the same spectrum. Add a column that names each scan; if the scans have "
+            "different axes, save each as its own file and read the folder."
+        )
+    if 2 * sizes.min() <= count:
+        raise InputError(
+            f"{grid.where}: the spectrum from {grid.place(table.rows[firsts[sizes.argmin()]])} has only "
+            f"{sizes.min():,} of the {count:,} bands. Check that its other columns are the same in all its rows; "
+            "if the scans have different axes, save each as its own file and read the folder."
+        )
+    if len(short := firsts[sizes < count]):
+        places = grid.places([table.rows[first] for first in short])
+        note(f"{grid.where}: the spectra from {listing(places)} have no row for some bands. Those are gaps.")
