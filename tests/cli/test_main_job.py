@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bandwise
 from bandwise.cli.app import COMMANDS, run
 
 LABELS = ("007", "NA", "<b>$x^$</b>")
@@ -106,21 +107,35 @@ def test_every_command_has_help_with_an_example(command, capsys):
     assert f"Example: bandwise {command}" in " ".join(capsys.readouterr().out.split())
 
 
-def test_predicting_a_table_loads_nothing_heavy(folder):
+@pytest.mark.parametrize(
+    ("job", "needed"),
+    [(["predict", "-o", "o.csv"], set()), (["evaluate"], {"scipy"})],
+    ids=["predict", "evaluate"],
+)
+def test_using_a_model_on_a_table_loads_nothing_heavy(folder, job, needed):
     assert run(["train", "my data.csv", "-o", "m.onnx", "--model", "lda", "--folds", "0"]) == 0
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "bandwise",
-        "predict",
-        "m.onnx",
-        "my data.csv",
-        "-o",
-        "o.csv",
-    ]
+    command = [sys.executable, "-X", "importtime", "-m", "bandwise", *job, "m.onnx", "my data.csv"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "onnxruntime" in loaded
-    assert not loaded & {"sklearn", "scipy", "torch", "numba", "matplotlib", "onnx", "rich", "h5py"}
+    assert loaded & {"sklearn", "scipy", "torch", "numba", "matplotlib", "onnx", "rich", "h5py"} == needed
+
+
+@pytest.mark.parametrize(
+    ("job", "inputs", "option"),
+    [
+        ("select", ["a.csv"], {"positive": "a"}),
+        ("tune", ["a.csv"], {"line_rate": 100}),
+        ("finetune", ["m.onnx", "a.csv"], {"preprocess": "snv"}),
+        ("study", ["honey", "a.csv"], {"folds": 3}),
+        ("info", ["a.hdr"], {"mask": "mask.png"}),
+        ("extract", ["a.hdr"], {"layout": "rows"}),
+        ("sort", ["m.onnx", "a.hdr"], {"unit": "nm"}),
+    ],
+)
+def test_a_call_refuses_the_options_that_its_command_lacks(job, inputs, option, capsys):
+    flag = "--" + next(iter(option)).replace("_", "-")
+    with pytest.raises(bandwise.InputError, match=f"^{flag} "):
+        getattr(bandwise, job)(*inputs, **option)
+    assert run([job, *inputs, flag, "1"]) == 2
+    assert "No such option" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The `bandwise` command."""
 
+import gc
 import io
 import os
 import sys
@@ -26,6 +27,7 @@ COMMANDS = (
     "sort",
 )
 INTERRUPTED = 130
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _print_version(asked: bool) -> None:
@@ -84,7 +86,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a label must not crash a legacy console
+    # The libraries make a million lasting objects as they load, which the collector would scan again and again.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
+    gc.freeze()  # and several times more as Python exits
     if status == INTERRUPTED:
         print("Stopped.", file=sys.stderr, flush=True)
         sys.stdout.flush()

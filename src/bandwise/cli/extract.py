@@ -5,7 +5,6 @@ import typer
 
 from bandwise.cli.options import Json, output_option, with_options
 from bandwise.cli.output import finish
-from bandwise.io.options import TABLE_OPTIONS
 from bandwise.workflows.cubes.extract_options import ExtractOptions
 
 Captures = Annotated[
@@ -14,7 +13,7 @@ Captures = Annotated[
 Output = Annotated[Path, output_option("The table to write (.csv). Numbered pictures go beside it.")]
 
 
-@with_options(ExtractOptions, without=TABLE_OPTIONS)
+@with_options(ExtractOptions)
 def extract(captures: Captures, output: Output, as_json: Json = False, **options: Any) -> None:
     """Turn captures into a table with one spectrum per object.
 

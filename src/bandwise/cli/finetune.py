@@ -3,11 +3,10 @@ from typing import Any
 from bandwise.cli.options import DataArgument, Json, ModelArgument, with_options
 from bandwise.cli.output import finish
 from bandwise.cli.train import ModelOutput, training_lines
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.spatial import SETTLED_OPTIONS
+from bandwise.workflows.options import FinetuneOptions
 
 
-@with_options(TrainOptions, without=SETTLED_OPTIONS)
+@with_options(FinetuneOptions)
 def finetune(
     model: ModelArgument, data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any
 ) -> None:

@@ -6,10 +6,10 @@ import typer
 from bandwise.cli.options import Json, with_options
 from bandwise.cli.output import finish
 from bandwise.data import listing
-from bandwise.workflows.options import CubeOptions
+from bandwise.workflows.options import InfoOptions
 
 
-@with_options(CubeOptions, without=("mask", "background", "belt", "min_area"))
+@with_options(InfoOptions)
 def info(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A data file, a folder or a model.")],
     preview: Annotated[

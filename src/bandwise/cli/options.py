@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import typer
 
 from bandwise.io.options import ReadOptions
-from bandwise.workflows.options import flag
+from bandwise.workflows.options import Options, flag
 
 Command = Callable[..., None]
 
@@ -25,9 +25,9 @@ def output_option(meaning: str) -> Any:
 
 
 def with_options(
-    *classes: type, without: tuple[str, ...] = (), epilog: Callable[[], str] | None = None
+    options: type[Options] = Options, epilog: Callable[[], str] | None = None
 ) -> Callable[[Command], Command]:
-    """Turn a command's `**options` into the fields of `classes` and of `ReadOptions`.
+    """Turn a command's `**options` into the fields of `options` and of `ReadOptions`.
 
     The command gets only those that differ from their defaults. `epilog` is called for --help alone.
     """
@@ -39,11 +39,10 @@ def with_options(
             if parameter.kind is not parameter.VAR_KEYWORD
         }
         shared: dict[str, inspect.Parameter] = {}
-        for options in (*classes, ReadOptions):
-            defaults = inspect.signature(options).parameters
-            defaults = getattr(options, "model_fields", defaults)
-            for name, hint in get_type_hints(options, include_extras=True).items():
-                if get_origin(hint) is Annotated and name not in {*own, *shared, *without}:
+        defaults: dict[str, Any] = {**inspect.signature(ReadOptions).parameters, **options.model_fields}
+        for source in (options, ReadOptions):
+            for name, hint in get_type_hints(source, include_extras=True).items():
+                if get_origin(hint) is Annotated and name not in {*own, *shared, *options.without}:
                     shared[name] = _parameter(name, hint, defaults[name].default)
 
         @functools.wraps(command)

@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from bandwise.data import listing
 from bandwise.data.feedback import Advance, display, logger
 
 LOG_INTERVAL = 15.0  # seconds between progress lines where there is no terminal to draw a bar on
@@ -23,6 +24,10 @@ def finish(
     if failed := list(failures):
         print("\n".join(f"Failed: {message}" for message in failed), file=sys.stderr)
         raise typer.Exit(1)
+
+
+def tally(counts: Mapping[str, int], *more: tuple[str, int]) -> str:
+    return listing((f"{name} ({count:,})" for name, count in (*counts.items(), *more)), 30)
 
 
 def _plain(value: Any) -> Any:

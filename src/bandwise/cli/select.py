@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from bandwise.cli.options import DataArgument, Json, output_option, with_options
 from bandwise.cli.output import finish
-from bandwise.workflows.select_options import ONLY_FOR_TRAINING, SelectOptions
+from bandwise.workflows.select_options import SelectOptions
 
 BandsOutput = Annotated[
     Path | None,
@@ -23,7 +23,7 @@ def methods_help() -> str:
     return "\n".join(lines)
 
 
-@with_options(SelectOptions, without=ONLY_FOR_TRAINING, epilog=methods_help)
+@with_options(SelectOptions, epilog=methods_help)
 def select(data: DataArgument, output: BandsOutput = None, as_json: Json = False, **options: Any) -> None:
     """Choose a few bands for a camera, and measure what they cost.
 

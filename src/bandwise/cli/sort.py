@@ -1,4 +1,3 @@
-import dataclasses
 import os
 import sys
 from pathlib import Path
@@ -7,21 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from bandwise.cli.options import Json, ModelArgument, output_option, with_options
-from bandwise.cli.output import finish
-from bandwise.data import InputError, listing
-from bandwise.io.options import ReadOptions
+from bandwise.cli.output import finish, tally
+from bandwise.data import InputError, counted
 from bandwise.workflows.sorting.options import SortOptions
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A recorded cube, or - for raw frames on standard input.")
 ]
 Output = Annotated[Path | None, output_option("One JSON line per object. Default: standard output.")]
-_FOR_TABLES = tuple(
-    field.name for field in dataclasses.fields(ReadOptions) if field.name not in SortOptions.model_fields
-)
 
 
-@with_options(SortOptions, without=_FOR_TABLES)
+@with_options(SortOptions)
 def sort(
     model: ModelArgument, source: Source, output: Output = None, as_json: Json = False, **options: Any
 ) -> None:
@@ -34,10 +29,9 @@ def sort(
     from bandwise.workflows.sort import sort
 
     summary = sort(model, source, output or sys.stdout, **options).summary()
-    counts = [f"{name} ({count:,})" for name, count in summary["counts"].items()]
-    counts.append(f"unknown ({summary['unknown_objects']:,})")
+    found = tally(summary["counts"], ("unknown", summary["unknown_objects"]))
     lines = [
-        f"{summary['objects']:,} objects: {listing(counts, 30)}.",
+        f"{counted(summary['objects'], 'object')}: {found}.",
         f"{summary['lines']:,} lines at {summary['lines_per_second']:,.0f} a second, {summary['dropped']:,} dropped.",
     ]
     if output:

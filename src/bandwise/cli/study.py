@@ -6,7 +6,7 @@ import typer
 from bandwise.cli.options import Json, output_option, with_options
 from bandwise.cli.output import finish
 from bandwise.data import InputError, unknown_name
-from bandwise.workflows.studies.options import PRESETS, SET_BY_THE_FILE, StudyOptions
+from bandwise.workflows.studies.options import PRESETS, StudyOptions
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help=f"{', '.join(PRESETS)}, or a study file (.toml).")]
 StudyData = Annotated[
@@ -17,7 +17,7 @@ Folder = Annotated[Path | None, output_option("The folder for the report, its ta
 Show = Annotated[bool, typer.Option("--show", help="Print a preset's file, to edit, and run nothing.")]
 
 
-@with_options(StudyOptions, without=SET_BY_THE_FILE)
+@with_options(StudyOptions)
 def study(
     name: Name,
     data: StudyData = None,

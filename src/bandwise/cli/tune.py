@@ -7,7 +7,7 @@ from bandwise.data import counted
 from bandwise.workflows.tuning.options import TuneOptions
 
 
-@with_options(TuneOptions, without=("line_rate",), epilog=models_help)
+@with_options(TuneOptions, epilog=models_help)
 def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
     """Search a model's settings, then train with the best. An interrupted search resumes.
 

@@ -1,6 +1,7 @@
 """The error for bad input, and the wording that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -9,6 +10,15 @@ from bandwise.data.wording import listing
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the remedy."""
+
+
+@contextmanager
+def placed(prefix: object) -> Iterator[None]:
+    """Say where in a file an error inside the block arose. A setting is not written with --set there."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{prefix}: {str(error).removeprefix('--set ')}") from None
 
 
 def missing_file(path: object) -> InputError:

@@ -28,6 +28,16 @@ class Belt:
         return brightness < self.level if self.bright else brightness >= self.level
 
 
+def asked_belt(
+    background: float | None, belt: str | None, trained: float | None
+) -> tuple[float | None, bool | None]:
+    """The level, and whether the belt is bright; None for what must be found. A model remembers only a dark belt."""
+    return (
+        trained if background is None and belt != "bright" else background,
+        belt == "bright" if belt else None,
+    )
+
+
 def find_belt(brightness: Floats, bright: bool | None = None, faintest: float = FAINTEST) -> Belt | None:
     """The threshold for an image whose border is mostly belt, or None where nothing stands out.
 

@@ -94,7 +94,7 @@ def calibrate(cube: Cube, white: Cube | None = None, dark: Cube | None = None) -
     """How to calibrate a cube: by its references, else by its scale factor, else not at all."""
     if dark is not None and white is None:
         raise InputError(f"{cube.name} has a dark reference but no white one. Give --white as well.")
-    probe = _probe(cube)
+    probe = probe_spectra(cube)
     calibration = _as_stored(cube, probe)
     if white is not None:
         calibration = _from_references(calibration, cube, white, dark)
@@ -170,7 +170,7 @@ def _full_scale(highest: float) -> float:
     return float(FULL_SCALES[highest <= FULL_SCALES].min(initial=np.inf))
 
 
-def _probe(cube: Cube) -> Floats:
+def probe_spectra(cube: Cube) -> Floats:
     """A few spectra from all over the cube, with NaN for no data."""
     lines, samples, bands = cube.values.shape
     raw = cube.values[:: max(1, lines // PROBE_LINES), :: max(1, samples // 128)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,6 +117,10 @@ class Scene:
                 yield result
                 advance()
 
+    def visit(self, work: Callable[[slice], None], description: str, least_lines: int = 1) -> None:
+        """`stream`, for work that keeps its own results."""
+        deque(self.stream(work, description, least_lines), maxlen=0)
+
     def survey(self) -> Survey:
         (brightness,), status = self.images(self.brightness_weights[None])
         return Survey(brightness, status, self)
@@ -131,8 +136,7 @@ class Scene:
                 for index, image in enumerate(images):
                     image[lines] = np.where(status[lines] == MISSING, np.nan, sums[:, index])
 
-        for _ in self.stream(measure, "Reading the image"):
-            pass
+        self.visit(measure, "Reading the image")
         return images, status
 
     def pixels(self, places: Indices) -> Floats:

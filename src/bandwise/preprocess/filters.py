@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy import sparse
 
 from bandwise.data import Axis, Floats, InputError
+from bandwise.data.smoothing import savitzky_golay, usual_window
 from bandwise.preprocess.base import BandFilter, Transform, finite_mean
 from bandwise.runtime.graph import Graph, Tensor
 
-DEFAULT_WINDOW = 15
 MOST_FOLDED_BANDS = 1024  # past this, a bands × bands matrix costs more than folding it saves
 
 
@@ -31,18 +30,11 @@ class SavitzkyGolay(BandFilter):
         return axis
 
     def matrix(self, bands: int) -> Any:
-        window = self._window(bands)
-        half, places = window // 2, np.linspace(-1, 1, window)
-        slopes = legendre.legder(np.eye(self.order + 1), self.derivative, scl=1 / half)
-        taps = legendre.legval(places, slopes).T @ np.linalg.pinv(legendre.legvander(places, self.order))
-        first = np.clip(np.arange(bands) - half, 0, bands - window)
-        entries = first[:, None] + np.arange(window)
-        weights = taps[np.arange(bands) - first]
-        return sparse.csc_array((weights.ravel(), entries.ravel(), np.arange(bands + 1) * window))
+        return savitzky_golay(bands, self.derivative, self._window(bands), self.order)
 
     def _window(self, bands: int) -> int:
         least = max(3, (self.order + 1) | 1)
-        window = max(least, min(DEFAULT_WINDOW, bands // 3 | 1)) if self.window is None else self.window
+        window = max(least, usual_window(bands)) if self.window is None else self.window
         if self.order < self.derivative:
             raise InputError(f"the polynomial's order must be at least {self.derivative}, not {self.order}")
         if window % 2 == 0 or window < least:

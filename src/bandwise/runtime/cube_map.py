@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bandwise.data import Array, Floats
+from bandwise.data import Array, Floats, Spectra
 from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
 from bandwise.runtime.cube_pixels import PixelScores, least_lines, pixel_scorer
-from bandwise.runtime.cube_verdicts import Verdicts, count_votes, judge_objects
-from bandwise.runtime.model import UNKNOWN, Model
+from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import UNKNOWN, Verdicts, count_votes
 
 if TYPE_CHECKING:
     from bandwise.imaging.objects import Objects
@@ -80,8 +80,7 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
         status[lines] = scores.status
 
-    for _ in scene.stream(classify, "Classifying pixels", least_lines(model)):
-        pass
+    scene.visit(classify, "Classifying pixels", least_lines(model))
     return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
 
 
@@ -97,7 +96,7 @@ def map_scene(
     if model.info.level == "object":
         survey = scene.survey()
         objects = locate(survey)
-        verdicts = judge_objects(model, scene.means(objects.cores(), objects.count))
+        verdicts = _judge_means(model, scene, objects)
         labels = np.insert(values[np.where(verdicts.unknown, -1, verdicts.best)], 0, 0)[objects.regions]
         confidence = np.insert(np.nan_to_num(verdicts.confidence), 0, 0)[objects.regions]
         found = ClassMap(labels, confidence, model.classes, values)
@@ -119,6 +118,10 @@ def map_scene(
     return MappedScene(found, objects, verdicts, pixels.survey.saturated)
 
 
+def _judge_means(model: Model, scene: Scene, objects: Objects) -> Verdicts:
+    return model.judge(Spectra(scene.means(objects.cores(), objects.count), model.axis))
+
+
 def _vote(model: Model, scene: Scene, pixels: PixelClasses, objects: Objects) -> Verdicts:
     """Each pixel votes for its best class. Only on the rim, where belt mixes in, do unknown ones abstain."""
     voting = (objects.regions > 0) & (objects.inner | (pixels.survey.good & ~pixels.unknown))
@@ -126,7 +129,8 @@ def _vote(model: Model, scene: Scene, pixels: PixelClasses, objects: Objects) ->
     ballots = voters * classes + pixels.best[voting]
     votes = np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]
     if model.info.window == 1:
-        return judge_objects(model, scene.means(objects.cores(), objects.count), votes)
+        # Whether an object is unknown is judged once, on its mean spectrum, in which pixel noise has cancelled.
+        return count_votes(votes, _judge_means(model, scene, objects).unknown)
     # A spatial network cannot judge a mean spectrum.
     strange = np.bincount(voters[pixels.unknown[voting]], minlength=objects.count + 1)[1:]
     return count_votes(votes, 2 * strange > votes.sum(axis=1))

@@ -26,8 +26,8 @@ from bandwise.data import (
 from bandwise.io.writing import write_bytes
 from bandwise.runtime.metadata import Decision
 from bandwise.runtime.model_file import unseal
+from bandwise.runtime.verdicts import Verdicts
 
-UNKNOWN = "unknown"
 BATCH_ROWS = 512
 
 
@@ -101,8 +101,7 @@ class Model:
         """The best class of each spectrum (last axis), under the stored decision threshold."""
         return decide(probabilities, self.classes, self.info.decision)
 
-    def judge(self, spectra: Spectra) -> tuple[Floats, Indices, Array]:
-        """Probabilities, best class and whether it is unknown. A row with a gap gets NaN, -1 and true."""
+    def judge(self, spectra: Spectra) -> Verdicts:
         values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
         whole = np.asarray(np.isfinite(values).all(axis=1))
         probabilities, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
@@ -119,21 +118,15 @@ class Model:
                 "Most spectra are unlike the training data. If they are the same product, check that they are in "
                 "the same form: absorbance or reflectance, percent or fraction, and the same band order."
             )
-        return probabilities, np.where(whole, self.decide(probabilities), -1), ~(whole & (novelty <= 1))
+        return Verdicts(
+            probabilities, np.where(whole, self.decide(probabilities), -1), ~(whole & (novelty <= 1))
+        )
 
     def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
         """One row per spectrum: its other columns, the verdict and each class's probability."""
         spectra = self._as_spectra(spectra)
-        probabilities, best, unknown = self.judge(spectra)
-        names = np.array([*self.classes, None], dtype=object)[best]
-        columns = {
-            "class": np.where(unknown, UNKNOWN, names),
-            "is_unknown": unknown,
-            "best_class": names,
-            "confidence": probabilities[np.arange(len(best)), best],
-            **{f"p_{name}": probabilities[:, index] for index, name in enumerate(self.classes)},
-        }
-        return pd.concat([rename_clashes(spectra.meta, list(columns)), pd.DataFrame(columns)], axis=1)
+        table = self.judge(spectra).table(self.classes)
+        return pd.concat([rename_clashes(spectra.meta, list(table.columns)), table], axis=1)
 
     def linear_form(self) -> LinearForm | None:
         if self.info.linear_steps is None:

@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 from bandwise.data import Array, Floats, Indices
+from bandwise.data.smoothing import savitzky_golay, usual_window
 
 LEAST_BANDS = 10  # with fewer, unrelated spectra are often close
 LEAST_ROWS = 8
@@ -34,11 +35,18 @@ def close_groups(values: Floats, classes: Indices, named: Array) -> Indices:
     ids = np.arange(len(values))
     rows = np.flatnonzero(np.isfinite(values).all(axis=1) & (values.max(axis=1) > values.min(axis=1)))
     if values.shape[1] >= LEAST_BANDS and len(rows) >= LEAST_ROWS:
-        from bandwise.preprocess import SNV, SavitzkyGolay  # loads scikit-learn, which --group never needs
-
-        features = SavitzkyGolay(1).fit_transform(SNV().fit_transform(values[rows]))
-        ids[rows] = len(ids) + _group(*_neighbours(features), classes[rows], named[rows])
+        ids[rows] = len(ids) + _group(*_neighbours(_slopes(values[rows])), classes[rows], named[rows])
     return pd.factorize(ids)[0]
+
+
+def _slopes(values: Floats) -> Floats:
+    """The derivative of SNV spectra. It ignores an offset, so only their scale is divided out."""
+    bands = values.shape[1]
+    shapes = np.empty_like(values)
+    np.divide(values, values.std(axis=1, dtype=np.float64, keepdims=True), out=shapes, casting="same_kind")
+    shapes -= shapes[:, :1].copy()
+    shapes -= shapes.mean(axis=0)
+    return np.ascontiguousarray(shapes @ savitzky_golay(bands, 1, usual_window(bands), 2).astype(np.float32))
 
 
 def _group(neighbours: Indices, distances: Floats, classes: Indices, named: Array) -> Indices:

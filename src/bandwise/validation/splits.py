@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from bandwise.data import Array, Indices
 
@@ -55,6 +53,9 @@ def _deal(counts: Array, n_folds: int, rng: np.random.Generator) -> Indices:
 
 def fit_grouped(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
     """Fit an estimator or pipeline, giving `groups` to every step that splits its data."""
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
     if isinstance(estimator, Pipeline):
         takers = [name for name, step in estimator.steps if has_fit_parameter(step, "groups")]
         return estimator.fit(X, y, **{f"{name}__groups": groups for name in takers})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, Indices, InputError, note, unknown_name
+from bandwise.data import Axis, Floats, Indices, InputError, unknown_name
 from bandwise.preprocess.recipes import parse_range
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
@@ -27,8 +27,6 @@ def build_selector(options: TrainOptions, axis: Axis) -> "BandSelector":
 
     if options.method not in SELECTORS:
         raise unknown_name("method", options.method, SELECTORS)
-    if options.preprocess not in (None, "none"):
-        note(f"{options.preprocess} is computed from the chosen bands alone: a camera has no others.")
     builder = SELECTORS[options.method]
     settings = {
         key.removeprefix(SELECTOR_PREFIX): value

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Indices, InputError, Scores, Spectra, collect_notes, listing, note
+from bandwise.data import InputError, Scores, Spectra, collect_notes, listing, note
 from bandwise.data.results import Catch
 from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
@@ -16,21 +16,12 @@ from bandwise.validation.threshold import catch
 from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
 from bandwise.workflows.labels import closest_label, find_class, in_order
 from bandwise.workflows.options import EvaluateOptions, LabelOptions
-from bandwise.workflows.training_set import group_rows, labelled_rows, row_hashes
+from bandwise.workflows.outcomes import Outcomes
+from bandwise.workflows.recognition import has_seen
+from bandwise.workflows.training_set import group_rows, labelled_rows
 
 if TYPE_CHECKING:
     from bandwise.validation.detection import DetectionCurve
-
-
-@dataclass(frozen=True, eq=False)
-class Outcomes:
-    """The model's verdicts beside the truth, one entry per labelled spectrum, pixel or object."""
-
-    labels: Array | pd.Categorical  # as written; `evaluate` applies the model's merges
-    probabilities: Array
-    best: Indices  # -1 where the spectrum has a gap
-    unknown: Array
-    groups: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +48,6 @@ def evaluate(
     """Score a model on labelled spectra or cubes. With `output`, write an HTML report there."""
     chosen, model = EvaluateOptions.parse(options), load(model)
     positive = chosen.positive and find_class(chosen.positive, model.classes, f"--positive: {model.name}")
-    detection = None
     if output:
         check_outputs([Path(output)], [model.path, *input_files(data, chosen)])
         check_ending(Path(output), ".html", "the report")
@@ -65,24 +55,18 @@ def evaluate(
         if is_cubes(data):
             from bandwise.workflows.cubes.evaluation import cube_outcomes
 
-            outcomes = cube_outcomes(model, data, chosen)
-            if positive:
-                from bandwise.workflows.spatial.detecting import detection_curve
-
-                detection = detection_curve(model, data, chosen, positive)
+            outcomes = cube_outcomes(model, data, chosen, positive)
         else:
             outcomes = _table_outcomes(model, read_spectra(data, chosen, model.axis), chosen)
-        result = Evaluation(
-            *_judge(model, outcomes, positive, chosen.seed, data_name(data)), notes, detection
-        )
+        scores, caught = _judge(model, outcomes, positive, chosen.seed, data_name(data))
     if output:
         from bandwise.report.detection import detection_section
         from bandwise.report.scores import evaluation_page
 
-        extra = [detection_section(detection)] if detection else []
-        page = evaluation_page(Path(data_name(data)).name, result.scores, result.catch, notes, extra)
+        extra = [detection_section(outcomes.detection)] if outcomes.detection else []
+        page = evaluation_page(Path(data_name(data)).name, scores, caught, notes, extra)
         write_bytes(Path(output), page.encode())
-    return result
+    return Evaluation(scores, caught, notes, outcomes.detection)
 
 
 def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Outcomes:
@@ -92,12 +76,12 @@ def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Ou
     spectra, column, labels = labelled_rows(spectra, options.model_copy(update={"exact_labels": True}))
     values = spectra.measured()
     narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
-    hashes = row_hashes(values) + ([] if narrowed is values else row_hashes(narrowed))
-    if set(model.info.training_sketch).intersection(hashes):
+    if has_seen(model, values, narrowed):
         note(
             "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )
-    return Outcomes(labels, *model.judge(spectra), group_rows(spectra, column, options).ids)
+    verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
+    return Outcomes(labels, verdicts, group_rows(spectra, column, options).ids)
 
 
 def _judge(
@@ -116,12 +100,13 @@ def _judge(
         note(f"The model does not know {listing(foreign)}, so each such spectrum counts as an error.")
     classes = [*model.classes, *foreign]
     truth = np.array([classes.index(label) for label in named])[label_index]
-    whole = outcomes.best >= 0
+    verdicts = outcomes.verdicts
+    whole = verdicts.best >= 0
     if not whole.any():
         raise InputError(f"{name}: every labelled spectrum has a gap in the model's bands. Fill them.")
     if not whole.all():
         note(f"Spectra with gaps ({(~whole).sum():,}) count as unknown, and in no other figure.")
-    truth, best, decision = truth[whole], outcomes.best[whole], model.info.decision
-    scores = score(truth, best, classes, outcomes.groups[whole], outcomes.unknown, seed)
+    truth, best, decision = truth[whole], verdicts.best[whole], model.info.decision
+    scores = score(truth, best, classes, outcomes.groups[whole], verdicts.unknown, seed)
     positive = positive or (decision.positive if decision else None)
-    return scores, catch(truth, best, outcomes.probabilities[whole], classes, positive) if positive else None
+    return scores, catch(truth, best, verdicts.scores[whole], classes, positive) if positive else None

@@ -12,7 +12,8 @@ from bandwise.workflows.cubes.batch import for_each_capture
 from bandwise.workflows.cubes.extract_options import ExtractOptions
 from bandwise.workflows.cubes.extraction import extract_capture, overlay_path
 from bandwise.workflows.cubes.gathering import gather
-from bandwise.workflows.cubes.sources import find_sources, job_files, with_labels
+from bandwise.workflows.cubes.label_sheets import with_labels
+from bandwise.workflows.cubes.sources import find_sources, job_files
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.options import flag
 

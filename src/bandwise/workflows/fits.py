@@ -7,11 +7,10 @@ from typing import Any
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
-from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
-from bandwise.validation.splits import Split, fit_grouped
+from bandwise.validation.splits import fit_grouped
 from bandwise.workflows.band_models import build_selector, choose_bands, model_settings
 from bandwise.workflows.estimators import MODELS, build_pipeline, uses_torch
 from bandwise.workflows.inputs import Data
@@ -80,24 +79,13 @@ def fit_identity(options: TrainOptions) -> dict[str, Any]:
     )
 
 
-def is_one_image(training: TrainingSet) -> bool:
-    return training.splits is not None
-
-
-def kept_apart(training: TrainingSet, split: Split, window: int) -> Split:
-    """In a single image, the split without the pixels whose windows would meet across it."""
-    if not is_one_image(training) or not len(split[1]):
-        return split
-    return keep_apart(training.rows[["line", "column"]].to_numpy(), training.y, *split, buffer_for(window))
-
-
 def check_fit(training: TrainingSet, options: TrainOptions) -> None:
     """Refuse now whatever about these options would be refused when they are fitted."""
     axis = training.axis[: options.bands]
     if options.bands:
         if options.bands > len(axis):
             raise InputError(f"{options.bands} bands cannot be chosen from {axis}. Ask for fewer.")
-        build_selector(_without_recipe(options), training.axis)
+        build_selector(options, training.axis)
     if options.model in SPATIAL_NETWORKS:
         recipe_steps(options.preprocess or "", axis)
         build_network(options).checked().layout(len(axis))
@@ -107,11 +95,6 @@ def check_fit(training: TrainingSet, options: TrainOptions) -> None:
             classifier.checked().layout(len(axis))
     if uses_torch(options):
         require_extra("torch", "deep")
-
-
-def _without_recipe(options: TrainOptions) -> TrainOptions:
-    """For a selector, whose note on the recipe a search would give for every recipe that it tries."""
-    return options.model_copy(update={"preprocess": None})
 
 
 def check_device(options: TrainOptions, cluster: str | None) -> None:
@@ -140,7 +123,7 @@ def fit_rows(
         spectral = SpectralLearner(training, options, learner.steps).fit(rows, checkpoint)
         return Fit(lambda chosen: spectral.outputs(chosen)[0], spectral.pipeline[-1], whole=spectral)
     values, y, groups = training.values[rows], training.y[rows], training.grouping.ids[rows]
-    selector, bands, inputs = choose_bands(_without_recipe(options), training.axis, values, y, groups)
+    selector, bands, inputs = choose_bands(options, training.axis, values, y, groups)
     pipeline = fit_grouped(
         build_pipeline(options, training.axis[bands], checkpoint), inputs(values), y, groups
     )

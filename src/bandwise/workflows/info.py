@@ -10,14 +10,14 @@ from bandwise.data import Axis, Cube, InputError, Spectra
 from bandwise.io.writing import check_ending, check_outputs
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
-from bandwise.workflows.options import CubeOptions, flag
+from bandwise.workflows.options import CubeOptions, InfoOptions, flag
 
 LISTED_VALUES = 24
 
 
 def info(source: Data | Model, preview: str | Path | None = None, **options: Any) -> dict[str, Any]:
     """Describe spectra, a cube, a set of captures or a model. `preview` names a PNG to draw data in."""
-    chosen, picture = CubeOptions.parse(options), Path(preview) if preview else None
+    chosen, picture = InfoOptions.parse(options), Path(preview) if preview else None
     if isinstance(source, Model) or (
         isinstance(source, str | Path) and Path(source).suffix.lower() == ".onnx"
     ):

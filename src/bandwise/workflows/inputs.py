@@ -54,5 +54,4 @@ def input_files(data: Data, options: Options) -> list[Path]:
     """The files that an output must not replace: the data, a folder's contents and files in options."""
     path = data_path(data)
     files = [] if path is None else [path, *(path.rglob("*") if path.is_dir() else ())]
-    values = (*dict(options).values(), *options.reading.values())
-    return files + [value for value in values if isinstance(value, Path)]
+    return files + options.files()

@@ -1,7 +1,7 @@
 """What training needs from a way of fitting, and the way for spectral models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from bandwise.classifiers.novelty import Novelty
-from bandwise.data import Axis, Candidate, Floats, Indices, InputError, match_axis, note
+from bandwise.data import Candidate, Floats, Indices, note
 from bandwise.networks import NETWORKS
-from bandwise.preprocess import leading_crop
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.validation.splits import fit_grouped
 from bandwise.workflows.band_models import build_selector, choose_bands
 from bandwise.workflows.estimators import build_pipeline, uses_torch
+from bandwise.workflows.narrowing import narrow
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.training_set import TrainingSet, check_whole
 
@@ -134,57 +134,3 @@ def class_probabilities(classifier: Any, inputs: Any, training: TrainingSet) -> 
     probabilities = np.zeros((len(known), len(training.classes)), np.float32)
     probabilities[:, classifier.classes_] = known
     return probabilities
-
-
-def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:
-    """Apply a leading crop and --wavelengths, so that the saved model asks for those bands alone."""
-    axis, values, steps = training.axis, training.values, training.axis.steps()
-    if options.filter_width and not (options.bands or options.wavelengths):
-        raise InputError(
-            "--filter-width describes a camera's filters. Give --bands or --wavelengths with it."
-        )
-    if not options.bands and (options.method != "exact" or options.search_range or options.spacing):
-        raise InputError(
-            "--method, --search-range and --spacing say how bands are chosen. Give --bands with them."
-        )
-    if options.preprocess:
-        kept, rest = leading_crop(options.preprocess, axis)
-        options = options.model_copy(update={"preprocess": rest or None})
-        if options.bands and "crop" in rest.casefold():
-            raise InputError(
-                "With --bands, the recipe works on the chosen bands. Put crop first in --preprocess."
-            )
-        if len(kept) < len(axis):
-            axis, values, steps = axis[kept], values[:, kept], steps[kept]
-    span = (axis.values.min(), axis.values.max()) if options.filter_width else None
-    if options.wavelengths:
-        if options.bands:
-            raise InputError("--wavelengths names the bands and --bands chooses them. Give one of the two.")
-        wanted = _positions(options.wavelengths, axis)
-        steps = steps[np.abs(axis.values - wanted.values[:, None]).argmin(axis=1)]
-        try:
-            values = match_axis(axis, wanted, steps, options.filter_width).apply(values)
-        except InputError:
-            raise InputError(
-                f"--wavelengths {options.wavelengths}: {training.name} has {axis}, which does not cover them all. "
-                "Give positions in that range and unit."
-            ) from None
-        overhang = np.maximum(axis.values.min() - wanted.values, wanted.values - axis.values.max())
-        if (cut := overhang + options.filter_width / 2 > steps).any():
-            raise InputError(
-                f"The filter at {wanted.values[cut][0]:g} reaches past the end of {training.name} ({axis}), so the "
-                "camera would measure something else. Leave it out, or train on a wider range."
-            )
-        axis = wanted
-    return replace(training, axis=axis, values=values, filter_span=span), options, steps
-
-
-def _positions(text: str, axis: Axis) -> Axis:
-    try:
-        return Axis(
-            np.unique([float(part.strip().removesuffix(axis.unit)) for part in text.split(",")]), axis.unit
-        )
-    except ValueError:
-        raise InputError(
-            f"--wavelengths {text}: give numbers in the data's unit, as in 970,1200,1450."
-        ) from None

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -36,6 +36,14 @@ def _pairs(value: Any) -> Any:
 Commas = BeforeValidator(_commas)
 
 
+def parse_wavelengths(text: str, unit: str) -> list[float]:
+    try:
+        return [float(part.strip().removesuffix(unit)) for part in text.split(",")]
+    except ValueError:
+        in_unit = f" in {unit}" if unit else ""
+        raise InputError(f"--wavelengths {text}: give numbers{in_unit}, as in 970,1200,1450.") from None
+
+
 class Options(BaseModel):
     """Checked options. Those of `ReadOptions` are accepted too, and gathered in `reading`."""
 
@@ -45,8 +53,14 @@ class Options(BaseModel):
 
     reading: dict[str, Any] = {}
 
+    # The inherited or reading options that a job does not take, and what it says of one.
+    without: ClassVar[tuple[str, ...]] = ()
+    why_without: ClassVar[str] = "is not an option of this job. Leave it out."
+
     @classmethod
     def parse(cls, given: dict[str, Any]) -> Self:
+        for name in sorted(given.keys() & cls.without):
+            raise InputError(f"{flag(name)} {cls.why_without}")
         names = {field.name for field in dataclasses.fields(ReadOptions)} - set(cls.model_fields)
         reading = {name: value for name, value in given.items() if name in names}
         reading = {name: getattr(ReadOptions(**reading), name) for name in reading}
@@ -59,6 +73,10 @@ class Options(BaseModel):
             if first["loc"][0] == "sensitivity":
                 reason += ", as in 0.98 for 98%"
             raise InputError(f"{flag(str(first['loc'][0]))} {first['input']}: {reason}.") from None
+
+    def files(self) -> list[Path]:
+        """The files that options name."""
+        return [value for value in (*dict(self).values(), *self.reading.values()) if isinstance(value, Path)]
 
 
 class CubeOptions(Options):
@@ -73,6 +91,10 @@ class CubeOptions(Options):
     min_area: Annotated[
         int | None, Field(ge=1), "For cubes: the fewest pixels of an object. Default: crumbs are left out."
     ] = None
+
+
+class InfoOptions(CubeOptions):
+    without = ("mask", "background", "belt", "min_area")
 
 
 class WorkerOptions(Options):
@@ -145,3 +167,11 @@ class TrainOptions(LabelOptions):
     line_rate: Annotated[
         float | None, Field(gt=0), "Keep auto to models that sort this many lines a second on this machine."
     ] = None
+
+
+class FinetuneOptions(TrainOptions):
+    without = (
+        *("model", "preprocess", "settings", "effort", "protocol", "device", "line_rate"),
+        *("bands", "method", "search_range", "spacing", "filter_width", "wavelengths"),
+    )
+    why_without = "was settled when the network was trained. Leave it out."

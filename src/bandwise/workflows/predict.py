@@ -1,34 +1,14 @@
 """Verdicts for new spectra or cubes."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from bandwise.data import InputError, collect_notes
 from bandwise.io.writing import check_outputs, write_csv
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
 from bandwise.workflows.options import PredictOptions
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    table: pd.DataFrame  # one row per spectrum, or per object of the cubes
-    written: list[Path] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)  # one message per capture that could not be done
-    maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
-
-    def summary(self) -> dict[str, Any]:
-        unknown = self.table["is_unknown"].astype(bool)
-        return {
-            "rows": len(self.table),
-            "counts": self.table["class"][~unknown].value_counts().to_dict(),
-            "unknown": float(unknown.mean()) if len(unknown) else 0.0,
-            "written": [str(path) for path in self.written],
-            "failures": self.failures,
-        }
+from bandwise.workflows.prediction import Prediction
 
 
 def predict(

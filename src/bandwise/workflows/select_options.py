@@ -1,15 +1,13 @@
 """The options of `select`: those of `train` that bear on bands, with several band counts."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 from pydantic import AfterValidator
 
-from bandwise.data import InputError
-from bandwise.workflows.options import Commas, TrainOptions, flag
+from bandwise.workflows.options import Commas, TrainOptions
 
 ALL = "all"
-ONLY_FOR_TRAINING = ("positive", "sensitivity", "wavelengths", "line_rate", "effort")
 
 
 def _counts(text: str) -> str:
@@ -27,11 +25,8 @@ class SelectOptions(TrainOptions):
     )
     model: Annotated[str, "The classifier that scores the bands, as in train."] = "auto"
 
-    @classmethod
-    def parse(cls, given: dict[str, Any]) -> Self:
-        for name in given.keys() & ONLY_FOR_TRAINING:
-            raise InputError(f"{flag(name)} is an option of train, not of select. Leave it out.")
-        return super().parse(given)
+    without = ("positive", "sensitivity", "wavelengths", "line_rate", "effort")
+    why_without = "is an option of train, not of select. Leave it out."
 
     @property
     def counts(self) -> list[int]:

@@ -1,17 +1,15 @@
 """Sorting a recorded cube or a stream of raw frames."""
 
-import errno
-import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from io import FileIO, RawIOBase
 from pathlib import Path
 from typing import Any, TextIO
 
 from bandwise.data import Cube, InputError, collect_notes, note
-from bandwise.imaging.belt import find_belt
+from bandwise.imaging.belt import asked_belt, find_belt
 from bandwise.io.cubes import read_cube
 from bandwise.io.writing import check_outputs
 from bandwise.runtime.cube_input import scene_for
@@ -24,6 +22,7 @@ from bandwise.workflows.cubes.sources import find_sources
 from bandwise.workflows.options import CubeOptions
 from bandwise.workflows.sorting.layout import frame_layout, refuse_layout_options
 from bandwise.workflows.sorting.options import SortOptions
+from bandwise.workflows.sorting.output import write_objects
 from bandwise.workflows.sorting.stopping import StopRequests
 
 BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
@@ -80,7 +79,7 @@ def sort(
         if output is None:
             objects = [record for records in sorter.run(batches) for record in records]
         else:
-            closed = not _write(sorter.run(batches), output, stopped)
+            closed = not write_objects(sorter.run(batches), output, stopped)
         figures = {**sorter.summary(), "interrupted": stopped(), "output_closed": closed}
         _warn(figures, like.values.shape[1])
         return SortResult({**figures, "notes": list(notes)}, objects)
@@ -118,10 +117,10 @@ def _with_belt(
     model: Model, cube: Cube, white: Cube | None, dark: Cube | None, options: SortOptions
 ) -> SortOptions:
     """A recording can be looked at first, so its belt is found as `predict` finds it, unless it starts empty."""
-    if options.background is not None or (model.info.background is not None and options.belt != "bright"):
+    level, bright = asked_belt(options.background, options.belt, model.info.background)
+    if level is not None:
         return options
     start = replace(cube, values=cube.values[: SURVEYED_PIXELS // cube.values.shape[1] + 1])
-    bright = None if options.belt is None else options.belt == "bright"
     belt = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
     if belt is None:
         return options
@@ -138,29 +137,3 @@ def _played(cube: Cube, options: SortOptions, stopped: Callable[[], bool]) -> It
 def _buffer(options: SortOptions, frame_bytes: int) -> int:
     usual = min(options.rate, BUFFER_BYTES / frame_bytes) if options.rate else PIPE_BYTES / frame_bytes
     return options.buffer or max(int(usual), 2)
-
-
-def _write(finished: Iterable[list[SortedObject]], output: Path | TextIO, stop: StopRequests) -> bool:
-    """Unlike every other output, this one is read while it grows. False where its reader has gone."""
-    try:
-        with _opened(output) as file:
-            for records in finished:
-                with stop.writing():
-                    file.write("".join(f"{json.dumps(record)}\n" for record in records))
-                    file.flush()
-    except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
-            name = output if isinstance(output, Path) else "The output"
-            raise InputError(
-                f"{name} cannot be written: {error.strerror}. Free some space, or write elsewhere."
-            ) from None
-        note("The reader of the output has closed it or stopped reading, so sorting stopped.")
-        return False
-    return True
-
-
-def _opened(output: Path | TextIO) -> AbstractContextManager[TextIO]:
-    if not isinstance(output, Path):
-        return nullcontext(output)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    return output.open("w", encoding="utf-8", newline="\n")

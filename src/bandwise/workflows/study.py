@@ -9,20 +9,21 @@ from typing import Any
 import pandas as pd
 
 from bandwise.data import InputError, collect_notes, note
+from bandwise.data.errors import placed
 from bandwise.io.writing import check_outputs, write_bytes, write_csv
 from bandwise.report.study_findings import StudyFindings
+from bandwise.workflows.cubes.grading import parse_limits
 from bandwise.workflows.fits import window_of
 from bandwise.workflows.inputs import Data, data_name, data_path, input_files, is_cubes
 from bandwise.workflows.journal import Journal
 from bandwise.workflows.options import flag
 from bandwise.workflows.record import command_line, versions
-from bandwise.workflows.spatial.grading import parse_limits
 from bandwise.workflows.studies.analysis import Analysis
 from bandwise.workflows.studies.design import FORMAT, NONE, Design, Experiment, read_design
 from bandwise.workflows.studies.execution import finish_runs
 from bandwise.workflows.studies.findings import experiment_findings
 from bandwise.workflows.studies.material import read_material
-from bandwise.workflows.studies.options import NO_SELECTION, SET_BY_THE_FILE, StudyOptions, study_file
+from bandwise.workflows.studies.options import NO_SELECTION, StudyOptions, study_file
 from bandwise.workflows.studies.plan import plan_experiment
 from bandwise.workflows.studies.variants import Variant, check_settings_are_used, variants_of
 
@@ -153,9 +154,9 @@ def study(
 def _options(design: Design, given: dict[str, Any]) -> StudyOptions:
     """Those of the file's [data] table, unless the call gives them too."""
     own = {key: value for key, value in design.data.items() if key != "path"}
-    for name in given.keys() & SET_BY_THE_FILE:
-        raise InputError(f"{flag(name)} is for the study file to say. Print one to edit with --show.")
-    for name in own.keys() & {*SET_BY_THE_FILE, *NOT_ABOUT_DATA, *Experiment.model_fields} - {"transfer"}:
+    for name in own.keys() & {*StudyOptions.without, *NOT_ABOUT_DATA, *Experiment.model_fields} - {
+        "transfer"
+    }:
         raise InputError(f"{design.path}: '{name}' does not belong in [data]. Move it above that line.")
     try:
         StudyOptions.parse(own)
@@ -171,14 +172,10 @@ def _grids(design: Design, options: StudyOptions) -> list[tuple[Experiment, list
     both = [*experiments, *design.experiments(not options.quick)]
     grids = []
     for experiment in both:
-        try:
+        with placed(f"{design.path}, '{experiment.title}'"):
             grids.append((experiment, variants_of(experiment, options.for_training())))
             for variant in grids[-1][1]:
                 window_of(variant.options)
-        except InputError as error:
-            raise InputError(
-                f"{design.path}, '{experiment.title}': {str(error).removeprefix('--set ')}"
-            ) from None
     check_settings_are_used(both, design.path)
     if all(one.selectors == [NONE] for one in both) and any("bands" in one.model_fields_set for one in both):
         raise InputError(f'{design.path}: bands needs a selector. Add one, as in selectors = "anova".')

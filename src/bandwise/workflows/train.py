@@ -20,8 +20,9 @@ from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.labels import find_class
 from bandwise.workflows.learner import Fitted, Learner, SpectralLearner
 from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.recognition import fingerprint, sketch
 from bandwise.workflows.record import command_line, versions
-from bandwise.workflows.training_set import TrainingSet, fingerprint, sketch, training_set
+from bandwise.workflows.training_set import TrainingSet, training_set
 from bandwise.workflows.validating import HeldOut, plan_splits, remove_checkpoints, validate_and_fit
 
 THRESHOLD_SAMPLES = 4
@@ -187,7 +188,7 @@ def export_model(
         "decision": decision,
         "validation": {**scores.headline(), "groups": training.grouping.count} if scores else None,
         "data_sha256": fingerprint(training.values),
-        "training_sketch": sketch(training.values),
+        "training_sketch": sketch(training),
         "versions": versions(),
     }
     return Model(seal(graph, ModelInfo(**{**shared, **fields})))

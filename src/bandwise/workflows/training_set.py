@@ -1,6 +1,5 @@
 """Labelled spectra that are checked, grouped and ready to fit, from a table or from cubes."""
 
-import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Axis, Floats, Grouping, Indices, InputError, Signal, Spectra, listing, note
+from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.runtime.metadata import Level
+from bandwise.validation.splits import Split, grouped_folds
 from bandwise.workflows.inputs import Data, is_cubes, read_spectra
 from bandwise.workflows.labels import encode_labels, label_column, merge_map, unify_spellings
 from bandwise.workflows.options import LabelOptions, TrainOptions
@@ -31,9 +32,25 @@ class TrainingSet:
     merged: dict[str, str] = field(default_factory=dict)
     mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
     filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
-    splits: list[tuple[Indices, Indices]] | None = None  # (train, test), in place of grouped folds
+    splits: list[Split] | None = None  # (train, test), in place of grouped folds
     background: float | None = None
     files: tuple[Path, ...] = ()  # inputs beyond those that the user named
+    captures: tuple[str, ...] = ()  # the hash of each
+    window: int = 1  # the side of what a model sees around each pixel
+    is_one_image: bool = False
+
+    def kept_apart(self, split: Split, window: int | None = None) -> Split:
+        """In a single image, the split without the pixels whose windows would meet across it."""
+        if not self.is_one_image or not len(split[1]):
+            return split
+        places = self.rows[["line", "column"]].to_numpy()
+        return keep_apart(places, self.y, *split, buffer_for(window or self.window))
+
+    def folds(self, rows: Indices, count: int, seed: int) -> list[Split]:
+        """Grouped folds among some rows, kept apart."""
+        dealt = grouped_folds(self.y[rows], self.grouping.ids[rows], count, seed)
+        splits = (self.kept_apart((rows[train], rows[test])) for train, test in dealt)
+        return [(train, test) for train, test in splits if len(test)]
 
 
 def training_set(data: Data, options: TrainOptions) -> TrainingSet:
@@ -125,20 +142,6 @@ def _refuse_spikes(training: TrainingSet) -> None:
                 f"{training.axis.headers()[band]} is far beyond the rest, which reach about {usual:.3g}. "
                 "Correct it, or remove that spectrum."
             )
-
-
-def fingerprint(values: Array) -> str:
-    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32).data).hexdigest()
-
-
-def row_hashes(values: Array) -> list[str]:
-    rows = np.ascontiguousarray(values, dtype=np.float32)
-    return [hashlib.sha256(row).hexdigest()[:12] for row in rows]
-
-
-def sketch(values: Array) -> list[str]:
-    """The hashes of a few rows, by which a model recognises its training data."""
-    return sorted(row_hashes(values[:: len(values) // 5000 + 1]))[:32]
 
 
 def _row_descriptions(spectra: Spectra, label: str) -> pd.DataFrame:

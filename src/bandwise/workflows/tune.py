@@ -3,40 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Candidate, Floats, Indices, InputError, collect_notes, note
+from bandwise.data import Indices, InputError, collect_notes, note
+from bandwise.data.errors import placed
 from bandwise.io.writing import check_outputs
-from bandwise.report.page import Section
-from bandwise.validation.splits import Split, grouped_folds
+from bandwise.validation.splits import Split
 from bandwise.workflows.fits import (
     Prepared,
     builder_of,
     check_device,
     check_fit,
-    kept_apart,
     prepare,
     window_of,
 )
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.journal import Journal
-from bandwise.workflows.learner import Fitted
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line
 from bandwise.workflows.settings import settings_of
 from bandwise.workflows.toml_file import read_toml
 from bandwise.workflows.train import TrainResult, check_model_output, run_training, with_checked_positive
 from bandwise.workflows.training_set import TrainingSet
+from bandwise.workflows.tuning.learner import TunedLearner
 from bandwise.workflows.tuning.options import PAPER_EPOCHS, SEARCH_FOLDS, TuneOptions
 from bandwise.workflows.tuning.search import Search, run_searches
 from bandwise.workflows.tuning.spaces import Space, extremes, own_space, usual_space, with_settings
 from bandwise.workflows.validating import plan_splits
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
 FEW_HELD_OUT = 50  # samples
 
@@ -51,7 +47,7 @@ class TuneResult(TrainResult):
         return self.search.best.settings
 
     def trials(self) -> pd.DataFrame:
-        return trial_table(self.search)
+        return self.search.table()
 
     def summary(self) -> dict[str, Any]:
         states = [trial.state for trial in self.search.trials]
@@ -62,56 +58,6 @@ class TuneResult(TrainResult):
             "failed": states.count("failed"),
             "importance": self.search.importance(),
         }
-
-
-@dataclass(frozen=True, eq=False)
-class TunedFit:
-    fitted: Fitted
-    learner: "TunedLearner"
-
-    def outputs(self, rows: Indices) -> tuple[Floats, Floats]:
-        return self.fitted.outputs(rows)
-
-    def export(self) -> tuple["ModelProto", dict[str, Any]]:
-        return self.fitted.export()
-
-    def candidates(self) -> list[Candidate]:
-        return self.fitted.candidates()
-
-    def sections(self) -> list[Section]:
-        from bandwise.report.tuning import search_sections
-
-        search, learner = self.learner.searches[0], self.learner
-        unseen = len(learner.training.y) - len(search.rows)
-        tuned = search_sections(
-            trial_table(search),
-            search.best.number,
-            search.importance(),
-            len(search.splits),
-            unseen,
-            learner.command,
-        )
-        return [*tuned, *self.fitted.sections()]
-
-
-@dataclass(frozen=True, eq=False)
-class TunedLearner:
-    """Fits with the settings of the narrowest search that covers the rows, or else of the first."""
-
-    learner: Prepared
-    training: TrainingSet
-    searches: list[Search]
-    command: str  # that trains with the first search's winner
-
-    @property
-    def side_by_side(self) -> bool:
-        return self.learner.side_by_side
-
-    def fit(self, rows: Indices, checkpoint: Path | None = None) -> TunedFit:
-        covering = [search for search in self.searches if np.isin(rows, search.rows).all()]
-        search = min(covering, key=lambda search: len(search.rows), default=self.searches[0])
-        options = with_settings(self.learner.options, search.best.settings)
-        return TunedFit(replace(self.learner, options=options).fit(rows, checkpoint), self)
 
 
 def tune(data: Data, output: str | Path | None = None, **options: Any) -> TuneResult:
@@ -126,8 +72,6 @@ def tune(data: Data, output: str | Path | None = None, **options: Any) -> TuneRe
     path = check_model_output(output, inputs)
     store = path.with_suffix(".trials.sqlite") if path else None
     check_outputs([store] if store else [], inputs)
-    if chosen.line_rate:
-        raise InputError("--line-rate is an option of train, not of tune. Leave it out.")
     base = chosen.for_training()
     if chosen.space:
         entries = read_toml(chosen.space)
@@ -135,38 +79,19 @@ def tune(data: Data, output: str | Path | None = None, **options: Any) -> TuneRe
     base = _with_paper_length(base, own or {})
     words: list[object] = [data_path(data) or "DATA", "-o", path or "model.onnx"]
     with collect_notes():
-        learner, space, window = _prepared(data, base, own, chosen.space or "The space")
+        learner, space = _prepared(data, base, own, chosen.space or "The space")
         training = learner.training
         check_model_output(path, list(training.files))
         with_checked_positive(training, base)
         check_device(base, None)  # the final fits are made here
         searched, outer = _parts(training, chosen)
-        searches = [Search(rows, _inner_splits(training, rows, chosen, window), space) for rows in searched]
+        searches = [Search(rows, _inner_splits(training, rows, chosen), space) for rows in searched]
         with Journal(store) as journal:
             run_searches(learner, searches, chosen, journal)
         command = command_line(["train", *words], with_settings(base, searches[0].best.settings))
         tuned = TunedLearner(learner, replace(training, splits=outer), searches, command)
         trained = run_training(tuned, base, path, command_line(["tune", *words], chosen))
     return TuneResult(**vars(trained), search=searches[0])
-
-
-def trial_table(search: Search) -> pd.DataFrame:
-    """One row per trial. The loss and the accuracy of a pruned trial cover only its first folds."""
-    rows = [
-        {
-            "trial": trial.number,
-            "state": trial.state,
-            "loss": trial.losses[-1] if trial.losses else np.nan,
-            "balanced_accuracy": np.nan if trial.balanced_accuracy is None else trial.balanced_accuracy,
-            "seconds": trial.seconds,
-            "failure": trial.failure,
-        }
-        for trial in search.trials
-    ]
-    settings = pd.DataFrame(
-        [trial.settings for trial in search.trials], columns=list(search.space), dtype=object
-    )
-    return pd.DataFrame(rows).join(settings)
 
 
 def _with_paper_length(options: TrainOptions, space: Space) -> TrainOptions:
@@ -177,25 +102,19 @@ def _with_paper_length(options: TrainOptions, space: Space) -> TrainOptions:
     return options
 
 
-def _prepared(
-    data: Data, base: TrainOptions, own: Space | None, where: object
-) -> tuple[Prepared, Space, int]:
-    """The data, read with the largest window that a trial may have; the space; and that window."""
+def _prepared(data: Data, base: TrainOptions, own: Space | None, where: object) -> tuple[Prepared, Space]:
+    """The data, read with the largest window that a trial may have, and the space."""
     window_of(base)
     variants = [with_settings(base, tried) for tried in extremes(own or {})]
-    try:
+    with placed(where):
         window = max(map(window_of, [base, *variants]))
-    except InputError as error:
-        raise InputError(f"{where}: {str(error).removeprefix('--set ')}") from None
     learner = prepare(data, with_settings(base, {"window": window}) if window > 1 else base)
     learner = replace(learner, options=learner.options.model_copy(update={"settings": base.settings}))
     check_fit(learner.training, learner.options)
-    try:
+    with placed(where):
         for tried in extremes(own or {}):
             check_fit(learner.training, with_settings(learner.options, tried))
-    except InputError as error:
-        raise InputError(f"{where}: {str(error).removeprefix('--set ')}") from None
-    return learner, own or usual_space(learner.training, learner.options), window
+    return learner, own or usual_space(learner.training, learner.options)
 
 
 def _parts(training: TrainingSet, options: TuneOptions) -> tuple[list[Indices], list[Split]]:
@@ -212,11 +131,9 @@ def _parts(training: TrainingSet, options: TuneOptions) -> tuple[list[Indices], 
     return [train], [(train, test)]
 
 
-def _inner_splits(training: TrainingSet, rows: Indices, options: TuneOptions, window: int) -> list[Split]:
+def _inner_splits(training: TrainingSet, rows: Indices, options: TuneOptions) -> list[Split]:
     count = options.search_folds or SEARCH_FOLDS[options.protocol]
-    folds = grouped_folds(training.y[rows], training.grouping.ids[rows], count, options.seed)
-    splits = [kept_apart(training, (rows[train], rows[test]), window) for train, test in folds]
-    splits = [(train, test) for train, test in splits if len(test)]
+    splits = training.folds(rows, count, options.seed)
     if len({label for _, test in splits for label in np.unique(training.y[test])}) < 2:
         raise InputError(
             f"{training.name} has too few separate samples to compare settings on. {training.grouping.reason} "

@@ -114,8 +114,13 @@ def _decision(
     positive = training.classes.index(options.positive)
     if held is None:
         plain = options.model_copy(update={"sensitivity": None})
-        inner = grouped_folds(training.y[rows], training.grouping.ids[rows], THRESHOLD_FOLDS, options.seed)
-        held = HeldOut.joined([hold_out(learner, (rows[fit], rows[test]), plain) for fit, test in inner])
+        inner = training.folds(rows, THRESHOLD_FOLDS, options.seed)
+        if not any(positive in training.y[test] for _, test in inner):
+            raise InputError(
+                f"{training.name}: '{options.positive}' lies in too few separate places to set a threshold on "
+                "held-out data. Label more of it, or leave out --sensitivity."
+            )
+        held = HeldOut.joined([hold_out(learner, split, plain) for split in inner])
     is_positive: Array = training.y[held.rows] == positive
     threshold = threshold_for(held.probabilities[:, positive], is_positive, options.sensitivity)
     return Decision(positive=options.positive, threshold=threshold, sensitivity=options.sensitivity)

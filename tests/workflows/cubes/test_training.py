@@ -6,6 +6,7 @@ from PIL import Image
 import bandwise
 from bandwise.data import Axis, Cube, InputError
 from bandwise.io.cubes import write_envi, write_envi_classification
+from bandwise.workflows import validating
 from bandwise.workflows.cubes import training
 from bandwise.workflows.options import TrainOptions
 
@@ -75,6 +76,39 @@ def test_one_capture_is_validated_in_buffered_blocks(tmp_path):
     assert sorted(np.concatenate([test for _, test in found.splits])) == list(range(len(found.y)))
     for train, test in found.splits:
         assert np.abs(positions[train, None] - positions[test]).max(axis=2).min() == 3
+
+
+def test_the_folds_that_set_a_threshold_in_one_capture_are_buffered_too(tmp_path, monkeypatch):
+    gaps, hold_out = [], validating.hold_out
+
+    def measured(learner, split, *rest):
+        train, test = (learner.training.rows[["line", "column"]].to_numpy()[rows] for rows in split)
+        gaps.append(np.abs(train[:, None] - test).max(axis=2).min())
+        return hold_out(learner, split, *rest)
+
+    monkeypatch.setattr(validating, "hold_out", measured)
+    options = {"model": "lda", "folds": 2, "positive": "1", "sensitivity": 0.9}
+    bandwise.train(painted(stripes()), mask=saved(tmp_path, stripes()), **options)
+    assert gaps == [3] * (2 + 2 * validating.THRESHOLD_FOLDS)
+
+
+def test_evaluating_on_a_training_capture_is_pointed_out(tmp_path):
+    cube, mask = painted(stripes()), saved(tmp_path, stripes())
+    model = bandwise.train(cube, mask=mask, model="lda", bands=3, folds=0).model
+    write_envi(tmp_path / "copy.hdr", cube, "bsq")
+    assert "was trained on copy" in " ".join(bandwise.evaluate(model, tmp_path / "copy.hdr", mask=mask).notes)
+    assert bandwise.evaluate(model, painted(stripes(), seed=1), mask=mask).notes == []
+
+
+def test_counting_detections_changes_no_score(pixel_model, mixed_trays):
+    plain, counting = (
+        bandwise.evaluate(pixel_model, mixed_trays.sheet, positive=one) for one in (None, "shell")
+    )
+    assert counting.scores.summary() == plain.scores.summary()
+    shells = [
+        found for objects in mixed_trays.objects.values() for found in objects if found.label == "shell"
+    ]
+    assert (plain.detection, counting.detection.regions) == (None, len(shells))
 
 
 def test_unlabelled_pixels_count_nowhere(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 import bandwise
 from bandwise import InputError
 from bandwise.cli.app import run
-from bandwise.networks.spatial.softmax_layer import SoftmaxLayer
+from bandwise.networks.softmax_layer import SoftmaxLayer
 from bandwise.simulate import write_captures
 
 pytest.importorskip("torch")

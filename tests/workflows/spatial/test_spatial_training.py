@@ -13,9 +13,9 @@ from bandwise import Axis, Cube, InputError
 from bandwise.cli.app import run
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.tiles import map_lines
+from bandwise.workflows.cubes.grading import Grading
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.spatial import patches
-from bandwise.workflows.spatial.grading import Grading
 from bandwise.workflows.spatial.learner import spatial_learner
 from bandwise.workflows.train import export_model
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise.data import BandMap, InputError, unknown_name
-from bandwise.runtime.model import UNKNOWN, Model
+from bandwise.runtime.model import Model
 from bandwise.runtime.sorting.joining import AVERAGED, LOST, TRUNCATED, Objects
 from bandwise.runtime.sorting.scoring import voting_classes
+from bandwise.runtime.verdicts import UNKNOWN
 
 SortedObject = dict[str, Any]
 NO_ENCODER = int(np.iinfo(np.int64).min)

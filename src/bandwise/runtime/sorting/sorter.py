@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError
 from bandwise.data.threads import thread_count
-from bandwise.imaging.belt import Belt
+from bandwise.imaging.belt import Belt, asked_belt
 from bandwise.imaging.objects import SMALLEST_AREA
 from bandwise.imaging.streaming import line_blocks
 from bandwise.runtime.cube_input import scene_for
@@ -70,12 +70,11 @@ class Sorter:
         self._like = like or describe_frames(self.model, white, samples, wavelengths, dtype)
         self._references = as_cube(white, self._like.axis), as_cube(dark, self._like.axis)
         scene = scene_for(self.model, self._like, *self._references)
-        level = self.model.info.background if background is None and belt != "bright" else background
+        level, bright = asked_belt(background, belt, self.model.info.background)
         self._find_belt: Callable[[Floats], Belt] | None = None
         if level is None:
-            bright = None if belt is None else belt == "bright"
             self._find_belt = partial(belt_in_line, usual=usual_brightness(self.model), bright=bright)
-        self._scorer = Scorer.of(self.model, scene, Belt(float(level or 0), belt == "bright"))
+        self._scorer = Scorer.of(self.model, scene, Belt(float(level or 0), bool(bright)))
         self._judge = Judge(self.model, self._scorer.bands, reject or {})
         self._tracker = Tracker(self._scorer.detector, voting_classes(self.model), min_area, max_lines)
         self._window = WindowScorer(self.model) if self.model.info.window > 1 else None

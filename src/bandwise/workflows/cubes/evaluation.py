@@ -5,44 +5,53 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, InputError, progress
+from bandwise.data import Array, InputError, listing, note, progress
 from bandwise.imaging.calibration import GOOD, SATURATED
 from bandwise.imaging.scene import Scene
 from bandwise.imaging.spatial_blocks import block_numbers, buffer_for
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import map_scene
-from bandwise.runtime.cube_pixels import least_lines, pixel_scorer
+from bandwise.runtime.cube_pixels import PixelScores, least_lines, pixel_scorer
 from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import Verdicts
 from bandwise.workflows.cubes.batch import note_empty, note_faults
+from bandwise.workflows.cubes.detecting import Detections
 from bandwise.workflows.cubes.locating import Locator
 from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
-from bandwise.workflows.evaluate import Outcomes
 from bandwise.workflows.inputs import data_name
 from bandwise.workflows.options import LabelOptions
+from bandwise.workflows.outcomes import Outcomes
+from bandwise.workflows.recognition import capture_hash
 
 # Labels, positions, probabilities, best classes and whether each is unknown.
 Judged = tuple[Array, ...]
 
 
-def cube_outcomes(model: Model, data: Any, options: LabelOptions) -> Outcomes:
+def cube_outcomes(model: Model, data: Any, options: LabelOptions, positive: str | None) -> Outcomes:
     """By pixel where masks give the classes and the model judges pixels; otherwise by object."""
     truth = find_truth(data, options, model.info.label)
     by_pixel = truth.column is None and model.info.level != "object"
     parts: list[Judged] = []
-    faults, captures, empty = [], [], []
+    detections = Detections(model, positive, options) if positive and by_pixel else None
+    faults, captures, empty, seen = [], [], [], []
     with progress("Evaluating captures", len(truth.captures)) as advance:
         for index, capture in enumerate(truth.captures):
             scene = scene_for(model, *capture.source.open())
             judged, saturated = (
-                _pixels(model, scene, capture) if by_pixel else _objects(model, scene, capture, options)
+                _pixels(model, scene, capture, detections)
+                if by_pixel
+                else _objects(model, scene, capture, options)
             )
             parts += judged
             faults.append(scene.faults(saturated))
             captures.append(np.full(sum(len(part[0]) for part in judged), index, np.int32))
             empty += [capture.source.name] * (not by_pixel and not len(captures[-1]))
+            seen += [capture.source.name] * (capture_hash(scene.cube) in model.info.training_sketch)
             advance()
     note_faults(faults)
     note_empty(empty)
+    if seen:
+        note(f"The model was trained on {listing(seen)}, so this score is too good for new captures.")
     if not sum(map(len, captures)):
         raise InputError(f"{data_name(data)}: no object was found to score. Give --background or --mask.")
     labels, positions, probabilities, best, unknown = map(np.concatenate, zip(*parts, strict=True))
@@ -54,28 +63,36 @@ def cube_outcomes(model: Model, data: Any, options: LabelOptions) -> Outcomes:
     by_number = {str(value): name for name, value in model.info.mask_values.items()}
     if truth.column is None and not set(named.categories) & set(model.classes):
         named = pd.Categorical(named.map(lambda label: by_number.get(label, label), na_action=None))
-    return Outcomes(named, probabilities, best, unknown, groups)
+    curve = detections.curve(data_name(data)) if detections else None
+    return Outcomes(named, Verdicts(probabilities, best, unknown), groups, curve)
 
 
-def _pixels(model: Model, scene: Scene, capture: LabelledCapture) -> tuple[list[Judged], int]:
+def _pixels(
+    model: Model, scene: Scene, capture: LabelledCapture, detections: Detections | None
+) -> tuple[list[Judged], int]:
     assert capture.mask is not None
-    painted, score = capture.mask.labels, pixel_scorer(model, scene)
+    painted, blocks = capture.mask.labels, dict[int, tuple[Judged, int]]()
 
-    def judge(lines: slice) -> tuple[Judged, int] | None:
+    def judge(lines: slice, scores: PixelScores) -> None:
         at = np.nonzero(painted[lines])
-        if not len(at[0]):
-            return None
-        scores = score(lines)
         probabilities, status = scores.probabilities[at], scores.status[at]
         whole = (status == GOOD) & np.isfinite(probabilities).all(axis=1)
         best = np.where(whole, model.decide(probabilities), -1).astype(np.int16)
         positions = np.column_stack([at[0] + lines.start, at[1]]).astype(np.int32)
         unknown = ~(whole & (scores.novelty[at] <= 1))
         judged = capture.labels_at(painted[lines][at]), positions, probabilities, best, unknown
-        return judged, int(np.count_nonzero(status == SATURATED))
+        blocks[lines.start] = judged, int(np.count_nonzero(status == SATURATED))
 
-    blocks = [block for _, block in scene.stream(judge, "Classifying pixels", least_lines(model)) if block]
-    return [judged for judged, _ in blocks], sum(saturated for _, saturated in blocks)
+    if detections:
+        detections.count(scene, capture.mask, judge)
+    else:
+        score = pixel_scorer(model, scene)
+        scene.visit(
+            lambda lines: judge(lines, score(lines)) if painted[lines].any() else None,
+            "Classifying pixels",
+            least_lines(model),
+        )
+    return [blocks[start][0] for start in sorted(blocks)], sum(count for _, count in blocks.values())
 
 
 def _objects(

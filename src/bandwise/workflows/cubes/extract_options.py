@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from bandwise.io.options import TABLE_OPTIONS
 from bandwise.workflows.options import Commas, CubeOptions, WorkerOptions
 
 MOST_GROUPS, LARGEST_GROUP = 10_000, 300
@@ -52,6 +53,9 @@ class ExtractOptions(CubeOptions, WorkerOptions):
         "From each object, draw groups of pixels and give each group's cleaned mean, as in 25x30.",
     ] = None
     seed: Annotated[int, Field(ge=0, lt=2**31), "Seed of --sample."] = 0
+
+    without = TABLE_OPTIONS
+    why_without = "is for files of spectra, and extract reads images. Leave it out."
 
     @property
     def has_shape(self) -> bool:

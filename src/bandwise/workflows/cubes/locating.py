@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bandwise.data import Array
+from bandwise.imaging.belt import asked_belt
 from bandwise.imaging.objects import Objects, find_objects
 from bandwise.imaging.scene import Survey
 from bandwise.io.cubes import Mask
@@ -21,15 +22,15 @@ class Locator:
 
     @property
     def level(self) -> float | None:
-        if self.options.background is not None:
-            return self.options.background
-        return None if self.options.belt == "bright" else self.trained_level
+        return self._asked()[0]
 
     def __call__(self, survey: Survey) -> Objects:
         if self.drawn is not None:
             return Objects.drawn(self.drawn, survey.good)
-        bright = None if self.options.belt is None else self.options.belt == "bright"
-        return find_objects(survey, self.level, bright, self.options.min_area)
+        return find_objects(survey, *self._asked(), self.options.min_area)
+
+    def _asked(self) -> tuple[float | None, bool | None]:
+        return asked_belt(self.options.background, self.options.belt, self.trained_level)
 
     def coverage(self, objects: Objects) -> float | None:
         """The objects' share of the image, where they were found unaided."""

@@ -15,12 +15,13 @@ from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import ClassMap, map_scene
 from bandwise.runtime.model import Model
 from bandwise.workflows.cubes.batch import for_each_capture, note_empty, note_faults
+from bandwise.workflows.cubes.grading import Grading
+from bandwise.workflows.cubes.label_sheets import with_labels
 from bandwise.workflows.cubes.locating import Locator, object_table, with_sheet_columns
 from bandwise.workflows.cubes.map_files import OutputPlan
-from bandwise.workflows.cubes.sources import Source, find_sources, job_files, with_labels
+from bandwise.workflows.cubes.sources import Source, find_sources, job_files
 from bandwise.workflows.options import PredictOptions
-from bandwise.workflows.predict import Prediction
-from bandwise.workflows.spatial.grading import Grading
+from bandwise.workflows.prediction import Prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +53,8 @@ def predict_cubes(model: Model, data: Any, output: Path | None, options: Predict
     if plan:
         write_csv(plan.table, table, "%.6g")
         written.append(plan.table)
-    return Prediction(
-        table, written, failures, {capture.name: capture.map for capture in done if capture.map}
-    )
+    kept = {capture.name: capture.map for capture in done if capture.map}
+    return Prediction(table, written, failures, kept, graded=grading is not None)
 
 
 def predict_capture(

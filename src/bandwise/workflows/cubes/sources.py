@@ -17,7 +17,6 @@ from bandwise.io.cubes import read_captures, read_cube
 from bandwise.io.cubes.captures import references_beside
 from bandwise.io.labels import apply_pattern
 from bandwise.io.options import TABLE_OPTIONS, refuse_for_cubes
-from bandwise.runtime.model import rename_clashes
 from bandwise.workflows.inputs import data_name, data_path, is_cubes
 from bandwise.workflows.options import CubeOptions
 
@@ -130,43 +129,8 @@ def find_sources(data: Any, options: CubeOptions) -> list[Source]:
 
 def job_files(data: Any, sources: list[Source], options: CubeOptions) -> list[Path]:
     """The inputs of a job, as far as they are known before a capture is opened."""
-    given = [data_path(data), *dict(options).values(), *options.reading.values()]
-    files = [path for path in given if isinstance(path, Path)]
+    files = [path for path in (data_path(data), *options.files()) if path]
     return list(dict.fromkeys(files + [path for source in sources for path in source.files()]))
-
-
-def capture_table(sources: list[Source], options: CubeOptions) -> pd.DataFrame:
-    """One row per capture: the sheet's columns, and those that --labels joins on the capture's name."""
-    table = pd.DataFrame([source.meta for source in sources], index=range(len(sources)), dtype=object)
-    if sheet := options.reading.get("labels"):
-        if "object" in io.read_sheet(Path(sheet)).columns.str.casefold():
-            raise InputError(
-                f"{sheet} labels single objects. Make a table with `bandwise extract --labels`, "
-                "check the numbers in its pictures, and use that table here."
-            )
-        names = [source.name for source in sources]
-        keys = pd.DataFrame({"capture": names, "file": names})
-        joined = io.join_labels(keys, Path(sheet), ["capture", "file"], only_one=True).drop(
-            columns=list(keys)
-        )
-        table = table.drop(columns=joined.columns, errors="ignore").join(joined)
-    return table
-
-
-def with_labels(meta: pd.DataFrame, sheet: Path) -> pd.DataFrame:
-    """A table of objects with the columns of a --labels sheet.
-
-    The sheet may call the capture's column `capture` or `file`, or have it first under any title.
-    """
-    titles = io.read_sheet(sheet).columns
-    usual = {str(title).casefold(): title for title in titles}
-    keys = {usual.get("capture", usual.get("file", titles[0])): meta["capture"]}
-    if "object" in usual:
-        if usual["object"] in keys and meta["capture"].nunique() > 1:
-            raise InputError(f"{sheet} numbers objects, but not their captures. Add a column 'capture'.")
-        keys[usual["object"]] = meta["object"].astype(str)
-    labels = io.join_labels(pd.DataFrame(keys), sheet, list(keys)).drop(columns=list(keys))
-    return meta.join(rename_clashes(labels, list(meta.columns)))
 
 
 def _with_references_beside(sources: list[Source]) -> list[Source]:

@@ -21,6 +21,7 @@ from bandwise.workflows.cubes.truth import LabelledCapture, Truth, find_truth
 from bandwise.workflows.inputs import data_name
 from bandwise.workflows.labels import encode_labels, merge_map
 from bandwise.workflows.options import TrainOptions
+from bandwise.workflows.recognition import capture_hash
 from bandwise.workflows.training_set import TrainingSet
 
 # Pixels of one capture repeat each other, so more of them cost time and add little.
@@ -45,11 +46,12 @@ def assemble(
 
     Its `rows` give each spectrum's capture, line and column.
     """
-    parts, files = [], []
+    parts, files, hashes = [], [], []
     with progress("Reading captures", len(truth.captures)) as advance:
         for index, capture in enumerate(truth.captures):
             opened = capture.source.open()
             files += capture.source.files(*opened)
+            hashes.append(capture_hash(opened[0]))
             parts.append(take(Scene.of(*opened), capture))
             parts[-1].rows.insert(0, "capture", capture.source.name)
             parts[-1].rows["index"] = index
@@ -88,6 +90,9 @@ def assemble(
         splits=splits,
         background=None if options.belt == "bright" else options.background,
         files=tuple(dict.fromkeys(files)),
+        captures=tuple(hashes),
+        window=window,
+        is_one_image=truth.is_one_image,
     )
 
 

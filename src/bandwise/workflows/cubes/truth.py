@@ -12,7 +12,8 @@ from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_colum
 from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
 from bandwise.validation.sample_names import named_groups
-from bandwise.workflows.cubes.sources import Source, capture_table, find_sources
+from bandwise.workflows.cubes.label_sheets import capture_table
+from bandwise.workflows.cubes.sources import Source, find_sources
 from bandwise.workflows.inputs import data_name, data_path
 from bandwise.workflows.labels import label_column, unify_spellings
 from bandwise.workflows.options import LabelOptions

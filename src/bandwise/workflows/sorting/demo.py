@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from bandwise.io.cubes import write_envi
-from bandwise.runtime.model import UNKNOWN, Model
+from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.simulate import FOREIGN, Belt
 from bandwise.simulate.capture_set import DESCRIPTION
 from bandwise.workflows.sort import sort

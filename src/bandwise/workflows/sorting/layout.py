@@ -11,7 +11,7 @@ from bandwise.io.cubes.envi_header import read_header
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting.byte_stream import FrameFormat
 from bandwise.runtime.sorting.camera import describe_frames, is_mean_of_counts
-from bandwise.workflows.options import flag
+from bandwise.workflows.options import flag, parse_wavelengths
 from bandwise.workflows.sorting.options import SortOptions
 
 _IN_HEADER = ("samples", "bands", "wavelengths", "dtype", "interleave")
@@ -46,7 +46,9 @@ def _from_header(path: Path, options: SortOptions) -> tuple[Cube, FrameFormat]:
 def _from_options(model: Model, white: Cube | None, options: SortOptions) -> tuple[Cube, FrameFormat]:
     axis, descending = None, white is not None and white.values.strides[2] < 0
     if options.wavelengths:
-        axis, order = Axis.from_stored(_positions(options.wavelengths, model), model.axis.unit)
+        axis, order = Axis.from_stored(
+            parse_wavelengths(options.wavelengths, model.axis.unit), model.axis.unit
+        )
         descending = order.step == -1
     if white is None and options.dtype is None:
         raise InputError("The frames' layout is not known. Give --header, --white, or --samples and --dtype.")
@@ -65,10 +67,3 @@ def _from_options(model: Model, white: Cube | None, options: SortOptions) -> tup
     by_pixel = white is not None and abs(white.values.strides[2]) < abs(white.values.strides[1])
     band_rows = options.interleave == "bil" if options.interleave else not by_pixel
     return like, FrameFormat(samples, bands, like.values.dtype, band_rows, descending)
-
-
-def _positions(text: str, model: Model) -> list[float]:
-    try:
-        return [float(part.strip().removesuffix(model.axis.unit)) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"--wavelengths {text}: give numbers in the model's unit, as in 970,1210.") from None

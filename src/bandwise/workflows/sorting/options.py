@@ -1,10 +1,12 @@
 """The options of `sort`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from bandwise.io.options import ReadOptions
 from bandwise.workflows.options import Commas, Options
 
 
@@ -57,3 +59,5 @@ class SortOptions(Options):
         Literal["bil", "bip"] | None, "For standard input: a frame goes band by band (bil) or pixel by pixel."
     ] = None
     encoder: Annotated[bool, "For standard input: each frame follows an 8-byte encoder count."] = False
+
+    without = tuple(field.name for field in fields(ReadOptions))

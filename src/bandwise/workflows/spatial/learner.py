@@ -14,7 +14,8 @@ from bandwise.preprocess import recipe_steps
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.workflows.band_models import choose_bands, model_settings
-from bandwise.workflows.learner import class_probabilities, narrow
+from bandwise.workflows.learner import class_probabilities
+from bandwise.workflows.narrowing import narrow
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.settings import build, checked_settings
 from bandwise.workflows.spatial.patches import labelled_patches

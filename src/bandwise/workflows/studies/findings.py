@@ -11,7 +11,7 @@ from bandwise.networks.training import Training
 from bandwise.preprocess import recipe_steps
 from bandwise.report.study_findings import Details, ExperimentFindings
 from bandwise.validation.metrics import score
-from bandwise.workflows.spatial.grading import GRADES
+from bandwise.workflows.cubes.grading import GRADES
 from bandwise.workflows.studies.analysis import Analysis
 from bandwise.workflows.studies.measures import pooled_curve, pooled_grades, verdicts
 from bandwise.workflows.studies.variants import Variant

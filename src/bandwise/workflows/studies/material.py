@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.data import Indices, InputError, note
-from bandwise.workflows.fits import Prepared, data_digest, is_one_image, prepare
+from bandwise.workflows.fits import Prepared, data_digest, prepare
 from bandwise.workflows.inputs import Data, data_path, is_cubes
 from bandwise.workflows.journal import digest
 from bandwise.workflows.labels import find_class
@@ -50,7 +50,7 @@ class Material:
     def can_map(self) -> bool:
         training = self.learner.training
         painted = training.level == "pixel" and training.label is None
-        return bool(painted and self.positive and not is_one_image(training))
+        return bool(painted and self.positive and not training.is_one_image)
 
     def transfer_rows(self) -> tuple[Indices, Indices] | None:
         """The rows that the features are learned from, and those of the new classes. None if there are too few."""

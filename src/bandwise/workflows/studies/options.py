@@ -12,11 +12,6 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 MOST_REPEATS = 1000
 Protocol = Literal["default", "paper"]
 
-# The study file says these, for each of its experiments.
-SET_BY_THE_FILE = (
-    *("model", "preprocess", "folds", "sensitivity", "effort", "line_rate"),
-    *("bands", "method", "wavelengths"),
-)
 # These guide a selector, and are nothing to a model without one.
 NO_SELECTION = {"search_range": None, "spacing": 0.0, "filter_width": 0.0}
 
@@ -35,6 +30,19 @@ class StudyOptions(TrainOptions, WorkerOptions):
     transfer_mask: Annotated[Path | None, "The mask of that data, if it is one cube."] = None
     transfer_label: Annotated[str | None, "The class column of that data. Default: as --label."] = None
     transfer_group: Annotated[str | None, "The sample column of that data. Default: as --group."] = None
+
+    without = (
+        "model",
+        "preprocess",
+        "folds",
+        "sensitivity",
+        "effort",
+        "line_rate",
+        "bands",
+        "method",
+        "wavelengths",
+    )
+    why_without = "is for the study file to say. Print one to edit with --show."
 
     def for_training(self, **changes: Any) -> TrainOptions:
         shared = TrainOptions.model_fields.keys() - {"protocol", "settings"}

@@ -7,7 +7,6 @@ import numpy as np
 from bandwise.data import Indices
 from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
 from bandwise.validation.splits import Split, grouped_folds
-from bandwise.workflows.fits import is_one_image, kept_apart
 from bandwise.workflows.studies.design import Experiment, SplitKind
 from bandwise.workflows.training_set import TrainingSet
 
@@ -29,13 +28,13 @@ def make_splits(
     else:
         splits = [held_out_share(y, members, experiment.test_share, seed)]
     splits = [(rows[train], rows[test]) for train, test in splits]
-    splits = [kept_apart(training, split, window) if grouped else split for split in splits]
+    splits = [training.kept_apart(split, window) if grouped else split for split in splits]
     return [split for split in splits if len(split[1])]
 
 
 def clear_of(training: TrainingSet, rows: Indices, test: Indices, window: int) -> Indices:
     """The rows that share no sample with `test` or, in a single image, no pixel of a window."""
-    if not is_one_image(training):
+    if not training.is_one_image:
         return rows[~np.isin(training.grouping.ids[rows], training.grouping.ids[test])]
     places, one_class = training.rows[["line", "column"]].to_numpy(), np.zeros_like(training.y)
     clear, tested = keep_apart(places, one_class, rows, test, buffer_for(window))

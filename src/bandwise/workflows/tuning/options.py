@@ -34,6 +34,9 @@ class TuneOptions(TrainOptions, WorkerOptions):
         int, Field(ge=1, le=256), "Trials proposed together, and so the most that one search runs at once."
     ] = 4
 
+    without = ("line_rate",)
+    why_without = "is an option of train, not of tune. Leave it out."
+
     @property
     def trial_count(self) -> int:
         return self.trials or (MOST_TRIALS if self.minutes else TRIALS[self.protocol])

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import optuna
+import pandas as pd
 
 from bandwise.data import Indices, InputError, note, progress
 from bandwise.data.feedback import logger
@@ -78,6 +79,24 @@ class Search:
             evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, max_depth=8, seed=0)
             shares = optuna.importance.get_param_importances(self._ranked(None), evaluator=evaluator)
         return {name: float(share) for name, share in shares.items()}
+
+    def table(self) -> pd.DataFrame:
+        """One row per trial. The loss and the accuracy of a pruned trial cover only its first folds."""
+        rows = [
+            {
+                "trial": trial.number,
+                "state": trial.state,
+                "loss": trial.losses[-1] if trial.losses else np.nan,
+                "balanced_accuracy": np.nan if trial.balanced_accuracy is None else trial.balanced_accuracy,
+                "seconds": trial.seconds,
+                "failure": trial.failure,
+            }
+            for trial in self.trials
+        ]
+        settings = pd.DataFrame(
+            [trial.settings for trial in self.trials], columns=list(self.space), dtype=object
+        )
+        return pd.DataFrame(rows).join(settings)
 
     def _ranked(self, sampler: optuna.samplers.BaseSampler | None) -> optuna.Study:
         """TPE needs only the order of the trials, so pruned and failed ones can teach it too."""

@@ -7,6 +7,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from pydantic import BaseModel, ConfigDict, StrictFloat, StrictInt, ValidationError, model_validator
 
 from bandwise.data import InputError, unknown_name
+from bandwise.data.errors import placed
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.workflows.band_models import SELECTOR_PREFIX
@@ -125,10 +126,8 @@ def _distribution(name: str, entry: Any, options: TrainOptions, where: str) -> B
     # Whether a setting counts or measures is for the model to say: `low = 1, high = 100` fits both.
     typed: Any = span.low
     if not name.startswith(SELECTOR_PREFIX):
-        try:
+        with placed(where):
             typed = checked_settings(builder_of(options.model), {name: span.low}, where)[name]
-        except InputError as error:
-            raise InputError(f"{where}: {str(error).removeprefix('--set ')}") from None
     if isinstance(typed, int):
         step = 2 if name in ("window", "kernel", "first_kernel", "tile") else 1  # these are odd
         return IntDistribution(typed, int(span.high), log=span.log and step == 1, step=step)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import InputError
-from bandwise.runtime.model import UNKNOWN, Model
+from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.workflows.labels import find_class
 from bandwise.workflows.options import PredictOptions
 

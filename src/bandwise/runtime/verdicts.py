@@ -1,22 +1,23 @@
-"""One verdict for each object."""
+"""One verdict for each spectrum or object, and their table."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Floats, Indices, Spectra
-from bandwise.runtime.model import UNKNOWN, Model
+from bandwise.data import Array, Floats, Indices
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
-    """By object. One without a usable pixel has NaN scores and a best class of -1, and is unknown."""
+    """A spectrum with a gap, or an object without a usable pixel, has NaN scores and class -1, and is unknown."""
 
-    scores: Floats  # (objects, classes): probabilities of the mean spectrum, or shares of the pixels' votes
+    scores: Floats  # (n, classes): probabilities, or shares of the pixels' votes
     best: Indices
     unknown: Array
-    voted: bool
+    voted: bool = False
 
     @property
     def confidence(self) -> Floats:
@@ -36,18 +37,8 @@ class Verdicts:
         )
 
 
-def judge_objects(model: Model, means: Floats, votes: Array | None = None) -> Verdicts:
-    """From mean spectra on the model's bands and, for a pixel model, counts of pixels (objects, classes).
-
-    Whether an object is unknown is judged once, on its mean spectrum, in which pixel noise has cancelled.
-    """
-    probabilities, best, unknown = model.judge(Spectra(means, model.axis))
-    return (
-        Verdicts(probabilities, best, unknown, voted=False) if votes is None else count_votes(votes, unknown)
-    )
-
-
 def count_votes(votes: Array, unknown: Array) -> Verdicts:
+    """From counts of pixels (objects, classes)."""
     voters = votes.sum(axis=1)
     with np.errstate(invalid="ignore"):
         shares = votes / voters[:, None]
