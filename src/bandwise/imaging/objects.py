@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from bandwise.data import Array, Floats
+from bandwise.data import Array, Floats, Indices
 from bandwise.imaging.belt import MAD_TO_SD, Belt
 from bandwise.imaging.holders import find_foreground
 from bandwise.imaging.scene import Survey
-from bandwise.imaging.splitting import outline_depth, split_touching
+from bandwise.imaging.splitting import has_necks, split_at_necks
+from bandwise.imaging.stacks import Stack, as_strip, highest, medians, stacks
 from bandwise.imaging.streaming import line_blocks
 
 SMALLEST_AREA = 9  # pixels
@@ -54,7 +57,7 @@ class Objects:
         return values[1:]
 
     def table(self) -> pd.DataFrame:
-        return _measure(self.regions, self.count)
+        return _measure(self.regions, np.arange(1, self.count + 1))
 
 
 def find_objects(
@@ -68,39 +71,51 @@ def find_objects(
     image, belt = (
         find_foreground(survey, bright) if level is None else (survey.brightness, Belt(level, bool(bright)))
     )
-    regions, good = np.zeros(survey.status.shape, np.int32), survey.good
-    inner, glare = np.zeros_like(good), np.zeros_like(good)
     if belt is None:
-        return Objects(regions, 0, inner, glare)
+        nothing = np.zeros(image.shape, bool)
+        return Objects(nothing.astype(np.int32), 0, nothing, nothing)
     foreground = belt.holds_object(image)
     if survey.scene is not None:
         _bridge(foreground, survey.scene.calibration.unlit)
     smallest = min_area or min(SMALLEST_AREA, 1 + foreground.size // 16)
-    patches, _ = ndimage.label(foreground)
-    sizes = np.bincount(patches[foreground], minlength=1)
+    regions, count = ndimage.label(foreground)
+    patches = np.flatnonzero(np.bincount(regions[foreground]) >= smallest)
     behind = image[~foreground][::7]
     behind = behind[np.isfinite(behind)]
     # A hole is part of its object unless it looks like belt, as the gap between three touching nuts does.
     hole = Belt((belt.level + float(np.median(behind))) / 2, belt.bright) if len(behind) else belt
-    half_widths = []
-    for number, box in enumerate(ndimage.find_objects(patches), 1):
-        if sizes[number] < smallest:
-            continue
-        patch = _filled(patches[box] == number, image[box], hole) & (regions[box] == 0)
-        for place, part, depth in split_touching(patch):
-            half_widths.append(depth.max())
-            regions[box][place][part] = len(half_widths)
-            inside = _without_rim(part & good[box][place], depth)
-            inner[box][place] |= inside
-            glare[box][place][inside] = _is_glare(survey.brightness[box][place][inside])
-    numbers = np.zeros(len(half_widths) + 1, np.int32)
+    _fill_holes(regions, patches, image, hole)
+
+    good, inner, glare = survey.good, np.zeros_like(foreground), np.zeros_like(foreground)
+    half_widths: dict[int, float] = {}
+    for stack, whole in _split(regions, patches, count):
+        inside = _without_rim(stack.shapes & stack.cut(good), stack.depths) & whole[:, None, None]
+        stack.mark(inner, inside)
+        stack.mark(glare, _glare(stack.cut(survey.brightness), inside))
+        half_widths.update(compress(zip(stack.numbers, highest(stack.depths).flat, strict=True), whole))
+
+    numbers = np.zeros(regions.max() + 1, np.int32)
     if half_widths:
-        table = _measure(regions, len(half_widths))
-        areas = table["area"].to_numpy()
-        small = (areas < smallest) | (not min_area and _is_crumb(areas, np.array(half_widths)))
+        table = _measure(regions, np.sort(list(half_widths)))
+        areas, thinness = table["area"].to_numpy(), table["object"].map(half_widths).to_numpy()
+        small = (areas < smallest) | (not min_area and _is_crumb(areas, thinness))
         ordered = _reading_order(table[~small], regions)
         numbers[ordered] = np.arange(1, len(ordered) + 1)
     return Objects(numbers[regions], int(numbers.max()), inner, glare)
+
+
+def _split(regions: Array, patches: Indices, highest_number: int) -> Iterator[tuple[Stack, Array]]:
+    """Stacks, and which of each are single objects. The others' parts get new numbers, and come last."""
+    last = highest_number
+    for stack in stacks(regions, patches):
+        necked = has_necks(stack.depths)
+        for at in np.flatnonzero(necked):
+            parts = split_at_necks(stack.depths[stack.places[at]])
+            regions[stack.boxes[at]][parts > 0] = last + parts[parts > 0]
+            last += parts.max()
+        yield stack, ~necked
+    for stack in stacks(regions, np.arange(highest_number, last) + 1):
+        yield stack, np.ones(len(stack.numbers), bool)
 
 
 def _bridge(foreground: Array, unlit: Array) -> None:
@@ -110,32 +125,34 @@ def _bridge(foreground: Array, unlit: Array) -> None:
             foreground[:, strip] = (foreground[:, strip.start - 1] & foreground[:, strip.stop])[:, None]
 
 
-def _filled(patch: Array, image: Floats, hole: Belt) -> Array:
-    gaps, count = ndimage.label(np.pad(~patch, 1, constant_values=True))
-    if count == 1:
-        return patch
-    gaps = gaps[1:-1, 1:-1]
-    sizes = np.bincount(gaps.ravel(), minlength=count + 1)
-    unlike_belt = np.bincount(gaps[hole.holds_object(image) | np.isnan(image)], minlength=count + 1)
-    fill = unlike_belt > 0.8 * sizes
-    if not fill[2:].all():
-        fill |= sizes < PINHOLE * outline_depth(patch).max() ** 2
-    fill[:2] = True, False  # the patch itself, and what surrounds it
-    return fill[gaps]
+def _fill_holes(regions: Array, patches: Indices, image: Floats, hole: Belt) -> None:
+    """A filled hole takes in any patch that lies in it."""
+    for stack in stacks(regions, patches):
+        gaps = ndimage.label(as_strip(~stack.shapes))[0].reshape(stack.shapes.shape)
+        holes = gaps > 1  # the first gap is what surrounds the patches
+        if not holes.any():
+            continue
+        values, sizes = stack.cut(image)[holes], np.bincount(gaps[holes])
+        unlike_belt = np.bincount(gaps[holes], hole.holds_object(values) | np.isnan(values)) > 0.8 * sizes
+        filled = unlike_belt[gaps] | (holes & (sizes[gaps] < PINHOLE * highest(stack.depths) ** 2))
+        for at in np.flatnonzero(filled.any(axis=(1, 2))):
+            own, place = regions[stack.boxes[at]], stack.places[at]
+            if (own[stack.shapes[place]] == stack.numbers[at]).all():  # unless it was taken in itself
+                own[filled[place]] = stack.numbers[at]
 
 
-def _without_rim(good: Array, depth: Floats) -> Array:
+def _without_rim(good: Array, depths: Floats) -> Array:
     """On the rim, light from the belt mixes in. A thin object keeps its deepest pixels."""
-    inside = good & (depth > max(1.5, RIM_SHARE * depth.max()))
-    return inside if inside.any() else good & (depth >= depth[good].max(initial=0))
+    inside = good & (depths > np.maximum(1.5, RIM_SHARE * highest(depths)))
+    return np.where(highest(inside), inside, good & (depths >= highest(depths * good)))
 
 
-def _is_glare(brightness: Floats) -> Array:
-    if not len(brightness):
-        return np.zeros(0, bool)
-    usual = np.median(brightness)
-    spread = MAD_TO_SD * np.median(np.abs(brightness - usual))
-    return brightness > usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * abs(usual))
+def _glare(brightness: Floats, inside: Array) -> Array:
+    usual = medians(brightness, inside)
+    with np.errstate(invalid="ignore"):
+        spread = MAD_TO_SD * medians(np.abs(brightness - usual), inside)
+        limit = usual + np.maximum(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * np.abs(usual))
+    return inside & (brightness > limit)
 
 
 def _is_crumb(areas: Array, half_widths: Floats) -> Array:
@@ -149,8 +166,10 @@ def _is_crumb(areas: Array, half_widths: Floats) -> Array:
 
 def _reading_order(table: pd.DataFrame, regions: Array) -> Array:
     """The objects row by row and left to right, as a lab numbers a tray."""
-    table = table.sort_values("line", kind="stable")
     boxes = ndimage.find_objects(regions)
+    table = table.iloc[
+        np.lexsort(([boxes[number - 1][0].start for number in table["object"]], table["line"]))
+    ]
     rows, row, row_end = [], 0, -1
     for number, line in zip(table["object"], table["line"], strict=True):
         if line >= row_end:
@@ -159,15 +178,14 @@ def _reading_order(table: pd.DataFrame, regions: Array) -> Array:
     return table["object"].to_numpy()[np.lexsort((table["column"].to_numpy(), np.array(rows)))]
 
 
-def _measure(regions: Array, count: int) -> pd.DataFrame:
+def _measure(regions: Array, numbers: Indices) -> pd.DataFrame:
     """Each object's number, centre (from 0, at the top left) and area in pixels."""
+    count = int(regions.max())
     totals = np.zeros((3, count + 1))
     for lines in line_blocks(0, len(regions), 1024):
         line, column = np.nonzero(regions[lines])
         members = regions[lines][line, column]
         totals += [np.bincount(members, weights, count + 1) for weights in (None, line + lines.start, column)]
-    area = totals[0, 1:]
-    line, column = np.round(totals[1:, 1:] / area, 1)
-    return pd.DataFrame(
-        {"object": np.arange(1, count + 1), "line": line, "column": column, "area": area.astype(int)}
-    )
+    area = totals[0, numbers]
+    line, column = np.round(totals[1:, numbers] / area, 1)
+    return pd.DataFrame({"object": numbers, "line": line, "column": column, "area": area.astype(int)})

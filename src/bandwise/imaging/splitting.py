@@ -6,43 +6,32 @@ import numpy as np
 from scipy import ndimage
 
 from bandwise.data import Array, Floats
+from bandwise.imaging.stacks import as_strip, highest
 
-Box = tuple[slice, ...]
 NECK = 0.8  # two parts are separate where they meet at under this share of the thinner one's width
 THINNEST_PART = 2.5  # half-width in pixels; anything thinner is a stalk or a ragged edge
 SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
+_TOUCHING = np.ones((3, 3))
 
 
-def split_touching(patch: Array) -> Iterator[tuple[Box, Array, Floats]]:
-    """Each object in a patch: its box, its pixels there, and their distances from its outline."""
-    depth = outline_depth(patch)
-    parts = _parts(patch, depth)
-    if parts is None:
-        if patch.any():
-            yield (slice(None), slice(None)), patch, depth
-        return
-    for number, box in enumerate(ndimage.find_objects(parts), 1):
-        if box is not None:
-            part = parts[box] == number
-            yield box, part, outline_depth(part)
+def has_necks(depths: Floats) -> Array:
+    """For each patch of a stack, whether its thickest places are not all joined by thick ground."""
+    high_ground = ndimage.label(as_strip(depths > NECK * highest(depths)), _TOUCHING)[0].reshape(depths.shape)
+    tops = _tops(as_strip(depths)).reshape(depths.shape)
+    return (tops & (high_ground != highest(high_ground * tops))).any(axis=(1, 2))
 
 
-def outline_depth(patch: Array) -> Floats:
-    return ndimage.distance_transform_edt(np.pad(patch, 1))[1:-1, 1:-1].astype(np.float32)
+def _tops(depth: Floats) -> Array:
+    return (depth >= THINNEST_PART) & (depth == ndimage.maximum_filter(depth, 3))
 
 
-def _parts(patch: Array, depth: Floats) -> Array | None:
-    """A watershed of the distance from the outline, whose basins are joined unless a neck divides them."""
-    tops = (depth >= THINNEST_PART) & (depth == ndimage.maximum_filter(depth, 3))
-    seeds, count = ndimage.label(tops, np.ones((3, 3)))
-    if count < 2:
-        return None
-    high_ground, _ = ndimage.label(depth > NECK * depth.max(), np.ones((3, 3)))
-    if high_ground[tops].min() == high_ground[tops].max() > 0:
-        return None
+def split_at_necks(depth: Floats) -> Array:
+    """A patch's parts by number: the basins of a watershed, joined unless a neck divides them."""
     from skimage.segmentation import watershed  # slow to import, and most patches are one object
 
-    basins = watershed(-depth, seeds, mask=patch)
+    tops = _tops(depth)
+    seeds, count = ndimage.label(tops, _TOUCHING)
+    basins = watershed(-depth, seeds, mask=depth > 0)
     heights = np.zeros(count + 1)
     heights[seeds[tops]] = depth[tops]
     owner = np.arange(count + 1)
