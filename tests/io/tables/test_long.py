@@ -56,6 +56,19 @@ def test_band_names_under_the_title_that_pandas_gives():
     assert (spectra.values.tolist(), spectra.axis) == ([[0.3, 0.1], [0.4, 0.2]], Axis([4000, 4004], "cm-1"))
 
 
+@pytest.mark.parametrize("row", ["{number},{name},{nm},{value}", "{name},{nm},{value},"])
+def test_rows_with_one_more_cell_than_the_header(read_text, row):
+    cells = [("a", 900, 0.1), ("a", 902, 0.2), ("b", 900, 0.3), ("b", 902, 0.4)]
+    lines = [
+        row.format(number=i, name=name, nm=nm, value=value) for i, (name, nm, value) in enumerate(cells, 1)
+    ]
+    spectra = read_text("\n".join(["id,nm,value", *lines]))
+    assert (spectra.values.tolist(), spectra.meta.to_dict("list")) == (
+        [[0.1, 0.2], [0.3, 0.4]],
+        {"id": ["a", "b"]},
+    )
+
+
 def test_a_missing_row_is_a_gap_and_other_changing_columns_are_named(read_text):
     wide, long = wide_and_long(value="Reflectance")
     with collect_notes() as notes:

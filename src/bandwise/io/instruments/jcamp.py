@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import Floats, InputError, Signal, check_limit, listing, note
+from bandwise.data import Floats, InputError, check_limit, listing, note
 from bandwise.io.combining import combine_blocks
 from bandwise.io.decoding import decode
 from bandwise.io.instruments.jcamp_blocks import Block, number_of, spectrum_blocks, text_of
@@ -13,9 +13,7 @@ from bandwise.io.instruments.jcamp_data import DataError, ordinates, plain_numbe
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, seems_percent
 from bandwise.io.tables.cells import number
-from bandwise.io.tables.titles import names_counter, says_percent, signal_of, unit_of
-
-_LETTERS: dict[str, Signal] = {"A": "absorbance", "T": "transmittance", "R": "reflectance"}
+from bandwise.io.tables.titles import SIGNAL_LETTERS, names_counter, says_percent, signal_of, unit_of
 
 
 def read(path: Path, options: ReadOptions) -> Stored:
@@ -73,7 +71,7 @@ def _spectrum(block: Block, path: Path) -> Stored:
         )
     values = values * number_of(block, "YFACTOR", 1)
     _check_first_value(block, values, path)
-    signal = signal_of(y_title) or _LETTERS.get(y_title.upper())
+    signal = signal_of(y_title) or SIGNAL_LETTERS.get(y_title.upper())
     percent = says_percent(y_title) or seems_percent(values, signal)
     meta = {"name": [text_of(block, "TITLE")]} | (
         {"page": [text_of(block, "PAGE")]} if "PAGE" in block else {}

@@ -12,7 +12,7 @@ from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, seems_percent
 from bandwise.io.tables.titles import signal_of, unit_of
 
-NEW, NEW_BIG_ENDIAN, OLD = 0x4B, 0x4C, 0x4D
+NEW_BIG_ENDIAN, OLD = 0x4C, 0x4D  # versions; the usual one is 0x4B
 SHORT_VALUES, MANY, AXIS_TITLES, OWN_AXES, LISTED_AXIS = 0x01, 0x04, 0x20, 0x40, 0x80
 FLOATS = -128  # in place of the scaling exponent
 SUBHEADER = 32

@@ -13,6 +13,7 @@ from bandwise.io.tables.cells import as_text, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
 from bandwise.io.tables.titles import (
+    SIGNAL_LETTERS,
     describes_bands,
     names_axis,
     names_counter,
@@ -26,7 +27,6 @@ _AUXILIARY = re.compile(
     r"(?i)(?<![a-z])(?:ref(?:erence)?|dark|white|signal|raw|counts?|intensity|(?:ir)?rad(?:iance)?|error"
     r"|std ?(?:dev)?|sigma|pixel|target)(?![a-z]|[ _-]?\d)|^sample$"
 )
-_LETTERS: dict[str, Signal] = {"A": "absorbance", "R": "reflectance", "T": "transmittance"}
 _REPEATS_OF_A_LABEL = 6
 
 
@@ -59,7 +59,7 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     _check_commas(grid, rows)
     signal = signal_of(signal_title)
     if len(titles) == 1 and axis.title.casefold() in ("nm", "cm-1"):
-        signal = signal or _LETTERS.get(titles[0])
+        signal = signal or SIGNAL_LETTERS.get(titles[0])
     meta = _meta(grid, axis, columns, values, skip_last=bracketed or (signal is not None and any(titles)))
     if not (meta and any(titles)) and not signal and not options.layout:
         _check_scales(grid, columns, values)

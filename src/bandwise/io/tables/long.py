@@ -50,7 +50,9 @@ def find_long_table(grid: Grid) -> LongTable | None:
         cells = grid.cells(row)
         if len(cells) < width - 1 or any(number(cell) is not None for cell in cells):
             continue
-        titles = [""] * (width - len(cells)) + list(map(as_text, cells))  # R gives its row names no title
+        titles = list(map(as_text, cells))
+        if len(cells) < width:  # R gives its row names no title; other programs end each row with a separator
+            titles.insert(0 if grid.cell(len(grid) // 2, width - 1) else width, "")
         named = [column for column, title in enumerate(titles) if len(title) > 1 and names_axis(title)]
         if columns := named or [column for column, title in enumerate(titles) if _BAND.fullmatch(title)]:
             body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
@@ -87,7 +89,11 @@ def _runs_of_names(grid: Grid, titles: list[str], rows: list[int]) -> bool:
     """One spectrum, or several on different axes, repeat no position; but each has its name in all its rows."""
     for column in (column for column, title in enumerate(titles) if names_samples(title)):
         codes, names = _distinct(grid.column(rows, column))
-        if np.all(np.diff(codes) >= 0) and np.bincount(codes).min() >= (8 if len(names) > 1 else 3):
+        if (
+            all(names)
+            and np.all(np.diff(codes) >= 0)
+            and np.bincount(codes).min() >= (8 if len(names) > 1 else 3)
+        ):
             return True
     return False
 

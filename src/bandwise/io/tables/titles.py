@@ -35,6 +35,7 @@ _SIGNALS: dict[Signal, re.Pattern[str]] = {
     "transmittance": re.compile(r"trans(?:mi\w*)?|t(?= ?\(?%)|(?<=%)t"),
     "counts": re.compile(r"(?:raw )?counts?|sample signal"),
 }
+SIGNAL_LETTERS: dict[str, Signal] = {"A": "absorbance", "T": "transmittance", "R": "reflectance"}
 _LONGEST_TITLE = 80
 LONGEST_GRATING_NM = 3000
 
