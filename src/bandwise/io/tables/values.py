@@ -12,7 +12,7 @@ from bandwise.io.tables.cells import decimal_mark, is_doubtful, measurement, num
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.plain_numbers import plain_numbers
 
-BLOCK_CELLS = 50_000  # stays in the cache, and an odd cell sends only its own block down the slow path
+BLOCK_CELLS = 100_000  # stays in the cache, and an odd cell sends only its own block down the slow path
 
 
 def read_values(
