@@ -53,6 +53,13 @@ def styled(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 @styled
 def figure_bytes(figure: Figure, kind: str = "svg") -> bytes:
+    import matplotlib
+
+    # While a figure has a layout engine, savefig draws it twice.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    with matplotlib.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
+        figure.set_layout_engine(None)
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
     return buffer.getvalue()
