@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers import Auto
 from bandwise.runtime.graph import Graph
+from bandwise.runtime.model import BATCH_ROWS
 
 RECIPES = [(snv, derivative) for snv in (False, True) for derivative in (0, 1, 2)]
 
@@ -51,7 +52,13 @@ def saved(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(content, options)
-    return lambda X: session.run(None, {"spectra": X})[0], len(content)
+
+    def run(X):
+        """In batches, as `bandwise predict` runs a model."""
+        batches = np.split(X, range(BATCH_ROWS, len(X), BATCH_ROWS))
+        return np.vstack([session.run(None, {"spectra": batch})[0] for batch in batches])
+
+    return run, len(content)
 
 
 @threadpool_limits.wrap(limits=1)
@@ -71,8 +78,8 @@ def one_table(path):
         "peer fit": peer,
         "error": 1 - balanced_accuracy_score(y[held], model.predict(X[held])),
         "peer error": 1 - balanced_accuracy_score(y[held], peer_predict(X[held])),
-        "predict": best_time(lambda: run(many), repeats=2),
-        "peer predict": best_time(lambda: peer_predict(many), repeats=2),
+        "predict": best_time(lambda: run(many)),
+        "peer predict": best_time(lambda: peer_predict(many)),
         "difference": np.abs(run(X) - model.predict_proba(X)).max(),
         "MB": size / 1e6,
     }
@@ -96,6 +103,8 @@ def main():
         total, mean, worst = results.sum(), results.mean(), results.max()
         compare("Fit, all tables", total["fit"], total["peer fit"], "the SVM search", 5)
         compare("Predict 2,000 spectra of each table", total["predict"], total["peer predict"], "the SVM", 2)
+        gains = results["peer predict"] / results["predict"]
+        show("  by table", f"{gains.min():.2g}x to {gains.max():.2g}x, median {gains.median():.2g}x")
         show("Balanced error, first folds", f"{mean['error']:.3f} (SVM search {mean['peer error']:.3f})")
         show(
             "Saved model's probabilities",

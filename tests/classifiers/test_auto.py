@@ -94,6 +94,34 @@ def test_curved_boundaries(settings, run_graph):
     np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
 
 
+def chessboard(rows, seed):
+    X = np.random.default_rng(seed).uniform(0, 4, (rows, 2))
+    return X.astype(np.float32), X.astype(int).sum(axis=1) % 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"search_rows": 300, "landmarks": 150}])
+def test_many_small_regions(settings, run_graph):
+    model, (X, y) = Auto(**settings).fit(*chessboard(600, 0)), chessboard(1000, 1)
+    assert accuracy(model, X, y) > 0.88
+    np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+
+
+def test_no_kernel_is_fitted_where_many_rows_leave_no_doubt():
+    rng = np.random.default_rng(0)
+    y = np.arange(2000) % 2
+    X = rng.normal(size=(2000, 3)) + 30 * y[:, None]
+    model = Auto(search_rows=100).fit(X, y)
+    assert all(candidate.name.endswith("linear") for candidate in model.candidates_)
+    assert accuracy(model, X, y) == 1
+
+
+@pytest.mark.parametrize("search_rows", [1000, 100])
+@pytest.mark.parametrize("kernels", [1, 2])
+def test_the_number_of_kernels_is_capped(kernels, search_rows):
+    model = Auto(kernels=kernels, search_rows=search_rows).fit(*rings(200, 0))
+    assert 1 <= sum(node.op_type == "Exp" for node in saved(model).build().graph.node) <= kernels
+
+
 def test_rows_beyond_the_search_are_learned_from():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=5000)

@@ -10,11 +10,16 @@ from scipy.stats import zscore
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import KernelCenterer, normalize
 
+from bandwise.classifiers.auto.discriminant import Trial
+from bandwise.classifiers.auto.kernel_ridge import kernel_ridge
 from bandwise.classifiers.auto.kernels import Shape, Similarities
+from bandwise.classifiers.auto.members import Member
+from bandwise.classifiers.auto.parts import Part
+from bandwise.classifiers.auto.pruning import representatives
 from bandwise.classifiers.auto.refit import Refit
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks, kernel_ridge
+from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
 from bandwise.classifiers.auto.steps import STEPS
 from bandwise.classifiers.auto.targets import Targets, log_softmax
 
@@ -33,7 +38,8 @@ def test_leaving_groups_out_equals_fitting_without_them(sizes, columns, kernel):
     centred = X - X.mean(axis=0)
     decomposition = Decomposition.of_kernel(X @ X.T) if kernel else Decomposition.of_columns(centred)
     path = decomposition.path(PENALTIES, Y.T, group_blocks(groups))
-    for penalty, weights, held_out in zip(PENALTIES, path.weights, path.held_out, strict=True):
+    for place, penalty in enumerate(PENALTIES):
+        weights, held_out = path.weights(place), path.held_out[place]
         expected = cross_val_predict(Ridge(penalty), X, Y, groups=groups, cv=LeaveOneGroupOut())
         np.testing.assert_allclose(held_out.T, expected, atol=1e-6)
         slopes = X.T @ weights if kernel else weights
@@ -46,8 +52,12 @@ def test_one_penalty_gives_what_the_whole_path_does(sizes, penalty):
     blocks = group_blocks(groups := rng.permutation(np.repeat(np.arange(len(sizes)) - 1, sizes)))
     kernel, Y = rbf_kernel(rng.normal(size=(len(groups), 6))), np.eye(3)[rng.integers(3, size=len(groups))]
     expected = Decomposition.of_kernel(kernel).path(np.array([penalty]), Y.T, blocks)
-    for name, values in vars(kernel_ridge(kernel, penalty, Y.T, blocks)).items():
-        np.testing.assert_allclose(values, getattr(expected, name), atol=1e-6, err_msg=name)
+    path, freedom = kernel_ridge(kernel, penalty, Y.T, blocks)
+    for name in ("intercepts", "explained", "held_out", "class_shares"):
+        np.testing.assert_allclose(getattr(path, name), getattr(expected, name), atol=1e-6, err_msg=name)
+    np.testing.assert_allclose(path.weights(0), expected.weights(0), atol=1e-6)
+    values = np.linalg.eigvalsh(KernelCenterer().fit_transform(kernel))
+    assert freedom == pytest.approx((values / (values + penalty)).sum())
 
 
 @pytest.mark.parametrize(
@@ -74,7 +84,7 @@ def test_sums_by_fold_equal_fits_without_the_fold(monkeypatch):
     X, y = rng.normal(3, 1, (120, 5)), rng.choice(3, 40, p=[0.6, 0.2, 0.2])[groups]
     refit = Refit(X, y, groups, seed=0)
     assert (refit.fold.reshape(40, 3) == refit.fold[::3, None]).all()
-    path = refit.path(lambda rows: rows, np.eye(5), PENALTIES)
+    path = refit.paths(lambda rows: rows, np.eye(5))(PENALTIES)
     for penalty, held_out in zip(PENALTIES, path.held_out, strict=True):
         expected = cross_val_predict(
             Ridge(penalty), X, np.eye(3)[y], groups=refit.fold, cv=LeaveOneGroupOut()
@@ -113,3 +123,21 @@ def test_effective_rows_follow_the_design_effect(shared, expected):
         size=(1000, 20)
     )
     assert Targets.of(groups % 2, groups, 2).effective_rows(points) == pytest.approx(expected, rel=0.1)
+
+
+def kernel_member(name, held_out, share):
+    part = Part(Similarities(None, None, None, None, None), None, None)
+    return Member(part, {Trial(name, "raw", part, 1.0, held_out, 0.0, 0.0): 1.0}, held_out, share)
+
+
+@given(copies=st.lists(st.integers(1, 4), min_size=1, max_size=4), most=st.integers(1, 6))
+def test_one_of_several_copies_takes_the_share_of_them_all(copies, most):
+    targets = Targets.of(np.arange(300) % 3, np.arange(300), 3)
+    opinions = log_softmax(np.random.default_rng(0).normal(size=(len(copies), 3, 300)))
+    members = [kernel_member(kind, opinions[kind], 1.0) for kind in np.repeat(range(len(copies)), copies)]
+    kept = representatives(members, targets, most)
+    shares = {next(iter(member.trials)).name: member.share for member in kept}
+    assert len(shares) == len(kept) == min(most, len(copies))
+    assert sum(shares.values()) == pytest.approx(1)
+    if most >= len(copies):
+        assert shares == pytest.approx(dict(enumerate(np.divide(copies, sum(copies)))), abs=0.01)

@@ -5,6 +5,7 @@ Hastie, Buja and Tibshirani, 1995). Here the spacing and spread of the classes a
 come from held-out predictions, so that directions which only fit the training data count for nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from bandwise.data import Floats
 
 MOST_ROUNDING = 1e-3  # typical error in a class score; it keeps probabilities within 1e-3
 MOST_PREDICTION = 2
+PENALTY_STEP = 5.0
+MOST_STRENGTHENINGS = 3
 SPREAD_POOLING = 0.25  # how far the discriminants' variances are drawn towards their mean
 
 
@@ -24,7 +27,7 @@ class RidgePath:
     """One regression at several penalties, which are the first axis of each array."""
 
     penalties: Floats
-    weights: Floats  # (penalties, features, classes)
+    weights: Callable[[int], Floats]  # (features, classes) at one penalty; most are never needed
     intercepts: Floats  # (penalties, classes)
     explained: Floats  # (penalties, classes, classes): centred indicators × fitted values
     held_out: Floats  # (penalties, classes, validated rows)
@@ -41,10 +44,16 @@ class Trial:
     penalty: float
     held_out: Floats
     loss: float
+    rounding: float  # the typical error that float32 leaves in a class score
 
     @property
     def linear(self) -> bool:
         return self.part.features is self.part.features.projection
+
+    @property
+    def savable(self) -> bool:
+        """A weak penalty gives large weights, and then float32 rounding shows in the saved model."""
+        return self.rounding <= MOST_ROUNDING
 
 
 def best_trial(name: str, recipe: str, features: Features, path: RidgePath, targets: Targets) -> Trial:
@@ -58,14 +67,27 @@ def best_trial(name: str, recipe: str, features: Features, path: RidgePath, targ
     held_out = log_softmax((scores * sharpness).astype(np.float32))
     losses = targets.loss(held_out)
     mixing *= sharpness
-    weights = path.weights @ mixing.mT
-    weights -= weights.mean(axis=2, keepdims=True)
-    # A penalty so weak that float32 rounding would show in the saved model is not on offer.
-    rounding = features.rounding(weights).max(axis=1)
-    best = int(np.argmin(np.where(rounding <= max(MOST_ROUNDING, rounding.min()), losses, np.inf)))
-    bias = mixing[best] @ path.intercepts[best] + offsets[best] * sharpness[best, 0]
-    part = Part(features, weights[best].copy(), bias - bias.mean())
-    return Trial(name, recipe, part, float(path.penalties[best]), held_out[best].copy(), float(losses[best]))
+    trials = []  # best first, until one can be saved
+    for place in np.argsort(losses, kind="stable").tolist():
+        weights = path.weights(place) @ mixing[place].T
+        weights -= weights.mean(axis=1, keepdims=True)
+        bias = mixing[place] @ path.intercepts[place] + offsets[place] * sharpness[place, 0]
+        part, penalty = Part(features, weights, bias - bias.mean()), float(path.penalties[place])
+        rounding = float(features.rounding(weights).max())
+        trials.append(
+            Trial(name, recipe, part, penalty, held_out[place].copy(), float(losses[place]), rounding)
+        )
+        if trials[-1].savable:
+            break
+    return min(trials, key=lambda trial: trial.rounding)
+
+
+def first_savable(fit: Callable[[float], Trial], penalty: float) -> Trial:
+    """`fit(penalty)`, with a stronger penalty if the saved model needs one."""
+    for step in range(MOST_STRENGTHENINGS + 1):
+        if (trial := fit(penalty * PENALTY_STEP**step)).savable:
+            break
+    return trial
 
 
 def _discriminants(path: RidgePath, targets: Targets) -> tuple[Floats, Floats]:

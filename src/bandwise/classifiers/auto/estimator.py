@@ -1,21 +1,16 @@
 """The estimator that joins the search, the refit and the ensemble."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from bandwise.classifiers.auto.budget import affordable, affordable_landmarks, cost_of
 from bandwise.classifiers.auto.discriminant import Trial
-from bandwise.classifiers.auto.kernels import Similarities
-from bandwise.classifiers.auto.members import (
-    Member,
-    affordable,
-    cost_of,
-    members_of,
-    stacked,
-    without_idle_kernels,
-)
+from bandwise.classifiers.auto.members import MOST_KERNELS, Member, members_of, row_losses, stacked
 from bandwise.classifiers.auto.mixture import Mixture
+from bandwise.classifiers.auto.pruning import NEGLIGIBLE_LOSS, representatives, without_idle_kernels
 from bandwise.classifiers.auto.refit import Refit
 from bandwise.classifiers.auto.rivals import Rival, challenge, diluted
 from bandwise.classifiers.auto.search import Search
@@ -48,14 +43,14 @@ class Auto(Classifier):
         rivals: Sequence[tuple[str, Any]] = (),
         random_state: int | None = 0,
         kernels: Annotated[
-            int, Field(ge=0, description="most kernel models kept; fewer predict faster")
-        ] = 12,
+            int, Field(ge=0, le=MOST_KERNELS, description="most kernel models kept; fewer predict faster")
+        ] = 8,
         search_rows: Annotated[
             int, Field(ge=20, le=5000, description="most spectra on which recipes are compared")
         ] = 1000,
         landmarks: Annotated[
             int, Field(ge=10, le=5000, description="spectra that a kernel model keeps of a larger table")
-        ] = 1500,
+        ] = 1000,
     ) -> None:
         self.preprocess = preprocess
         self.linear_only = linear_only
@@ -78,16 +73,17 @@ class Auto(Classifier):
         views = views_for(X.shape[1], self.preprocess)
         if self.linear_only:
             views = [view for view in views if view.base in ("raw", "snv")]
-        trials = Search(X, rows, targets).run(views, kernels=self.kernels > 0 and not self.linear_only)
-        accuracies = _accuracies(trials, targets)
-        thinned = len(rows) < len(X)
-        if thinned or any(
-            self._landmarks(trial) < len(trial.part.weights) for trial in trials if not trial.linear
-        ):
+        if self.linear_only or not self.kernels:
+            views = [replace(view, kernels=False) for view in views]
+        search, thinned = Search(X, rows, targets, views), len(rows) < len(X)
+        if thinned or any(self._landmarks(trial) < len(rows) for trial in search.kernels):
             refit = Refit(X, y, groups, self.random_state)
-            trials = [refit(trial, self._landmarks(trial)) for trial in self._finalists(trials)]
+            trials, compared = self._refitted(search, refit)
+            accuracies = _accuracies(compared, targets) | _accuracies(trials, refit.targets)
             rows, targets = refit.rows, refit.targets
-            accuracies |= _accuracies(trials, targets)
+        else:
+            trials = search.linear + search.kernels
+            accuracies = _accuracies(trials, targets)
 
         members = self._members(trials, targets)
         if thinned:
@@ -107,30 +103,36 @@ class Auto(Classifier):
             candidates = diluted(candidates, sum(other.weight for other in others)) + others
         self.candidates_ = sorted(candidates, key=lambda one: (-one.weight, -one.balanced_accuracy))
 
-    def _finalists(self, trials: list[Trial]) -> list[Trial]:
-        """The trials worth fitting on every row."""
-        ranked = sorted(trials, key=lambda trial: trial.loss)
-        linear = [trial for trial in ranked if trial.linear][:REFITTED_LINEAR]
-        kernels = [
-            trial for trial in ranked if not trial.linear and self._landmarks(trial) > 2 * len(self.classes_)
-        ]
-        return linear + kernels[: min(self.kernels, REFITTED_KERNELS)]
+    def _refitted(self, search: Search, refit: Refit) -> tuple[list[Trial], list[Trial]]:
+        """The finalists, fitted on every row, and all the trials that they were chosen from."""
+        trials = refit.linear(sorted(search.linear, key=lambda trial: trial.loss)[:REFITTED_LINEAR])
+
+        def losses() -> Floats:
+            return row_losses(stacked(members_of(trials, refit.targets), refit.targets), refit.targets)
+
+        if losses() @ refit.targets.row_weights <= NEGLIGIBLE_LOSS:  # kernels would be dropped as idle
+            return trials, search.linear
+        if kernels := [trial for trial in search.kernels if self._landmarks(trial) > 2 * len(self.classes_)]:
+            members = stacked(members_of(kernels, search.targets), search.targets)
+            for member in representatives(members, search.targets, min(self.kernels, REFITTED_KERNELS)):
+                (trial,) = member.trials
+                trials.append(refit.kernel(trial, self._landmarks(trial), losses()))
+        return trials, search.linear + search.kernels
 
     def _landmarks(self, trial: Trial) -> int:
         """How many landmarks a kernel may have: fewer than asked if it alone would break `max_cost`."""
-        features = trial.part.features
-        if self.max_cost is None or not isinstance(features, Similarities):
+        if self.max_cost is None:
             return self.landmarks
-        fixed = features.projection.own_cost + features.whitening.size
-        return min(self.landmarks, (self.max_cost - fixed) // (features.landmark_cost + len(self.classes_)))
+        return min(self.landmarks, affordable_landmarks(trial.part, self.max_cost))
 
     def _members(self, trials: list[Trial], targets: Targets) -> list[Member]:
-        members = members_of(trials, targets, self.kernels)
+        members = members_of(trials, targets)
         if self.linear_only:
             members.sort(key=lambda member: float(targets.loss(member.held_out)))
         if self.max_cost is not None:
             members = affordable(members, self.max_cost)
-        return stacked(members[:1] if self.linear_only else members, targets)
+        members = stacked(members[:1] if self.linear_only else members, targets)
+        return representatives(members, targets, self.kernels)
 
     def _probabilities(self, X: Floats) -> Floats:
         probabilities = self.mixture_(X)

@@ -71,7 +71,7 @@ class Similarities:
             0, self.projection.errors, (len(probes), len(self.whitening))
         )
         moved = (self.of_points(probes + errors @ self.whitening) - self.of_points(probes)) @ weights
-        return np.sqrt(own + (moved**2).mean(axis=1))
+        return np.sqrt(own + (moved**2).mean(axis=0))
 
     def __call__(self, X: Floats) -> Floats:
         return self.of_points(self.projection(X) @ self.whitening)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from bandwise.classifiers.auto.members import Member
+from bandwise.classifiers.auto.members import Member, shares_of
 from bandwise.classifiers.auto.parts import Part
 from bandwise.classifiers.auto.targets import Targets, log_softmax
 from bandwise.data import Floats
@@ -28,7 +28,7 @@ class Mixture:
     @classmethod
     def calibrated(cls, members: list[Member], targets: Targets) -> tuple[Self, Floats]:
         """The mixture and its held-out log probabilities."""
-        shares = np.array([member.share for member in members])
+        shares = shares_of(members)
         scores = _mixed([member.held_out.T for member in members], shares).T
         sharpness = float(targets.sharpness(scores[None])[0])
         offsets = _class_offsets(sharpness * scores, targets)

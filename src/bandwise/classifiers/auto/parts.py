@@ -26,7 +26,7 @@ class Features(Protocol):
         """Multiply-adds per spectrum after the projection."""
 
     def rounding(self, weights: Floats) -> Floats:
-        """The typical error that float32 leaves in each class score, for a stack of weight matrices."""
+        """The typical error that float32 leaves in each class score."""
 
     def __call__(self, X: Floats) -> Floats: ...
 

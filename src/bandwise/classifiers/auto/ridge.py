@@ -9,7 +9,6 @@ from bandwise.classifiers.auto.discriminant import RidgePath
 from bandwise.data import Floats, Indices
 
 LEAST_VARIANCE = 1e-12  # of the largest; less is rounding
-SMALLEST_HALF = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,7 @@ class Decomposition:
 
     @classmethod
     def of_kernel(cls, kernel: Floats) -> Self:
-        return cls(*_eigen(_centre(kernel.copy())))
+        return cls(*_eigen(doubly_centred(kernel)))
 
     def weights(self, coefficients: Floats) -> Floats:
         """Weights on the features, for coefficients on the leading eigenvectors."""
@@ -65,47 +64,19 @@ class Decomposition:
                 rest = np.eye(block.shape[1]) - 1 / rows - (own * kept[:, None, None]) @ own.mT
                 solved = np.linalg.solve(rest, misses[:, :, block].transpose(0, 2, 3, 1))
                 misses[:, :, block] = solved.transpose(0, 3, 1, 2)
-        coefficients = (inverse[:, None] * projected).reshape(count * classes, -1).T
-        weights = self.weights(coefficients).reshape(-1, count, classes).swapaxes(0, 1)
         intercepts = np.tile(shares, (count, 1))
+
+        def weights(place: int) -> Floats:
+            return self.weights((inverse[place] * projected).T)
+
         return RidgePath(penalties, weights, intercepts, fitted @ projected.T, misses + indicators, shares)
 
 
-def kernel_ridge(kernel: Floats, penalty: float, indicators: Floats, blocks: list[Indices]) -> RidgePath:
-    """The path of `Decomposition.of_kernel` at one penalty, for a fifth of the work. Overwrites `kernel`."""
-    rows, shares = len(kernel), indicators.mean(axis=1)
-    _centre(kernel)[np.diag_indices(rows)] += penalty
-    root = _lower_inverse(np.linalg.cholesky(kernel)).T  # I − H is penalty × root @ root.T − 1 / rows
-    centred = indicators - shares[:, None]
-    weights = centred @ root @ root.T
-    misses = -penalty * weights
-    explained = (centred + misses) @ centred.T
-    for block in blocks:
-        own = root[block]
-        solved = np.linalg.solve(penalty * (own @ own.mT) - 1 / rows, misses[:, block].transpose(1, 2, 0))
-        misses[:, block] = solved.transpose(2, 0, 1)
-    held_out = misses + indicators
-    return RidgePath(
-        np.array([penalty]), weights.T[None], shares[None], explained[None], held_out[None], shares
-    )
-
-
-def _lower_inverse(lower: Floats) -> Floats:
-    """Inverts a triangle in place, by halves. SciPy has this, but keeps other threads waiting."""
-    half = len(lower) // 2
-    if half < SMALLEST_HALF:
-        lower[:] = np.linalg.inv(lower)
-    else:
-        first, second = _lower_inverse(lower[:half, :half]), _lower_inverse(lower[half:, half:])
-        lower[half:, :half] = -second @ lower[half:, :half] @ first
-    return lower
-
-
-def _centre(kernel: Floats) -> Floats:
+def doubly_centred(kernel: Floats) -> Floats:
     mean = kernel.mean(axis=0)
-    kernel -= mean
-    kernel -= (mean - mean.mean())[:, None]
-    return kernel
+    centred = kernel - mean
+    centred -= (mean - mean.mean())[:, None]
+    return centred
 
 
 def _eigen(gram: Floats) -> tuple[Floats, Floats]:

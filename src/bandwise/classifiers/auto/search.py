@@ -1,22 +1,26 @@
 """Every view with a linear model, and the promising ones with kernels, each validated group by group."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.classifiers.auto.discriminant import RidgePath, Trial, best_trial
+from bandwise.classifiers.auto.discriminant import PENALTY_STEP, RidgePath, Trial, best_trial, first_savable
+from bandwise.classifiers.auto.kernel_ridge import kernel_ridge
 from bandwise.classifiers.auto.kernels import Shape, Similarities
 from bandwise.classifiers.auto.parts import Projection
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks, kernel_ridge
+from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
 from bandwise.classifiers.auto.spaces import Space
 from bandwise.classifiers.auto.targets import Targets
 from bandwise.classifiers.auto.views import LEAST_SPECTRUM_BANDS, View, fit_base
 from bandwise.data import Floats, Indices
 
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
+USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
 LEAST_EIGENVALUE = 1e-6
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
 LEADING_VIEWS = 3
+LEADING_KERNELS = 4  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_FREEDOM = 6  # and half a sample more per class
 
@@ -32,6 +36,7 @@ class Kernel(NamedTuple):
 
 WIDE, ANGULAR = Shape(angular=False, sharpness=0.1), Shape(angular=True, sharpness=0.2)
 NARROW, NARROW_ANGULAR = Shape(angular=False, sharpness=0.7), Shape(angular=True, sharpness=1.0)
+SHARP = Shape(angular=False, sharpness=2.5)
 OPENING = Kernel(ANGULAR, 12)
 FOLLOWING = (
     Kernel(WIDE, 12),
@@ -42,47 +47,52 @@ FOLLOWING = (
     Kernel(NARROW, 12, discriminating=True),
     Kernel(NARROW, 36, discriminating=True),
 )
+FOR_MANY_ROWS = (*FOLLOWING, Kernel(SHARP, 4))
 FOR_FEW_BANDS = (
     Kernel(WIDE, 2),
     Kernel(WIDE, 12),
     Kernel(NARROW, 12),
+    Kernel(SHARP, 12),
     Kernel(WIDE, 12, discriminating=True),
     Kernel(NARROW, 12, discriminating=True),
 )
 
 
 class Search:
-    """Compares models on `rows` of the training spectra X."""
+    """Compares models on `rows` of the training spectra X. Kernels are fitted when first asked for."""
 
-    def __init__(self, X: Floats, rows: Indices, targets: Targets) -> None:
-        self.X, self.sample = X, X[rows]
-        self.targets = targets
-        self.blocks = group_blocks(targets.units)
+    def __init__(self, X: Floats, rows: Indices, targets: Targets, views: list[View]) -> None:
+        self.targets, self.blocks = targets, group_blocks(targets.units)
         self.thorough = len(rows) <= FULL_SEARCH_ROWS
+        for_spectra = FOLLOWING if self.thorough else FOR_MANY_ROWS
+        self.following = for_spectra if X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
+        # A nearly exact fit to many classes has directions without misses by chance, held out or not.
+        spare = SPARE_ROWS_PER_CLASS * (len(targets.indicators) - 2)
+        self.most_freedom = max(len(rows) - 1 - spare, len(rows) / 2)
         self.tuned: dict[Kernel, float] = {}  # penalties, as multiples of the mean eigenvalue
-
-    def run(self, views: list[View], kernels: bool) -> list[Trial]:
-        trials: list[Trial] = []
-        spaces: dict[Space, float] = {}
+        self.linear: list[Trial] = []
+        losses: dict[Space, float] = {}
         for name in dict.fromkeys(view.base for view in views):
-            base, centred = fit_base(name, self.X, self.sample)
+            base, centred = fit_base(name, X, X[rows])
             for view in (view for view in views if view.base == name):
                 matrix, columns = view.apply(centred)
                 projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
-                trials.append(self._linear(str(view), projection, decomposition))
-                if kernels and view.kernels and (space := Space.of(str(view), projection, decomposition)):
-                    spaces[space] = trials[-1].loss
-        return trials + self._kernels(sorted(spaces, key=spaces.__getitem__))
+                self.linear.append(self._linear(str(view), projection, decomposition))
+                if view.kernels and (space := Space.of(str(view), projection, decomposition)):
+                    losses[space] = self.linear[-1].loss
+        self.spaces = sorted(losses, key=losses.__getitem__)
 
-    def _kernels(self, spaces: list[Space]) -> list[Trial]:
-        trials = [self._kernel(space, OPENING) for space in spaces]
-        ranked = [spaces[index] for index in np.argsort([trial.loss for trial in trials], kind="stable")]
-        for space in ranked if self.thorough else ranked[:LEADING_VIEWS]:
-            kernels = FOLLOWING if self.X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
-            distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
-            trials += [
-                self._kernel(space, kernel) for kernel in list(distinct)[1:] if self._fair(kernel, space)
-            ]
+    @cached_property
+    def kernels(self) -> list[Trial]:
+        openings = {space: self._kernel(space, OPENING) for space in self.spaces}
+        spaces = sorted(openings, key=lambda space: openings[space].loss)
+        trials, kernels = list(openings.values()), list(self.following)
+        for space in spaces if self.thorough else spaces[:LEADING_VIEWS]:
+            _, *distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
+            own = {kernel: self._kernel(space, kernel) for kernel in distinct if self._fair(kernel, space)}
+            trials += own.values()
+            if not self.thorough:
+                kernels = sorted(own, key=lambda kernel: own[kernel].loss)[:LEADING_KERNELS]
         return trials
 
     def _fair(self, kernel: Kernel, space: Space) -> bool:
@@ -103,21 +113,24 @@ class Search:
         indicators = self.targets.indicators if kernel.discriminating else None
         whitening, points = space.whitened(kernel.freedom, indicators)
         features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
-        name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(matrix.mean()), LEAST_EIGENVALUE)
-        # Where tuning is costly, a kernel keeps the penalty that it had on the first, most promising view.
-        if kernel in self.tuned and not self.thorough:
-            path = kernel_ridge(matrix, self.tuned[kernel] * eigenvalue, self.targets.indicators, self.blocks)
-        else:
+        name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(features.mean.mean()), LEAST_EIGENVALUE)
+        # A kernel is tuned on the first, most promising view that it meets, if at all.
+        if self.thorough and kernel not in self.tuned:
             path = self._path(Decomposition.of_kernel(matrix), KERNEL_PENALTIES * eigenvalue)
-        trial = best_trial(name, space.recipe, features, path, self.targets)
-        self.tuned[kernel] = trial.penalty / eigenvalue
-        return trial
+            trial = best_trial(name, space.recipe, features, path, self.targets)
+            self.tuned[kernel] = trial.penalty / eigenvalue
+            return trial
+
+        def fit(penalty: float) -> Trial:
+            path, freedom = kernel_ridge(matrix, penalty, self.targets.indicators, self.blocks)
+            if freedom > self.most_freedom:
+                return fit(penalty * PENALTY_STEP)
+            return best_trial(name, space.recipe, features, path, self.targets)
+
+        return first_savable(fit, self.tuned.get(kernel, USUAL_PENALTY) * eigenvalue)
 
     def _path(self, decomposition: Decomposition, penalties: Floats) -> RidgePath:
-        # A nearly exact fit to many classes has directions without misses by chance, held out or not.
-        classes, rows = self.targets.indicators.shape
-        most_freedom = max(rows - 1 - SPARE_ROWS_PER_CLASS * (classes - 2), rows / 2)
-        allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([most_freedom]))))
+        allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([self.most_freedom]))))
         return decomposition.path(allowed[::-1], self.targets.indicators, self.blocks)
 
 

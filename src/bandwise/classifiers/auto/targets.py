@@ -4,10 +4,12 @@ Scores are laid out as (..., classes, rows), because NumPy sums over a short las
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from bandwise.classifiers.components import class_means
 from bandwise.data import Array, Floats, Indices
 
 MOST_ROW_LOSS = 7.0  # so that one mislabelled spectrum cannot decide between models
@@ -52,18 +54,15 @@ class Targets:
         smoothed = indicators * (1 - doubt) + doubt / classes
         return cls(labels, indicators, weights / weights.sum(), smoothed, units)
 
-    @property
+    @cached_property
     def samples(self) -> int:
         """How many independent samples the losses rest on."""
         return len(np.unique(self.units[self.row_weights > 0]))
 
     def effective_rows(self, points: Floats) -> float:
         """What the rows are worth as independent ones (Kish, 1965): repeated scans little, pixels more."""
-        means = self.indicators @ points / self.indicators.sum(axis=1)[:, None]
-        deviations = points - means[self.labels]
-        _, units, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
-        sums = np.zeros((len(sizes), points.shape[1]))
-        np.add.at(sums, units, deviations)
+        deviations = points - class_means(points, self.labels)[self.labels]
+        sums = class_means(deviations, self.units + 1) * np.bincount(self.units + 1)[:, None]
         inflation = (sums**2).sum() / max((deviations**2).sum(), 1e-12)
         return len(points) / max(float(inflation), 1.0)
 
