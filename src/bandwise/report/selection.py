@@ -164,7 +164,7 @@ def bands_figure(findings: SelectionFindings, found: BandSet) -> Figure:
             axes.axvspan(position - half, position + half, color="#1f2933", alpha=0.08, linewidth=0)
     if found.count <= MOST_LABELLED_BANDS:
         # Labels of close bands are pushed apart.
-        steps = np.arange(found.count) * np.ptp(positions) / 45
+        steps = np.arange(found.count) * np.ptp(positions) / 34
         chosen = np.sort(found.bands.values)
         for position, place in zip(chosen, np.maximum.accumulate(chosen - steps) + steps, strict=True):
             top.text(

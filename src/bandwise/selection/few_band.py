@@ -1,6 +1,6 @@
 """The classifier for a handful of bands: kernel ridge regression on whitened values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
@@ -18,7 +18,7 @@ from bandwise.validation.splits import Split, grouped_folds
 # Kernel coefficient, for a within-class variance of 1 in total, and ridge. The first is the usual best.
 SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2))
 CENTRES = 256
-REDUNDANT = 0.003  # a bump is dropped if the others leave less than this share of it unexplained
+REDUNDANT = 0.003  # validation drops a bump if the others leave less than this share of it unexplained
 TUNING_ROWS = 4000
 FOLDS = 8
 JITTER = 1e-3  # keeps the weights small enough for float32
@@ -44,9 +44,7 @@ class KernelFeatures:
         spread = within.T @ within / max(len(y) - y.max() - 1, 1) + TOTAL_SHARE * scaled.T @ scaled / len(y)
         variances, axes = np.linalg.eigh(spread)
         whiten = axes * np.sqrt(gamma / X.shape[1] / (variances.clip(0) + LEAST_WITHIN))
-        return cls(
-            centre, scales[:, None] * whiten, distinct(scaled[balanced_rows(y, CENTRES, seed)] @ whiten)
-        )
+        return cls(centre, scales[:, None] * whiten, scaled[balanced_rows(y, CENTRES, seed)] @ whiten)
 
     def whiten(self, X: Floats) -> Floats:
         return np.subtract(X, self.centre, dtype=np.float64) @ self.projection
@@ -85,6 +83,7 @@ def held_out(
 ) -> tuple[Floats, Indices]:
     """One setting's held-out scores, and their true classes. Without splits, those of the fit."""
     kernel, classes = KernelFeatures.of(X, y, setting[0], seed), y.max() + 1
+    kernel = replace(kernel, centres=distinct(kernel.centres))  # nearly the same scores, for far less work
     weights, tests = len(y) * balanced_weights(y), [test for _, test in splits]
     never_tested = np.delete(np.arange(len(y)), np.concatenate([np.arange(0), *tests]))
     gram, targets, parts = setting[1] * kernel.penalty(), np.zeros((len(kernel.centres), classes)), []
