@@ -199,10 +199,10 @@ def test_the_demos_belt(pixel_model, tmp_path):
 class TestLineRate:
     @pytest.fixture
     def rings(self):
-        """One class lies on both sides of the other, which no linear model can follow."""
+        """One class lies on both sides of the other, which no linear model can follow, and SNV hides."""
         table = spectra_table(120, 12, 2, contrast=0)
         side = np.where(table.column("label") == "class 1", 0, np.tile([1, 1, -1, -1], 30))
-        return replace(table, values=table.values + 0.05 * side[:, None] * np.sin(np.arange(12)).astype("f4"))
+        return replace(table, values=table.values + 0.2 * side[:, None].astype("f4"))
 
     def test_a_limit_that_bites_gives_a_linear_model_and_its_price(self, rings, monkeypatch):
         monkeypatch.setattr(

@@ -3,9 +3,11 @@ import socket
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import loky
+import numpy as np
 import psutil
 import pytest
 
@@ -118,3 +120,16 @@ def test_a_worker_starts_without_the_libraries_that_few_runs_need():
     code = "import sys, bandwise.workflows.studies.runs; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "sklearn" in loaded.split() and not {"matplotlib", "torch", "optuna"} & set(loaded.split())
+
+
+def test_a_refused_task_holds_on_to_nothing_that_it_opened():
+    opened = []
+
+    def refuse(shared, item):
+        cube = np.zeros(3)
+        opened.append(weakref.ref(cube))
+        raise InputError("No good.")
+
+    with Workers(None) as workers:
+        (done,) = workers.run(refuse, [0])
+    assert (done.failure, opened[0]()) == ("No good.", None)

@@ -88,6 +88,9 @@ class Workers(Generic[Shared]):
         for index, item in enumerate(items):
             try:
                 done = Done(index, item, task(self._shared, item), None)
+            except InputError as error:
+                # Without its traceback, which would keep a cube mapped, and so locked on Windows.
+                done = Done(index, item, None, InputError(str(error)))
             except Exception as error:
                 done = Done(index, item, None, error)
             yield done
