@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.components import band_mean, band_scales, class_means
@@ -78,6 +79,8 @@ def solve(gram: Floats, targets: Floats) -> Floats:
     return cho_solve(cho_factor(gram, check_finite=False), targets, check_finite=False)
 
 
+# Small products alternate between NumPy's and SciPy's thread pools, which would wait on each other.
+@threadpool_limits.wrap(limits=1)
 def held_out(
     X: Floats, y: Indices, splits: list[Split], seed: int | None, setting: tuple[float, float] = SETTINGS[0]
 ) -> tuple[Floats, Indices]:
@@ -112,6 +115,7 @@ class FewBand(Classifier):
     def __init__(self, random_state: int | None = 0) -> None:
         self.random_state = random_state
 
+    @threadpool_limits.wrap(limits=1)
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         seed, classes = self.random_state, len(self.classes_)
         rows = balanced_rows(y, TUNING_ROWS, seed)
