@@ -3,9 +3,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score, log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
+import bandwise
 from bandwise.classifiers import LDA, Auto
 from bandwise.classifiers.base import Classifier
 from bandwise.runtime.graph import Graph
@@ -285,3 +290,26 @@ def test_real_tables(real_data, run_graph, name):
     model, (X, y, _) = Auto().fit(*arrays(table[~held])), arrays(table[held])
     assert accuracy(model, X, y) > peers["svm"][name] - 0.05
     np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [400, 2200])
+def test_real_pixels(real_data, run_graph, rows):
+    """Five kinds of maize and soybean field, beside the best of nine SVMs on the test pixels themselves."""
+    folder = real_data / "cubes" / "indian-pines"
+    labels = np.asarray(Image.open(folder / "labels.png"))
+    kept = np.isin(labels, [2, 3, 10, 11, 12])
+    order = np.random.default_rng(0).permutation(kept.sum())
+    X, y = (
+        np.asarray(bandwise.read(folder / "scene.hdr").values, np.float32)[kept][order],
+        labels[kept][order],
+    )
+    training, (new, truth) = (X[:rows], y[:rows]), (X[-1000:], y[-1000:])
+    svms = (
+        SVC(C=C, gamma=gamma, class_weight="balanced")
+        for C in (10, 100, 1000)
+        for gamma in (3e-4, 2e-3, 1e-2)
+    )
+    peer = max(accuracy(make_pipeline(StandardScaler(), svm).fit(*training), new, truth) for svm in svms)
+    model = Auto().fit(*training)
+    assert accuracy(model, new, truth) > peer + 0.03
+    np.testing.assert_allclose(run_graph(model, new), model.predict_proba(new), atol=1e-3)

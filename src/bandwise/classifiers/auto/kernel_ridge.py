@@ -6,7 +6,7 @@ from bandwise.classifiers.auto.discriminant import RidgePath
 from bandwise.classifiers.auto.ridge import doubly_centred
 from bandwise.data import Floats, Indices
 
-SMALLEST_HALF = 24
+TILE = 48
 
 
 def kernel_ridge(
@@ -16,9 +16,7 @@ def kernel_ridge(
     rows, shares = len(kernel), indicators.mean(axis=1)
     kernel = doubly_centred(kernel)
     kernel[np.diag_indices(rows)] += penalty
-    inverse = _lower_inverse(
-        np.linalg.cholesky(kernel.T)
-    )  # I − H is penalty × inverse.T @ inverse − 1 / rows
+    inverse = _inverse_factor(kernel)  # I − H is penalty × inverse.T @ inverse − 1 / rows
     diagonal = penalty * np.einsum("ij,ij->j", inverse, inverse)
     centred = indicators - shares[:, None]
     weights = centred @ inverse.T @ inverse
@@ -38,12 +36,18 @@ def kernel_ridge(
     return path, float(rows - diagonal.sum())
 
 
-def _lower_inverse(lower: Floats) -> Floats:
-    """Inverts a triangle in place, by halves. SciPy has this, but keeps other threads waiting."""
-    half = len(lower) // 2
-    if half < SMALLEST_HALF:
-        lower[:] = np.linalg.inv(lower)
-    else:
-        first, second = _lower_inverse(lower[:half, :half]), _lower_inverse(lower[half:, half:])
-        lower[half:, :half] = -second @ lower[half:, :half] @ first
-    return lower
+def _inverse_factor(matrix: Floats) -> Floats:
+    """Turns a matrix into the inverse of its lower Cholesky factor, a strip of rows at a time.
+
+    NumPy cannot invert a triangle, and SciPy keeps other threads waiting while it does.
+    """
+    tiles = [slice(first, first + TILE) for first in range(0, len(matrix), TILE)]
+    for place, rows in enumerate(tiles):
+        strip = np.empty_like(matrix[rows, : rows.start])
+        for done in tiles[:place]:
+            strip[:, done] = matrix[rows, : done.stop] @ matrix[done, : done.stop].T
+        corner = np.linalg.inv(np.linalg.cholesky(matrix[rows, rows] - strip @ strip.T))
+        matrix[rows, rows], matrix[rows, rows.stop :], strip = corner, 0, -corner @ strip
+        for done in tiles[:place]:
+            matrix[rows, done] = strip[:, done.start :] @ matrix[done.start : rows.start, done]
+    return matrix

@@ -18,9 +18,10 @@ from bandwise.data import Floats, Indices
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
 USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
 LEAST_EIGENVALUE = 1e-6
-FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, most views drop out
-LEADING_VIEWS = 3
-LEADING_KERNELS = 4  # of one leading view, which are tried on the next
+FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, fewer are tried
+OPENED_VIEWS = 9  # the best by their linear models; the opening kernel ranks these, or all in a full search
+THOROUGH_VIEWS, LEADING_VIEWS = 5, 3  # get further kernels, in a full search and otherwise
+LEADING_KERNELS = 3  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_FREEDOM = 6  # and half a sample more per class
 
@@ -80,14 +81,14 @@ class Search:
                 self.linear.append(self._linear(str(view), projection, decomposition))
                 if view.kernels and (space := Space.of(str(view), projection, decomposition)):
                     losses[space] = self.linear[-1].loss
-        self.spaces = sorted(losses, key=losses.__getitem__)
+        self.spaces = sorted(losses, key=losses.__getitem__)[: None if self.thorough else OPENED_VIEWS]
 
     @cached_property
     def kernels(self) -> list[Trial]:
         openings = {space: self._kernel(space, OPENING) for space in self.spaces}
         spaces = sorted(openings, key=lambda space: openings[space].loss)
         trials, kernels = list(openings.values()), list(self.following)
-        for space in spaces if self.thorough else spaces[:LEADING_VIEWS]:
+        for space in spaces[: THOROUGH_VIEWS if self.thorough else LEADING_VIEWS]:
             _, *distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
             own = {kernel: self._kernel(space, kernel) for kernel in distinct if self._fair(kernel, space)}
             trials += own.values()
@@ -100,6 +101,8 @@ class Search:
         if not kernel.discriminating:
             return True
         needed = kernel.freedom * (SAMPLES_PER_FREEDOM + len(self.targets.indicators) / 2)
+        if len(self.targets.labels) < needed:
+            return False
         return self.targets.effective_rows(space.whitened(kernel.freedom, None)[1]) >= needed
 
     def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> Trial:

@@ -14,9 +14,7 @@ from bandwise.preprocess import SNV, Bin, SavitzkyGolay
 
 LEAST_SPECTRUM_BANDS = 16  # fewer are chosen bands or filters: neighbours say nothing of each other
 LEAST_DENSE_BANDS = 48  # with fewer, a peak may be one band wide, as a spike is
-LEAST_RANGE_BANDS = 12
 MOST_COLUMNS = 2048  # more bands are averaged in runs
-RANGE_STEPS = 8  # a range is two steps wide
 NOISE_FLOOR = 0.05  # of the median spread, so that scaling never blows up a nearly constant band
 
 
@@ -93,17 +91,25 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
         View("log", 1, narrow, scaled=True, kernels=True),
     ]
     if bands >= LEAST_DENSE_BANDS:
+        smooth = max(middle, bands // 15 | 1)  # for noisy spectra, such as single pixels
         views += [
+            View("raw", 0, smooth, scaled=True, kernels=True),
+            View("snv", 0, smooth, scaled=True, kernels=True),
             View("slope snv", kernels=True),
             View("slope snv", scaled=True),
             View("median snv", scaled=True, kernels=True),
             View("median snv", 1, narrow, scaled=True),
             View("local snv"),
             View("local snv", scaled=True, kernels=True),
+            *(View("snv", scaled=True, bands=kept, kernels=True) for kept in _ranges(bands, 2)),
+            *(View("snv", scaled=True, bands=kept) for kept in _ranges(bands, 4)),
         ]
     if (wide := bands // 20 | 1) > middle:
         views += [View("raw", 1, wide, scaled=True), View("snv", 2, wide, scaled=True)]
-    if 2 * bands >= LEAST_RANGE_BANDS * RANGE_STEPS:
-        edges = [bands * step // RANGE_STEPS for step in range(RANGE_STEPS + 1)]
-        views += [View("snv", scaled=True, bands=kept) for kept in zip(edges, edges[2:], strict=False)]
     return views
+
+
+def _ranges(bands: int, parts: int) -> list[tuple[int, int]]:
+    """Ranges of one part's width, each overlapping the next by half."""
+    edges = [bands * step // (2 * parts) for step in range(2 * parts + 1)]
+    return list(zip(edges, edges[2:], strict=False))
