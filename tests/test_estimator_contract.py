@@ -14,8 +14,8 @@ from bandwise.networks import NETWORKS
 from bandwise.preprocess import STEPS, recipe_steps
 from bandwise.selection import SELECTORS, FewBand
 from bandwise.validation import splits
-from bandwise.workflows import estimators
-from bandwise.workflows.settings import build
+from bandwise.workflows.fitting import estimators
+from bandwise.workflows.fitting.settings import build
 
 MODELS = {**estimators.MODELS, "few-band": FewBand}
 AXIS = Axis(1000 + 5 * np.arange(24), "nm")

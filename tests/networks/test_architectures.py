@@ -169,7 +169,7 @@ def test_networks_can_be_listed_without_torch_and_name_the_extra_when_fitted():
     script = """
 import sys
 from bandwise.networks import NETWORKS
-import bandwise.workflows.network_report
+import bandwise.workflows.fitting.network_report
 assert "torch" not in sys.modules
 import bandwise.data.errors
 bandwise.data.errors.find_spec = lambda name: None

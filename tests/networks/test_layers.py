@@ -90,7 +90,9 @@ def test_a_large_dense_layer_equals_the_plain_one_in_outputs_and_gradients(rows)
 @pytest.mark.parametrize(("precision", "agreement"), [(torch.float32, 0.9999), (torch.bfloat16, 0.9)])
 def test_whole_networks_equal_plain_ones(name, bands, precision, agreement):
     torch.manual_seed(0)
-    fast = SpectralModule(NETWORKS[name](protocol="paper", width=0.25, dropout=0).layout(bands), 5)
+    # A smooth activation: at a kink, rounding alone would decide one unit's whole gradient.
+    network = NETWORKS[name](protocol="paper", width=0.25, dropout=0, activation="elu")
+    fast = SpectralModule(network.layout(bands), 5)
     blocks = nn.Sequential(*map(plain_block, fast.blocks))
     x, truth = torch.randn(16, bands), torch.arange(16) % 5
     with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):

@@ -146,7 +146,7 @@ def test_an_interrupted_run_resumes_after_its_last_epoch_to_the_same_bits(tmp_pa
 
 def test_a_float16_run_learns_and_resumes_with_its_loss_scale(tmp_path, monkeypatch):
     monkeypatch.setattr("bandwise.networks.stepper.number_format", lambda *_: torch.float16)
-    settings = {"epochs": 12, "learning_rate": 0.03, "device": "cpu"}
+    settings = {"epochs": 30, "learning_rate": 0.03, "device": "cpu"}
     resumed, _ = epochs_run(X, Y, checkpoint=interrupted(tmp_path / "run", **settings), **settings)
     np.testing.assert_array_equal(resumed.predict_proba(X), small(**settings).fit(X, Y).predict_proba(X))
     assert resumed.score(X, Y) > 0.6

@@ -13,7 +13,7 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.io.cubes import write_envi
 from bandwise.simulate import spectra_table, tray
-from bandwise.workflows import line_rate
+from bandwise.workflows.fitting import line_rate
 from bandwise.workflows.sorting.demo import sort_simulated_belt
 
 REFERENCES = ["--white", "white.hdr", "--dark", "dark.hdr"]

@@ -16,7 +16,7 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.runtime.model import load
 from bandwise.simulate import write_captures
-from bandwise.workflows.fits import check_fit, prepare
+from bandwise.workflows.fitting.fits import check_fit, prepare
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.tune import tune
 from bandwise.workflows.tuning import trials

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import bandwise
-from bandwise.workflows import validating
-from bandwise.workflows.learner import SpectralLearner
+from bandwise.workflows.fitting import validating
+from bandwise.workflows.fitting.learner import SpectralLearner
 
 
 def test_replicates_are_found_so_random_labels_score_at_chance(make_table):

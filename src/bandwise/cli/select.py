@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from bandwise.cli.options import DataArgument, Json, output_option, with_options
 from bandwise.cli.output import finish
-from bandwise.workflows.select_options import SelectOptions
+from bandwise.workflows.selecting.options import SelectOptions
 
 BandsOutput = Annotated[
     Path | None,
@@ -13,8 +13,8 @@ BandsOutput = Annotated[
 
 def methods_help() -> str:
     from bandwise.selection import SELECTORS
-    from bandwise.workflows.band_models import SELECTOR_PREFIX
-    from bandwise.workflows.settings import settings_of
+    from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX
+    from bandwise.workflows.fitting.settings import settings_of
 
     lines = ["\b", "Methods, and their settings for --set:"]
     for name, selector in SELECTORS.items():
@@ -30,8 +30,8 @@ def select(data: DataArgument, output: BandsOutput = None, as_json: Json = False
     Example: bandwise select nuts.csv --label grade --bands 4,10
     """
     from bandwise.report.selection import verdict_lines
+    from bandwise.workflows.fitting.result import report_path
     from bandwise.workflows.select import select
-    from bandwise.workflows.train import report_path
 
     output = output or Path(f"{data.resolve().stem}-bands.csv")
     result = select(data, output, **options)

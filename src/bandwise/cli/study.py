@@ -39,7 +39,8 @@ def study(
     if output is None:
         raise InputError("A study needs a folder for its results. Give one with -o DIR.")
     from bandwise.report.study_tables import QUICK, verdict_lines
-    from bandwise.workflows.study import REPORT, study
+    from bandwise.workflows.studies.result import REPORT
+    from bandwise.workflows.study import study
 
     result = study(name, data, output, **options)
     lines = [*[QUICK] * result.findings.quick, *verdict_lines(result.findings), f"Report: {output / REPORT}"]

@@ -6,7 +6,7 @@ from bandwise.cli.output import finish
 from bandwise.workflows.options import TrainOptions
 
 if TYPE_CHECKING:
-    from bandwise.workflows.train import TrainResult
+    from bandwise.workflows.fitting.result import TrainResult
 
 ModelOutput = Annotated[
     Path, output_option("The model to write (.onnx). Its report goes beside it, as .html.")
@@ -16,8 +16,8 @@ ModelOutput = Annotated[
 def models_help() -> str:
     """Every model with its settings; a setting that several share is listed once."""
     from bandwise.networks.spatial import SPATIAL_NETWORKS
-    from bandwise.workflows.estimators import MODELS
-    from bandwise.workflows.settings import settings_of
+    from bandwise.workflows.fitting.estimators import MODELS
+    from bandwise.workflows.fitting.settings import settings_of
 
     models = MODELS | SPATIAL_NETWORKS
     takers: dict[str, list[str]] = {}
@@ -45,7 +45,7 @@ def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **opti
 
 def training_lines(result: "TrainResult", output: Path) -> list[str]:
     from bandwise.report.verdict import verdict
-    from bandwise.workflows.train import report_path
+    from bandwise.workflows.fitting.result import report_path
 
     axis = result.model.axis
     lines = ["Validation was skipped."]

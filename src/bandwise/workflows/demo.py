@@ -9,11 +9,12 @@ from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.report.verdict import how_good
 from bandwise.simulate import write_captures
 from bandwise.workflows.extract import extract
+from bandwise.workflows.fitting.result import report_path
 from bandwise.workflows.options import SeedOptions
 from bandwise.workflows.predict import predict
 from bandwise.workflows.record import command_line
 from bandwise.workflows.sorting.demo import sort_simulated_belt
-from bandwise.workflows.train import report_path, train
+from bandwise.workflows.train import train
 
 MARKER = "SIMULATED.txt"
 MARKER_TEXT = "`bandwise demo` made this folder from simulated data, and replaces its files when run again.\n"

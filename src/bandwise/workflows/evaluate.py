@@ -13,12 +13,12 @@ from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
 from bandwise.validation.metrics import score
 from bandwise.validation.threshold import catch
+from bandwise.workflows.fitting.recognition import has_seen
+from bandwise.workflows.fitting.training_set import group_rows, labelled_rows
 from bandwise.workflows.inputs import Data, data_name, input_files, is_cubes, read_spectra
 from bandwise.workflows.labels import closest_label, find_class, in_order
 from bandwise.workflows.options import EvaluateOptions, LabelOptions
 from bandwise.workflows.outcomes import Outcomes
-from bandwise.workflows.recognition import has_seen
-from bandwise.workflows.training_set import group_rows, labelled_rows
 
 if TYPE_CHECKING:
     from bandwise.validation.detection import DetectionCurve

@@ -8,14 +8,15 @@ import numpy as np
 
 from bandwise.data import InputError, collect_notes, note
 from bandwise.runtime.model import Model, load
-from bandwise.workflows.frozen import FEATURES, HeadLearner, frozen_features
+from bandwise.workflows.fitting.frozen import FEATURES, HeadLearner, frozen_features
+from bandwise.workflows.fitting.recognition import has_seen
+from bandwise.workflows.fitting.result import TrainResult, check_model_output
+from bandwise.workflows.fitting.run import run_training
+from bandwise.workflows.fitting.training_set import TrainingSet, check_whole, training_set
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.options import FinetuneOptions, TrainOptions
-from bandwise.workflows.recognition import has_seen
 from bandwise.workflows.record import command_line
 from bandwise.workflows.spatial.patches import labelled_patches
-from bandwise.workflows.train import TrainResult, check_model_output, run_training
-from bandwise.workflows.training_set import TrainingSet, check_whole, training_set
 
 
 def finetune(

@@ -168,6 +168,10 @@ class TrainOptions(LabelOptions):
         float | None, Field(gt=0), "Keep auto to models that sort this many lines a second on this machine."
     ] = None
 
+    def for_training(self, **changes: Any) -> "TrainOptions":
+        """Of a job that has further options, those that `train` has."""
+        return TrainOptions(**{name: getattr(self, name) for name in TrainOptions.model_fields} | changes)
+
 
 class FinetuneOptions(TrainOptions):
     without = (

@@ -12,18 +12,17 @@ import numpy as np
 from bandwise.data import Axis, Floats, Indices, InputError, Scores, collect_notes, note
 from bandwise.selection import SELECTORS, BandSelector
 from bandwise.selection.results import BandSet
-from bandwise.validation.metrics import score
 from bandwise.validation.splits import Split, fit_grouped
-from bandwise.workflows.band_models import SELECTOR_PREFIX, build_selector
-from bandwise.workflows.estimators import build_pipeline
+from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX, build_selector
+from bandwise.workflows.fitting.estimators import build_pipeline
+from bandwise.workflows.fitting.learner import SpectralLearner
+from bandwise.workflows.fitting.training_set import TrainingSet, training_set
+from bandwise.workflows.fitting.validating import plan_splits, run_jobs, scores_over
 from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.learner import SpectralLearner
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line
-from bandwise.workflows.select_options import ALL, SelectOptions
-from bandwise.workflows.select_result import SelectResult, check_bands_output
-from bandwise.workflows.training_set import TrainingSet, training_set
-from bandwise.workflows.validating import plan_splits, run_jobs
+from bandwise.workflows.selecting.options import ALL, SelectOptions
+from bandwise.workflows.selecting.result import SelectResult, check_bands_output
 
 CURVE_COUNTS = (1, 2, 3, 4, 6, 10)
 FINE_AXIS = 50  # bands
@@ -41,7 +40,9 @@ def select(data: Data, output: str | Path | None = None, **options: Any) -> Sele
         training = training_set(data, chosen)
         check_bands_output(output, training.files)
         methods = _methods(chosen)
-        learner = SpectralLearner.prepare(training, chosen.for_training(methods[0]))
+        learner = SpectralLearner.prepare(
+            training, chosen.for_training(bands=chosen.counts[0], method=methods[0])
+        )
         training, splits = learner.training, plan_splits(learner.training, learner.options)
         curve = []
         for method in methods:
@@ -102,7 +103,9 @@ def _band_sets(learner: SpectralLearner, asked: list[int], splits: list[Split]) 
             training.axis,
             final[count],
             [chosen[count] for chosen, _ in folds],
-            _scores(learner, splits, [predicted[count] for _, predicted in folds]),
+            scores_over(training, splits, [called[count] for _, called in folds], options.seed)
+            if folds
+            else None,
             selector.caveats_.get(count),
         )
         for count in sorted(counts)
@@ -115,7 +118,8 @@ def _full_spectrum(learner: SpectralLearner, splits: list[Split]) -> Scores | No
     training, options = learner.training, learner.options
     job = partial(_predicted, training, options, training.values, training.axis)
     jobs: list[Callable[[], Any]] = [partial(job, split) for split in splits]
-    return _scores(learner, splits, run_jobs(jobs, "Validating the full spectrum", learner.side_by_side))
+    predicted = run_jobs(jobs, "Validating the full spectrum", learner.side_by_side)
+    return scores_over(training, splits, predicted, options.seed)
 
 
 def _predicted(
@@ -126,14 +130,6 @@ def _predicted(
     model = build_pipeline(options, axis)
     fit_grouped(model, values[train], training.y[train], training.grouping.ids[train])
     return model.predict(values[test])
-
-
-def _scores(learner: SpectralLearner, splits: list[Split], predicted: list[Indices]) -> Scores | None:
-    if not splits:
-        return None
-    training, tested = learner.training, np.concatenate([test for _, test in splits])
-    truth, groups = training.y[tested], training.grouping.ids[tested]
-    return score(truth, np.concatenate(predicted), training.classes, groups, seed=learner.options.seed)
 
 
 def _note_neighbours(sets: list[BandSet], options: SelectOptions) -> None:

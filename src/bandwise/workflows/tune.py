@@ -12,7 +12,7 @@ from bandwise.data import Indices, InputError, collect_notes, note
 from bandwise.data.errors import placed
 from bandwise.io.writing import check_outputs
 from bandwise.validation.splits import Split
-from bandwise.workflows.fits import (
+from bandwise.workflows.fitting.fits import (
     Prepared,
     builder_of,
     check_device,
@@ -20,19 +20,20 @@ from bandwise.workflows.fits import (
     prepare,
     window_of,
 )
+from bandwise.workflows.fitting.result import TrainResult, check_model_output
+from bandwise.workflows.fitting.run import run_training, with_checked_positive
+from bandwise.workflows.fitting.settings import settings_of
+from bandwise.workflows.fitting.training_set import TrainingSet
+from bandwise.workflows.fitting.validating import plan_splits
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.journal import Journal
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line
-from bandwise.workflows.settings import settings_of
 from bandwise.workflows.toml_file import read_toml
-from bandwise.workflows.train import TrainResult, check_model_output, run_training, with_checked_positive
-from bandwise.workflows.training_set import TrainingSet
 from bandwise.workflows.tuning.learner import TunedLearner
 from bandwise.workflows.tuning.options import PAPER_EPOCHS, SEARCH_FOLDS, TuneOptions
 from bandwise.workflows.tuning.search import Search, run_searches
 from bandwise.workflows.tuning.spaces import Space, extremes, own_space, usual_space, with_settings
-from bandwise.workflows.validating import plan_splits
 
 FEW_HELD_OUT = 50  # samples
 

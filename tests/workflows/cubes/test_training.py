@@ -6,8 +6,8 @@ from PIL import Image
 import bandwise
 from bandwise.data import Axis, Cube, InputError
 from bandwise.io.cubes import write_envi, write_envi_classification
-from bandwise.workflows import validating
 from bandwise.workflows.cubes import training
+from bandwise.workflows.fitting import validating
 from bandwise.workflows.options import TrainOptions
 
 AXIS = Axis(np.linspace(1000, 1500, 12), "nm")

@@ -14,10 +14,10 @@ from bandwise.cli.app import run
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.tiles import map_lines
 from bandwise.workflows.cubes.grading import Grading
+from bandwise.workflows.fitting.exporting import export_model
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.spatial import patches
 from bandwise.workflows.spatial.learner import spatial_learner
-from bandwise.workflows.train import export_model
 
 pytest.importorskip("torch")
 

@@ -7,7 +7,7 @@ from bandwise.data import Cube, InputError, listing, note, progress
 from bandwise.imaging.scene import Faults
 from bandwise.workflows.cubes.sources import Source
 from bandwise.workflows.options import WorkerOptions
-from bandwise.workflows.parallel import Workers
+from bandwise.workflows.workers.parallel import Workers
 
 Result = TypeVar("Result")
 

@@ -18,10 +18,10 @@ from bandwise.workflows.cubes.batch import note_empty, note_faults
 from bandwise.workflows.cubes.detecting import Detections
 from bandwise.workflows.cubes.locating import Locator
 from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
+from bandwise.workflows.fitting.recognition import capture_hash
 from bandwise.workflows.inputs import data_name
 from bandwise.workflows.options import LabelOptions
 from bandwise.workflows.outcomes import Outcomes
-from bandwise.workflows.recognition import capture_hash
 
 # Labels, positions, probabilities, best classes and whether each is unknown.
 Judged = tuple[Array, ...]

@@ -18,11 +18,11 @@ from bandwise.workflows.cubes.batch import note_empty
 from bandwise.workflows.cubes.gathering import CaptureSpectra, gather
 from bandwise.workflows.cubes.locating import Locator
 from bandwise.workflows.cubes.truth import LabelledCapture, Truth, find_truth
+from bandwise.workflows.fitting.recognition import capture_hash
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.inputs import data_name
 from bandwise.workflows.labels import encode_labels, merge_map
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.recognition import capture_hash
-from bandwise.workflows.training_set import TrainingSet
 
 # Pixels of one capture repeat each other, so more of them cost time and add little.
 PIXELS_IN_ALL = 12_000

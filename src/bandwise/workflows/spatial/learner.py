@@ -13,14 +13,14 @@ from bandwise.networks.spatial import SPATIAL_NETWORKS, SpatialNetwork, Windows
 from bandwise.preprocess import recipe_steps
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
-from bandwise.workflows.band_models import choose_bands, model_settings
-from bandwise.workflows.learner import class_probabilities
-from bandwise.workflows.narrowing import narrow
+from bandwise.workflows.fitting.band_models import choose_bands, model_settings
+from bandwise.workflows.fitting.learner import class_probabilities
+from bandwise.workflows.fitting.narrowing import narrow
+from bandwise.workflows.fitting.settings import build, checked_settings
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import build, checked_settings
 from bandwise.workflows.spatial.patches import labelled_patches
 from bandwise.workflows.spatial.tile_graph import TileGraph
-from bandwise.workflows.training_set import TrainingSet
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -65,7 +65,7 @@ class SpatialFit:
         return []
 
     def sections(self) -> list[Section]:
-        from bandwise.workflows.network_report import network_sections
+        from bandwise.workflows.fitting.network_report import network_sections
 
         return network_sections(self.network)
 

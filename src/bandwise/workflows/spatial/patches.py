@@ -16,9 +16,9 @@ from bandwise.workflows.cubes.gathering import CaptureSpectra
 from bandwise.workflows.cubes.sources import Source
 from bandwise.workflows.cubes.training import assemble, labelled_pixels, spectra_at
 from bandwise.workflows.cubes.truth import LabelledCapture, find_truth
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.inputs import data_name, is_cubes
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.training_set import TrainingSet
 
 HELD_VALUES = 2**26
 HELD_PIXELS = 200_000

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bandwise.data import counted, note
 from bandwise.report.study_findings import EVERY_BAND
-from bandwise.workflows.band_models import SELECTOR_PREFIX
+from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.measures import Finished, Scorer
 from bandwise.workflows.studies.plan import Planned

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.data import Indices, InputError, note
-from bandwise.workflows.fits import Prepared, data_digest, prepare
+from bandwise.workflows.fitting.fits import Prepared, data_digest, prepare
 from bandwise.workflows.inputs import Data, data_path, is_cubes
 from bandwise.workflows.journal import digest
 from bandwise.workflows.labels import find_class

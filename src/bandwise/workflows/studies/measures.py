@@ -11,8 +11,8 @@ from scipy import sparse
 from bandwise.data import Array, Floats, Indices
 from bandwise.validation.detection import DetectionCurve
 from bandwise.validation.metrics import RESAMPLES, TAIL, measures_from_counts
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.studies.runs import Run
-from bandwise.workflows.training_set import TrainingSet
 
 MOST_UNITS = 2000  # more samples than this are resampled in random bundles
 AVERAGED = ("parameters", "training_seconds", "test_seconds", "step_milliseconds")

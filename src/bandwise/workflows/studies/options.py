@@ -45,8 +45,8 @@ class StudyOptions(TrainOptions, WorkerOptions):
     why_without = "is for the study file to say. Print one to edit with --show."
 
     def for_training(self, **changes: Any) -> TrainOptions:
-        shared = TrainOptions.model_fields.keys() - {"protocol", "settings"}
-        return TrainOptions(**{name: getattr(self, name) for name in shared} | changes)
+        """The protocol and the settings reach a run through its experiment."""
+        return super().for_training(**{"protocol": "default", "settings": {}, **changes})
 
 
 def study_file(name: str | Path) -> Path:

@@ -13,9 +13,9 @@ from bandwise.classifiers.tuning import balanced_rows, balanced_weights
 from bandwise.data import Axis, Floats, Indices
 from bandwise.networks.weights import convolution_kernels, kernel_weights
 from bandwise.preprocess import recipe_steps
-from bandwise.workflows.band_models import model_settings
-from bandwise.workflows.estimators import uses_torch
-from bandwise.workflows.fits import Fit, Prepared, fit_rows
+from bandwise.workflows.fitting.band_models import model_settings
+from bandwise.workflows.fitting.estimators import uses_torch
+from bandwise.workflows.fitting.fits import Fit, Prepared, fit_rows
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import versions
 from bandwise.workflows.studies.material import Material
@@ -89,7 +89,7 @@ def _with_spectra(learner: Prepared, values: Floats, axis: Axis) -> Prepared:
 
 
 def _network(network: Any, with_kernels: bool) -> dict[str, Any]:
-    from bandwise.workflows.network_report import parameter_count  # it loads matplotlib
+    from bandwise.workflows.fitting.network_report import parameter_count  # it loads matplotlib
 
     history = network.history_
     steps, seconds = np.diff(

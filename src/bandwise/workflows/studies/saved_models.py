@@ -13,12 +13,12 @@ from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.workflows.cubes.detecting import Detections
 from bandwise.workflows.cubes.grading import GRADES, Grading, parse_limits
 from bandwise.workflows.cubes.truth import find_truth
-from bandwise.workflows.fits import Fit
-from bandwise.workflows.frozen import HeadLearner, frozen_features
+from bandwise.workflows.fitting.exporting import export_model
+from bandwise.workflows.fitting.fits import Fit
+from bandwise.workflows.fitting.frozen import HeadLearner, frozen_features
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.spatial.learner import SpatialLearner
 from bandwise.workflows.studies.material import Material
-from bandwise.workflows.train import export_model
 
 
 def transferred(pretrained: Fit, material: Material, options: TrainOptions, rows: Indices) -> Fit:

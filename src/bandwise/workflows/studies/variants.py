@@ -11,10 +11,10 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.report.study_findings import EVERY_BAND
 from bandwise.selection import SELECTORS
-from bandwise.workflows.band_models import SELECTOR_PREFIX
-from bandwise.workflows.fits import builder_of
+from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX
+from bandwise.workflows.fitting.fits import builder_of
+from bandwise.workflows.fitting.settings import checked_settings, settings_of
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import checked_settings, settings_of
 from bandwise.workflows.studies.design import NONE, Experiment
 from bandwise.workflows.studies.options import NO_SELECTION
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.report.page import Section
-from bandwise.workflows.fits import (
+from bandwise.workflows.fitting.fits import (
     Prepared,
 )
-from bandwise.workflows.learner import Fitted
-from bandwise.workflows.training_set import TrainingSet
+from bandwise.workflows.fitting.learner import Fitted
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.tuning.search import Search
 from bandwise.workflows.tuning.spaces import with_settings
 

@@ -1,7 +1,7 @@
 """The options of `tune`: those of `train`, and how long and where to search."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -40,6 +40,3 @@ class TuneOptions(TrainOptions, WorkerOptions):
     @property
     def trial_count(self) -> int:
         return self.trials or (MOST_TRIALS if self.minutes else TRIALS[self.protocol])
-
-    def for_training(self, **changes: Any) -> TrainOptions:
-        return TrainOptions(**{name: getattr(self, name) for name in TrainOptions.model_fields} | changes)

@@ -10,12 +10,12 @@ from bandwise.data import InputError, unknown_name
 from bandwise.data.errors import placed
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
-from bandwise.workflows.band_models import SELECTOR_PREFIX
-from bandwise.workflows.fits import builder_of, check_fit
+from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX
+from bandwise.workflows.fitting.fits import builder_of, check_fit
+from bandwise.workflows.fitting.settings import checked_settings, settings_of
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import checked_settings, settings_of
 from bandwise.workflows.toml_file import first_fault, flattened
-from bandwise.workflows.training_set import TrainingSet
 
 Space = dict[str, BaseDistribution]
 
@@ -28,7 +28,7 @@ def _span(low: float, high: float, log: bool = True) -> dict[str, Any]:
 
 
 CLASSIC: dict[str, dict[str, Any]] = {
-    "auto": {"kernels": [0, 2, 4, 8, 16]},
+    "auto": {"kernels": [0, 2, 4, 8, 12]},
     "lda": {"shrinkage": _span(1e-8, 1.0)},
     "pls-da": {"components": _span(1, 40, log=False)},
     "svm": {"cost": _span(0.1, 1e5), "gamma": _span(1e-3, 10.0)},

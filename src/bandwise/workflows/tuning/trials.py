@@ -11,7 +11,7 @@ from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
 from bandwise.networks import DivergedError
 from bandwise.validation.splits import Split
-from bandwise.workflows.fits import Prepared, fit_rows
+from bandwise.workflows.fitting.fits import Prepared, fit_rows
 from bandwise.workflows.tuning.spaces import with_settings
 
 

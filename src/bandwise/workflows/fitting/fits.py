@@ -11,16 +11,16 @@ from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import fit_grouped
-from bandwise.workflows.band_models import build_selector, choose_bands, model_settings
-from bandwise.workflows.estimators import MODELS, build_pipeline, uses_torch
+from bandwise.workflows.fitting.band_models import build_selector, choose_bands, model_settings
+from bandwise.workflows.fitting.estimators import MODELS, build_pipeline, uses_torch
+from bandwise.workflows.fitting.learner import Fitted, SpectralLearner, class_probabilities
+from bandwise.workflows.fitting.run import learner_for
+from bandwise.workflows.fitting.settings import Builder, checked_settings, settings_of
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.inputs import Data
 from bandwise.workflows.journal import digest
-from bandwise.workflows.learner import Fitted, SpectralLearner, class_probabilities
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import Builder, checked_settings, settings_of
 from bandwise.workflows.spatial.learner import SpatialLearner, build_network
-from bandwise.workflows.train import learner_for
-from bandwise.workflows.training_set import TrainingSet
 
 Prepared = SpectralLearner | SpatialLearner
 

@@ -1,18 +1,20 @@
 """Keeping `auto` to models that the sorter runs fast enough on this machine."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bandwise.data import Floats, InputError, note, progress
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting import Sorter
-from bandwise.validation.metrics import score
 from bandwise.validation.splits import Split, grouped_folds
-from bandwise.workflows.learner import SpectralFit, SpectralLearner
-from bandwise.workflows.train import export_model
+from bandwise.workflows.fitting.exporting import export_model
+from bandwise.workflows.fitting.learner import SpectralFit, SpectralLearner
+from bandwise.workflows.fitting.validating import hold_out, run_jobs, scores_over
 
 SAMPLES, PITCH, SIDE = 640, 32, 24  # square objects cover 56% of the timed belt
 HEADROOM = 1.25  # for reading frames and writing verdicts
@@ -100,10 +102,7 @@ def _accuracy_cost(free: SpectralLearner, limited: SpectralLearner) -> str:
 
 
 def _balanced_accuracy(learner: SpectralLearner, splits: list[Split]) -> float:
-    training, best = learner.training, []
-    with progress("Measuring what the limit costs", len(splits)) as advance:
-        for train, test in splits:
-            best.append(learner.fit(train).outputs(test)[0].argmax(axis=1))
-            advance()
-    rows = np.concatenate([test for _, test in splits])
-    return score(training.y[rows], np.concatenate(best), training.classes).balanced_accuracy
+    plain = learner.options.model_copy(update={"sensitivity": None})
+    jobs: list[Callable[[], Any]] = [partial(hold_out, learner, split, plain) for split in splits]
+    folds = run_jobs(jobs, "Measuring what the limit costs", learner.side_by_side)
+    return scores_over(learner.training, splits, [fold.best for fold in folds], plain.seed).balanced_accuracy

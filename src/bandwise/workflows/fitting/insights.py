@@ -9,8 +9,8 @@ from sklearn.decomposition import PCA
 from bandwise.data import Floats, Indices, match_axis
 from bandwise.data.results import ScorePlot
 from bandwise.runtime.model import Model
-from bandwise.workflows.training_set import TrainingSet
-from bandwise.workflows.validating import HeldOut
+from bandwise.workflows.fitting.training_set import TrainingSet
+from bandwise.workflows.fitting.validating import HeldOut
 
 PLOTTED_SPECTRA = 1500
 PROBED_SPECTRA = 120

@@ -14,11 +14,11 @@ from bandwise.networks import NETWORKS
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
 from bandwise.validation.splits import fit_grouped
-from bandwise.workflows.band_models import build_selector, choose_bands
-from bandwise.workflows.estimators import build_pipeline, uses_torch
-from bandwise.workflows.narrowing import narrow
+from bandwise.workflows.fitting.band_models import build_selector, choose_bands
+from bandwise.workflows.fitting.estimators import build_pipeline, uses_torch
+from bandwise.workflows.fitting.narrowing import narrow
+from bandwise.workflows.fitting.training_set import TrainingSet, check_whole
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.training_set import TrainingSet, check_whole
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -85,7 +85,7 @@ class SpectralFit:
     def sections(self) -> list[Section]:
         if self.learner.options.model not in NETWORKS:
             return []
-        from bandwise.workflows.network_report import network_sections
+        from bandwise.workflows.fitting.network_report import network_sections
 
         return network_sections(self.pipeline[-1])
 

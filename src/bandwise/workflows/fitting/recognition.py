@@ -7,7 +7,7 @@ import numpy as np
 from bandwise.data import Array, Cube
 from bandwise.imaging.calibration import probe_spectra
 from bandwise.runtime.model import Model
-from bandwise.workflows.training_set import TrainingSet
+from bandwise.workflows.fitting.training_set import TrainingSet
 
 HASHED_ROWS, KEPT_ROWS = 5000, 32
 

@@ -15,9 +15,9 @@ from bandwise.networks.spatial import Windows
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.runtime.model import BATCH_ROWS, Model
-from bandwise.workflows.recognition import sketch
+from bandwise.workflows.fitting.recognition import sketch
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.spatial.tile_graph import TileGraph
-from bandwise.workflows.training_set import TrainingSet
 
 FEATURES = "features"
 KEPT_FIELDS = {"recipe", "axis", "unit", "band_steps", "band_width", "window"}

@@ -12,9 +12,9 @@ from bandwise.data import Scores
 from bandwise.data.results import HEADLINE
 from bandwise.io.writing import check_ending, check_outputs, replacing, write_csv
 from bandwise.selection.results import BandSet
-from bandwise.workflows.insights import class_spectra
-from bandwise.workflows.train import report_path
-from bandwise.workflows.training_set import TrainingSet
+from bandwise.workflows.fitting.insights import class_spectra
+from bandwise.workflows.fitting.result import report_path
+from bandwise.workflows.fitting.training_set import TrainingSet
 
 
 @dataclass(frozen=True, eq=False)

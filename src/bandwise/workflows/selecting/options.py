@@ -31,7 +31,3 @@ class SelectOptions(TrainOptions):
     @property
     def counts(self) -> list[int]:
         return sorted({int(part) for part in self.bands.split(",")})
-
-    def for_training(self, method: str) -> TrainOptions:
-        """The options with which `train` would fit the smallest set."""
-        return TrainOptions(**{**dict(self), "bands": self.counts[0], "method": method})

@@ -7,8 +7,8 @@ import numpy as np
 
 from bandwise.data import Axis, Floats, Indices, InputError, unknown_name
 from bandwise.preprocess.recipes import parse_range
+from bandwise.workflows.fitting.settings import build, checked_settings
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import build, checked_settings
 
 if TYPE_CHECKING:
     from bandwise.selection import BandSelector

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bandwise.data import Array, Floats, Indices, InputError, listing, note, progress
+from bandwise.data import Array, Floats, Indices, InputError, Scores, listing, note, progress
 from bandwise.data.feedback import display
 from bandwise.data.threads import fit_threads
 from bandwise.runtime.metadata import Decision
 from bandwise.runtime.model import decide
+from bandwise.validation.metrics import score
 from bandwise.validation.splits import Split, grouped_folds
 from bandwise.validation.threshold import threshold_for
-from bandwise.workflows.learner import Fitted, Learner
+from bandwise.workflows.fitting.learner import Fitted, Learner
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.training_set import TrainingSet
 
 THRESHOLD_FOLDS = 4
 FEW_SAMPLES = 5
@@ -124,6 +125,13 @@ def _decision(
     is_positive: Array = training.y[held.rows] == positive
     threshold = threshold_for(held.probabilities[:, positive], is_positive, options.sensitivity)
     return Decision(positive=options.positive, threshold=threshold, sensitivity=options.sensitivity)
+
+
+def scores_over(training: TrainingSet, splits: list[Split], predicted: list[Indices], seed: int) -> Scores:
+    """From the classes called in each split's test rows."""
+    tested = np.concatenate([test for _, test in splits])
+    truth, groups = training.y[tested], training.grouping.ids[tested]
+    return score(truth, np.concatenate(predicted), training.classes, groups, seed=seed)
 
 
 def run_jobs(jobs: list[Callable[[], Any]], description: str, side_by_side: bool) -> list[Any]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from bandwise.data import Axis, Floats, InputError, match_axis, note
 from bandwise.preprocess import leading_crop
+from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.options import TrainOptions, parse_wavelengths
-from bandwise.workflows.training_set import TrainingSet
 
 
 def narrow(training: TrainingSet, options: TrainOptions) -> tuple[TrainingSet, TrainOptions, Floats]:

@@ -1,4 +1,4 @@
-"""One way to run a list of plain tasks: in this process, in local processes or on a Dask cluster.
+"""Handing out tasks, wherever the workers are.
 
 Each worker is a `concurrent.futures` executor that gets one task at a time. What all tasks share goes
 with a worker's first task and stays there. The task of a worker that dies goes to another.
@@ -17,8 +17,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from bandwise import __version__
 from bandwise.data import InputError, note
-from bandwise.workflows.pools import DaskPool, LocalPool, Pool
-from bandwise.workflows.worker import Job, NotSent, Reply, described, perform
+from bandwise.workflows.workers.pools import DaskPool, LocalPool, Pool
+from bandwise.workflows.workers.worker import Job, NotSent, Reply, described, perform
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")

@@ -10,9 +10,9 @@ from bandwise.data import Axis, InputError, unknown_name
 from bandwise.networks import NETWORKS, thorough_rivals
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
-from bandwise.workflows.band_models import model_settings
+from bandwise.workflows.fitting.band_models import model_settings
+from bandwise.workflows.fitting.settings import Builder, build, checked_settings
 from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.settings import Builder, build, checked_settings
 
 MODELS: dict[str, Builder] = {**CLASSIFIERS, **NETWORKS}
 FEW_BANDS = 10  # up to here, `auto` is the classifier made for a camera's few bands
