@@ -1,3 +1,6 @@
+import gc
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,6 +128,19 @@ def test_no_kernel_is_fitted_where_many_rows_leave_no_doubt():
 def test_the_number_of_kernels_is_capped(kernels, search_rows):
     model = Auto(kernels=kernels, search_rows=search_rows).fit(*rings(200, 0))
     assert 1 <= sum(node.op_type == "Exp" for node in saved(model).build().graph.node) <= kernels
+
+
+def test_kernel_matrices_are_freed_without_the_garbage_collector():
+    X, y = rings(600, 0)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        Auto().fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert peak < 6 * 8 * len(X) ** 2
 
 
 def test_rows_beyond_the_search_are_learned_from():

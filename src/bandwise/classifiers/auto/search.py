@@ -125,9 +125,10 @@ class Search:
             return trial
 
         def fit(penalty: float) -> Trial:
-            path, freedom = kernel_ridge(matrix, penalty, self.targets.indicators, self.blocks)
-            if freedom > self.most_freedom:
-                return fit(penalty * PENALTY_STEP)
+            freedom = np.inf
+            while freedom > self.most_freedom:
+                path, freedom = kernel_ridge(matrix, penalty, self.targets.indicators, self.blocks)
+                penalty *= PENALTY_STEP
             return best_trial(name, space.recipe, features, path, self.targets)
 
         return first_savable(fit, self.tuned.get(kernel, USUAL_PENALTY) * eigenvalue)
