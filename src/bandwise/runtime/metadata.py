@@ -40,5 +40,5 @@ class ModelInfo(BaseModel):
     mask_values: dict[str, int] = {}  # each class's number in the training masks, which maps keep
     validation: dict[str, float] | None = None
     data_sha256: str = ""
-    training_sketch: list[str] = []  # the lowest hashes of single training spectra
+    training_sketch: list[str] = []  # hashes of a few training spectra, and of the training captures
     versions: dict[str, str] = {}

@@ -170,6 +170,9 @@ def test_signal_chooses_among_the_variables_of_pages(read):
         (ntuples(page()).replace("1/CM", "HZ"), "axis in 'HZ'"),
         (ntuples(page()).replace("0.5", "0,5"), "##FACTOR has more entries"),
         (ntuples(page(), "##FIRST= 5, 200, 9000\n" + page()), "first value is 500"),
+        (ntuples(page()), "1 of the 2 pages"),
+        (ntuples(page()).replace("DIM= 2", "DIM= 1").replace("200, 500", "200, 9000"), "first value is 500"),
+        (ntuples(page(), page()).replace("0.5, 1", "0, 5"), "factor on its values is 0"),
         (ntuples(page(), page("100+1+2")), "2 points, not the 10"),
         (ntuples(page(), page()).partition("##PAGE= T=5")[0], "stops before"),
     ],
@@ -181,5 +184,14 @@ def test_pages_that_are_damaged_or_no_spectra_are_refused(read, text, message):
 
 def test_evenly_spaced_pairs_are_a_spectrum_even_if_called_peaks(read):
     pairs = "\n".join(f"{100 + index}\t{y}" for index, y in enumerate(Y + Y))
-    text = ntuples("##NPOINTS=20\n" + page(pairs, "(XY..XY), PEAKS")).replace("F2", "X")
+    text = (
+        ntuples("##NPOINTS=20\n" + page(pairs, "(XY..XY), PEAKS"))
+        .replace("F2", "X")
+        .replace("DIM= 2", "DIM= 1")
+    )
     assert (2 * read(text).values).tolist() == [Y + Y]
+
+
+def test_a_compound_file_gives_its_optical_blocks(read):
+    other = ntuples(page(), page()).replace("INFRARED", "NMR")
+    assert read(block(TABLES["packed"]) + other).meta["name"].tolist() == ["oil"]

@@ -29,7 +29,7 @@ def wide_and_long(spectra=4, bands=6, value="value"):
 
 @settings(max_examples=150)
 @given(
-    spectra=st.sampled_from([1, 2, 3, 30]),
+    spectra=st.sampled_from([2, 3, 30]),
     bands=st.sampled_from([3, 4, 40]),
     order=st.sampled_from(["sample", "wavelength", "shuffled"]),
     columns=st.permutations(range(6)),
@@ -132,3 +132,51 @@ def test_a_wide_table_may_have_a_column_of_laser_wavelengths(read_text):
 def test_a_long_table_with_file_names_is_no_capture_sheet(tmp_path):
     LONG.rename(columns={"sample": "file"}).to_csv(tmp_path / "t.csv", index=False)
     assert not is_capture_sheet(tmp_path / "t.csv")
+
+
+def test_nor_is_a_large_one_whose_start_holds_a_single_band(tmp_path):
+    names = [f"a kernel with a long name {number:05}.csv" for number in range(8000)]
+    wide = pd.DataFrame({"file": names, "900nm": 0.1, "902nm": np.linspace(0, 1, 8000)})
+    wide.melt("file").to_csv(tmp_path / "t.csv", index=False)
+    assert not is_capture_sheet(tmp_path / "t.csv")
+
+
+def stacked(header, positions, row):
+    cells = ((name, at, nm) for name in "ab" for at, nm in enumerate(positions))
+    return "\n".join([header, *(row.format(name=name, at=at + 10, nm=nm) for name, at, nm in cells)])
+
+
+def test_a_row_of_units_gives_the_unit_and_the_signal(read_text):
+    spectra = read_text(stacked("Name,Wavelength,Value\n,um,%R", [9, 9.1, 9.2], "{name},{nm},1.{at}"))
+    assert (spectra.axis, spectra.signal, spectra.percent) == (
+        Axis([9000, 9100, 9200], "nm"),
+        "reflectance",
+        True,
+    )
+    assert (
+        read_text(stacked("Name,Wavelength,Value\n,cm-1,", [1900, 1910], "{name},{nm},{at}")).axis.unit == ""
+    )
+
+
+def test_overlapping_detectors_keep_their_order(read_text):
+    positions = [*range(800, 1010, 10), *range(975, 1200, 10)]
+    spectra = read_text(stacked("sample,nm,value", positions, "{name},{nm},{at}"))
+    assert spectra.axis.values.tolist() == positions
+    assert np.all(np.diff(spectra.values) == 1)
+
+
+def test_a_count_of_scans_is_not_taken_for_the_values(read_text):
+    long = wide_and_long(value="mean")[1]
+    with pytest.raises(InputError, match="mean, count could each"):
+        read_text(long.assign(count=np.arange(len(long)) * 3 + 200).to_csv(index=False))
+
+
+@pytest.mark.parametrize("names", [["oil"] * 20, ["VIS"] * 10 + ["NIR"] * 10])
+def test_names_beside_one_axis_leave_the_spectra_in_columns(read_text, names):
+    rows = "".join(f"{name},{900 + 2 * at},0.1{at},0.2{at},0.3{at}\n" for at, name in enumerate(names))
+    assert read_text("Sample,Wavelength,rep1,rep2,rep3\n" + rows).values.shape == (3, 20)
+
+
+def test_a_wide_table_of_numbered_bands_may_have_a_column_called_wl(read_text):
+    rows = "".join(f"s{row},{row % 3},0.1,0.2,0.3,0.{row}\n" for row in range(12))
+    assert read_text("id,WL (%),band1,band2,band3,band4\n" + rows).values.shape == (12, 4)

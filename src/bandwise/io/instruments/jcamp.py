@@ -19,6 +19,7 @@ from bandwise.io.tables.titles import SIGNAL_LETTERS, names_counter, says_percen
 def read(path: Path, options: ReadOptions) -> Stored:
     try:
         blocks = spectrum_blocks(decode(path.read_bytes(), path))
+        blocks = [block for block in blocks if _is_optical(block)] or blocks
         check_limit("values in memory", sum(int(number_of(block, "NPOINTS", 0)) for block in blocks), path)
         spectra = [_spectrum(block, path) for block in blocks]
     except DataError as error:
@@ -46,6 +47,12 @@ def _check_variables(blocks: list[Block], spectra: list[Stored], path: Path) -> 
         )
 
 
+def _is_optical(block: Block) -> bool:
+    return not re.search(
+        "NMR|MASS|INTERFEROGRAM", (text_of(block, "DATATYPE") + text_of(block, "NTUPLES")).upper()
+    )
+
+
 def _spectrum(block: Block, path: Path) -> Stored:
     form, *lines = block.get("XYDATA") or block["XYPOINTS"]
     x_title, y_title = text_of(block, "XUNITS"), text_of(block, "YUNITS")
@@ -62,14 +69,16 @@ def _spectrum(block: Block, path: Path) -> Stored:
         positions, values = np.array(numbers[::2]) * number_of(block, "XFACTOR", 1), np.array(numbers[1::2])
     unit = unit_of(x_title, positions)
     optical = unit or not x_title or names_counter(x_title) or "ARBITRARY" in x_title.upper()
-    if not optical or re.search(
-        "NMR|MASS|INTERFEROGRAM", (text_of(block, "DATATYPE") + text_of(block, "NTUPLES")).upper()
-    ):
+    if not optical or not _is_optical(block):
         raise InputError(
             f"{path} holds no optical spectrum ({text_of(block, 'DATATYPE')}, axis in '{x_title}'). "
             "Give spectra over wavelength or wavenumber."
         )
-    values = values * number_of(block, "YFACTOR", 1)
+    if (pages := number_of(block, "PAGESHELD", 0)) < (stated := number_of(block, "PAGESSTATED", 0)):
+        raise DataError(f"it holds {pages:g} of the {stated:g} pages that ##VAR_DIM counts")
+    if not (factor := number_of(block, "YFACTOR", 1)):
+        raise DataError("the factor on its values is 0")
+    values = values * factor
     _check_first_value(block, values, path)
     signal = signal_of(y_title) or SIGNAL_LETTERS.get(y_title.upper())
     percent = says_percent(y_title) or seems_percent(values, signal)

@@ -1,7 +1,7 @@
 """The labels of a JCAMP-DX file, block by block. Each page of an ##NTUPLES becomes a block of its own."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -31,8 +31,12 @@ def number_of(block: Block, label: str, default: float | None = None) -> float:
 
 def spectrum_blocks(text: str) -> list[Block]:
     """The blocks and pages that hold a whole curve, under the labels of a plain ##XYDATA or ##XYPOINTS."""
-    blocks = (_as_plain(block) if "DATATABLE" in block else block for block in _blocks(text))
-    return [block for block in blocks if "XYDATA" in block or "XYPOINTS" in block]
+    blocks = list(_blocks(text))
+    pages = Counter(id(block.maps[-1]) for block in blocks if len(block.maps) > 1)
+    plain = (
+        _as_plain(block, pages[id(block.maps[-1])]) if "DATATABLE" in block else block for block in blocks
+    )
+    return [block for block in plain if "XYDATA" in block or "XYPOINTS" in block]
 
 
 def _blocks(text: str) -> Iterator[_Open]:
@@ -68,11 +72,11 @@ def _blocks(text: str) -> Iterator[_Open]:
             raise DataError("it stops before its ##END")
 
 
-def _as_plain(page: _Open) -> Block:
+def _as_plain(page: _Open, pages: int) -> Block:
     """A table such as (X++(Y..Y)) names two of the variables, whose attributes stand in lists above it."""
     heading, *lines = page["DATATABLE"]
     form, _, kind = re.sub(r"\s", "", heading).upper().partition("),")
-    if kind == "CONTOUR" or (kind == "PEAKS" and not _is_curve(form, lines)):
+    if kind == "CONTOUR" or "ASSIGN" in kind or (kind == "PEAKS" and not _is_curve(form, lines)):
         return {}
     symbols = [symbol.upper() for symbol in _entries(page, "SYMBOL")]
     either = "|".join(map(re.escape, symbols))
@@ -88,6 +92,7 @@ def _as_plain(page: _Open) -> Block:
             raise DataError(f"##{label} has more entries than ##SYMBOL")
         return next((entry for entries in lists for entry in entries[variable : variable + 1] if entry), "")
 
+    counter = text_of(page, "PAGE").partition("=")[0].strip().upper()
     y_titles = stated("UNITS", y), stated("VARNAME", y)
     plain = {
         "NPOINTS": text_of(page.maps[0], "NPOINTS") or stated("VARDIM", x),
@@ -95,10 +100,12 @@ def _as_plain(page: _Open) -> Block:
         "YUNITS": next(filter(signal_of, y_titles), y_titles[0]),
         "FIRSTX": stated("FIRST", x),
         "LASTX": stated("LAST", x),
-        "FIRSTY": stated("FIRST", y, scopes=1),  # the block's holds for one page at most
+        "FIRSTY": stated("FIRST", y, scopes=2 if pages == 1 else 1),  # the block's holds for one page
         "XFACTOR": stated("FACTOR", x),
         "YFACTOR": stated("FACTOR", y),
         "YSYMBOL": symbols[y],
+        "PAGESHELD": str(pages),
+        "PAGESSTATED": stated("VARDIM", symbols.index(counter)) if counter in symbols else "",
     }
     labels = {label: [text] for label, text in plain.items() if text}
     return page.new_child(labels | {"XYDATA" if even else "XYPOINTS": [form, *lines]})

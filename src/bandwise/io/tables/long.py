@@ -28,12 +28,13 @@ from bandwise.io.tables.values import read_values
 
 _MOST_COLUMNS = 100
 _BAND = re.compile(r"(?i)band|variable")  # the second is what pandas and R call a melted header
-_VALUE = re.compile(r"(?i)(?:values?|intensity|y)(?: ?[(\[].*)?")
+_VALUE = re.compile(r"(?i)(?:values?|y)(?: ?[(\[].*)?")
 
 
 @dataclass(frozen=True, eq=False)
 class LongTable:
     titles: list[str]
+    units: list[str]  # from a row below the titles
     rows: list[int]
     column: int  # of the positions
     positions: Floats  # distinct and rising; NaN stands for any cell that is none
@@ -57,13 +58,16 @@ def find_long_table(grid: Grid) -> LongTable | None:
         if columns := named or [column for column, title in enumerate(titles) if _BAND.fullmatch(title)]:
             body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
             rows = [below for below in body if not grid.is_prose(below)]
-            if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):  # units
-                del rows[0]
-            return _with_axis(grid, titles, rows, columns[0], bool(named)) if rows else None
+            units = [""] * len(titles)
+            if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):
+                units = list(map(as_text, grid.cells(rows.pop(0), len(titles))))
+            return _with_axis(grid, titles, units, rows, columns[0], bool(named)) if rows else None
     return None
 
 
-def _with_axis(grid: Grid, titles: list[str], rows: list[int], column: int, named: bool) -> LongTable | None:
+def _with_axis(
+    grid: Grid, titles: list[str], units: list[str], rows: list[int], column: int, named: bool
+) -> LongTable | None:
     codes, spellings = _distinct(grid.column(rows, column))
     repeated = len(rows) >= 1.5 * len(spellings)
     if len(spellings) < 2 or not (repeated or (named and _runs_of_names(grid, titles, rows))):
@@ -80,20 +84,17 @@ def _with_axis(grid: Grid, titles: list[str], rows: list[int], column: int, name
     positions, bands = np.unique(alike, return_inverse=True)
     if not (named or unit or evidence.is_physical(positions[np.isfinite(positions)])):
         return None
-    return LongTable(
-        titles, rows, column, positions, bands[codes], unit or unit_of(titles[column], positions)
-    )
+    if not repeated and evidence.is_ordered(np.array(alike)[codes]):
+        return None  # one axis, whose parts have names
+    unit = unit or unit_of(f"{titles[column]} {units[column]}", positions)
+    return LongTable(titles, units, rows, column, positions, bands[codes], unit)
 
 
 def _runs_of_names(grid: Grid, titles: list[str], rows: list[int]) -> bool:
-    """One spectrum, or several on different axes, repeat no position; but each has its name in all its rows."""
+    """Spectra on different axes repeat no position, but each has its name in all its rows."""
     for column in (column for column, title in enumerate(titles) if names_samples(title)):
         codes, names = _distinct(grid.column(rows, column))
-        if (
-            all(names)
-            and np.all(np.diff(codes) >= 0)
-            and np.bincount(codes).min() >= (8 if len(names) > 1 else 3)
-        ):
+        if len(names) > 1 and all(names) and np.all(np.diff(codes) >= 0) and np.bincount(codes).min() >= 8:
             return True
     return False
 
@@ -131,10 +132,19 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
             "Give that title to the column of measured values, and rename this one."
         )
     meta = named_columns((title, [texts[first] for first in firsts]) for title, texts in keys)
-    signal = signal_of(titles[value_column])
-    percent = says_percent(titles[value_column]) or seems_percent(values, signal)
+    title, unit = titles[value_column], table.units[value_column]
+    signal = signal_of(title) or signal_of(unit)
+    percent = any(map(says_percent, (title, unit, f"{title} {unit}"))) or seems_percent(values, signal)
     places = grid.places([rows[first] for first in firsts])
-    return Stored(values, table.positions, table.unit, meta, signal, percent, (), places)
+    order = _band_order(table, spectra)
+    return Stored(values[:, order], table.positions[order], table.unit, meta, signal, percent, (), places)
+
+
+def _band_order(table: LongTable, spectra: Indices) -> Indices:
+    """As the fullest spectrum has its rows, where that is an order: overlapping detectors step back."""
+    own = table.bands[spectra == np.bincount(spectra).argmax()]
+    is_whole = len(own) == len(table.positions)
+    return own if is_whole and evidence.is_ordered(table.positions[own]) else np.arange(len(table.positions))
 
 
 def _distinct(texts: list[str]) -> tuple[Indices, list[str]]:
@@ -156,9 +166,9 @@ def _value_column(grid: Grid, table: LongTable, others: list[int], options: Read
     found = (
         [column for column, signal in signals.items() if signal == options.signal]
         or [column for column, signal in signals.items() if signal != "counts"]
-        or [column for column in others if column in signals or _VALUE.fullmatch(titles[column])]
+        or [column for column in others if _VALUE.fullmatch(titles[column])]
     )
-    # A `y` may be a pixel's row.
+    # A `count` or an `intensity` may stand beside the result, and a `y` may be a pixel's row.
     found = [column for column in found if titles[column].casefold() != "y" or _varies(grid, table, column)]
     found = found or [column for column in others if _varies(grid, table, column)]
     if len(found) != 1:

@@ -10,7 +10,7 @@ import pandas as pd
 from bandwise.data import Floats
 from bandwise.io.tables.grid import INNER_SEPARATOR
 
-_USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "#N/A", "-"]
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "#N/A", "-", "#DIV/0!", "#NUM!", "#VALUE!"]
 _ROW_MARK = "-7e-301"  # no measurement; where it lands shows whether every row has its width
 
 

@@ -1,6 +1,7 @@
 """Tables of text: capture sheets and label sheets."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -51,16 +52,20 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
 
 
 def is_capture_sheet(path: Path | str) -> bool:
-    """Whether a table has a `file` column and no bands. Of a text file, only the start is read."""
+    """Whether a table has a `file` column and no bands. The start of a text file rules most out."""
     path = Path(path)
     try:
         with opening(path):
             if is_workbook(path) and path.stat().st_size > _LARGEST_WORKBOOK_OF_CAPTURES:
                 return False
-            grids = _grids(path, whole=False).values()
-            return any(_file_row(grid) is not None for grid in grids) and not any(map(_has_bands, grids))
+            # The start of a long table may hold a single band.
+            return all(_lists_files(_grids(path, whole).values()) for whole in (False, True))
     except InputError:
         return False  # reading it as spectra says what is wrong
+
+
+def _lists_files(grids: Collection[Grid]) -> bool:
+    return any(_file_row(grid) is not None for grid in grids) and not any(map(_has_bands, grids))
 
 
 def _has_bands(grid: Grid) -> bool:

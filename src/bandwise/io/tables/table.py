@@ -57,9 +57,9 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     layout = options.layout
     header = None if layout == "columns" else find_header(grid, expect, trusted=options.unit == "um")
     settled = layout == "rows" or (header is not None and _is_beyond_doubt(header))
-    long = None if settled else find_long_table(grid)
+    long = None if settled or layout else find_long_table(grid)
     # Under a header of bands, repeated wavelengths describe the spectra, as a laser's does.
-    if long and not (header and header.row < long.rows[0] and header.weight >= evidence.PHYSICAL):
+    if long and not (header and header.row < long.rows[0] and _has_many_bands(header)):
         return _finished(read_long(grid, long, options), grid.where)
     axis = None if settled or long else find_axis_column(grid, expect, trusted=layout == "columns")
     if header and axis and abs(header.weight - axis.weight) < evidence.CLEAR_LEAD:
@@ -85,6 +85,10 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         # With no other column, only their order ties verdicts to spectra.
         note(f"{grid.where} has empty rows ({empty:,}) among its spectra. They get no verdict.")
     return stored
+
+
+def _has_many_bands(header: Header) -> bool:
+    return header.weight >= evidence.PHYSICAL or len(header.columns) >= 4
 
 
 def _finished(stored: Stored, where: str) -> Stored:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from bandwise.io.tables.cells import decimal_mark, is_doubtful, measurement, num
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.plain_numbers import plain_numbers
 
-BLOCK_CELLS = 100_000  # stays in the cache, and an odd cell sends only its own block down the slow path
+BLOCK_CELLS = 100_000  # stays in the cache
+PARTS = 16
 
 
 def read_values(
@@ -23,23 +25,20 @@ def read_values(
     decimal = grid.decimal or _decimal(grid, rows, columns)
     values = np.empty((len(rows), len(columns)))
     step = max(1, BLOCK_CELLS // width)
-    blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
+    blocks = [range(len(rows))[start : start + step] for start in range(0, len(rows), step)]
 
-    def fill(block: slice) -> bool:
-        lines = grid.only(rows[block], columns, width)
-        plain = plain_numbers(lines, grid.separator, decimal, len(columns)) if lines else None
-        if plain is not None:
-            values[block] = plain
-        return plain is not None
+    def fill(block: range) -> list[int]:
+        """Gives the rows that are left for the slow path: few, since a block with an odd cell is cut up."""
+        lines = grid.only(rows[block.start : block.stop], columns, width)
+        if lines and (plain := plain_numbers(lines, grid.separator, decimal, len(columns))) is not None:
+            values[block.start : block.stop] = plain
+            return []
+        if len(block) < step or (part := step // PARTS) < 1:
+            return list(block)
+        return [index for start in range(0, len(block), part) for index in fill(block[start : start + part])]
 
     with ThreadPoolExecutor(thread_count()) as threads:
-        filled = list((threads.map if len(blocks) > 1 else map)(fill, blocks))
-    odd = [
-        index
-        for block, done in zip(blocks, filled, strict=True)
-        if not done
-        for index in range(len(rows))[block]
-    ]
+        odd = list(chain.from_iterable((threads.map if len(blocks) > 1 else map)(fill, blocks)))
     for index in odd:
         values[index] = _row_numbers(grid, rows[index], columns, width, decimal, names)
     large = [index for index in odd if np.any(np.abs(values[index]) >= 1000)]
