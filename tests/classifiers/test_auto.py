@@ -193,6 +193,15 @@ def test_spikes_do_no_harm(make_table):
     assert accuracy(Auto().fit(X, y), new, truth) > 0.93
 
 
+def test_a_curved_boundary_that_snv_would_blur():
+    rng = np.random.default_rng(1)
+    amounts = rng.uniform(-1, 1, (2700, 4))
+    peaks = np.exp(-(((np.linspace(0, 1, 100) - np.linspace(0.2, 0.8, 4)[:, None]) / 0.08) ** 2))
+    X = 1 + 0.1 * amounts @ peaks + rng.normal(0, 0.001, (2700, 100))
+    y = np.digitize(np.sin(3 * amounts[:, 0]) + 2 * amounts[:, 1] * amounts[:, 2], [-0.5, 0.5])
+    assert accuracy(Auto().fit(X[:700], y[:700]), X[700:], y[700:]) > 0.83
+
+
 def test_classes_made_of_clusters(make_table, run_graph):
     (X, y, _), (new, truth, _) = (
         arrays(make_table(classes=list("abcdefgh"), samples=35, bands=60, seed=seed)) for seed in (0, 1)

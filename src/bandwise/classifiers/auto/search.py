@@ -14,12 +14,12 @@ from bandwise.classifiers.auto.spaces import Space
 from bandwise.classifiers.auto.targets import Targets
 from bandwise.classifiers.auto.views import LEAST_SPECTRUM_BANDS, View, fit_base
 from bandwise.data import Floats, Indices
+from bandwise.preprocess import SNV
 
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
 USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
 LEAST_EIGENVALUE = 1e-6
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, fewer are tried
-OPENED_VIEWS = 9  # the best by their linear models; the opening kernel ranks these, or all in a full search
 THOROUGH_VIEWS, LEADING_VIEWS = 5, 3  # get further kernels, in a full search and otherwise
 LEADING_KERNELS = 3  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
@@ -81,12 +81,12 @@ class Search:
                 self.linear.append(self._linear(str(view), projection, decomposition))
                 if view.kernels and (space := Space.of(str(view), projection, decomposition)):
                     losses[space] = self.linear[-1].loss
-        self.spaces = sorted(losses, key=losses.__getitem__)[: None if self.thorough else OPENED_VIEWS]
+        self.spaces = sorted(losses, key=losses.__getitem__)
 
     @cached_property
     def kernels(self) -> list[Trial]:
         openings = {space: self._kernel(space, OPENING) for space in self.spaces}
-        spaces = sorted(openings, key=lambda space: openings[space].loss)
+        spaces = _both_kinds_first(sorted(openings, key=lambda space: openings[space].loss))
         trials, kernels = list(openings.values()), list(self.following)
         for space in spaces[: THOROUGH_VIEWS if self.thorough else LEADING_VIEWS]:
             _, *distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
@@ -136,6 +136,14 @@ class Search:
     def _path(self, decomposition: Decomposition, penalties: Floats) -> RidgePath:
         allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([self.most_freedom]))))
         return decomposition.path(allowed[::-1], self.targets.indicators, self.blocks)
+
+
+def _both_kinds_first(ranked: list[Space]) -> list[Space]:
+    """The best views with and without SNV lead. Its many forms all lose the same level and scale."""
+    best: dict[bool, Space] = {}
+    for space in ranked:
+        best.setdefault(isinstance(space.projection.base.step, SNV), space)
+    return list(dict.fromkeys([*best.values(), *ranked]))
 
 
 def _within(kernel: Kernel, space: Space) -> Kernel:
