@@ -64,6 +64,7 @@ def follow(tmp_path, monkeypatch, capsys):
             else:
                 assert language == "sh"
                 printed += "".join(map(shell, code.splitlines()))
+        assert "was trained on" not in printed  # no page tests a model on its own training data
         return printed + capsys.readouterr().out
 
     return follow

@@ -14,6 +14,7 @@ from bandwise.networks import NETWORKS
 from bandwise.preprocess import STEPS, recipe_steps
 from bandwise.selection import SELECTORS, FewBand
 from bandwise.validation import splits
+from bandwise.validation.fitting import fit_grouped
 from bandwise.workflows.fitting import estimators
 from bandwise.workflows.fitting.settings import build
 
@@ -72,7 +73,7 @@ def test_it_searches_clones_keeps_groups_and_saves(kind, name, data, run_graph, 
         if module.__name__.startswith("bandwise") and vars(module).get("grouped_folds") is original:
             monkeypatch.setattr(module, "grouped_folds", spy)
     before = X.copy()
-    fitted = splits.fit_grouped(clone(Pipeline(steps)), X, y, groups)[0]
+    fitted = fit_grouped(clone(Pipeline(steps)), X, y, groups)[0]
     np.testing.assert_array_equal(X, before)
     # Every sample has two scans, so a split that got the groups sees pairs.
     assert all(seen is not None and np.unique(seen, return_counts=True)[1].min() == 2 for seen in inner)

@@ -139,3 +139,19 @@ def test_a_call_refuses_the_options_that_its_command_lacks(job, inputs, option, 
         getattr(bandwise, job)(*inputs, **option)
     assert run([job, *inputs, flag, "1"]) == 2
     assert "No such option" in capsys.readouterr().err
+
+
+def test_every_json_summary_lists_what_was_written_and_noted(folder, capsys):
+    for arguments in (
+        ["train", "my data.csv", "-o", "m.onnx", "--model", "lda"],
+        ["predict", "m.onnx", "my data.csv", "-o", "o.csv"],
+        ["evaluate", "m.onnx", "my data.csv", "-o", "e.html"],
+        ["convert", "my data.csv", "-o", "c.csv"],
+        ["info", "my data.csv"],
+    ):
+        before = set(folder.iterdir())
+        assert run([*arguments, "--json"]) == 0
+        printed = capsys.readouterr()
+        summary = json.loads(printed.out)
+        assert {folder / name for name in summary["written"]} == set(folder.iterdir()) - before
+        assert [f"Note: {text}" for text in summary["notes"]] == printed.err.splitlines()

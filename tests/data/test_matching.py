@@ -73,3 +73,23 @@ def test_a_filter_must_be_covered_as_it_was_in_training():
     np.testing.assert_allclose(means[0], [(1000 + 1025) / 2, (1070 + 1100) / 2], rtol=1e-6)
     with pytest.raises(InputError, match="does not reach the whole filter at 1090"):
         match_axis(MODEL[:19], wanted, steps, 40, span=span)
+
+
+@given(st.floats(700, 900), st.floats(1.2, 1.8), st.integers(0, 1), st.booleans())
+def test_rounded_headers_still_name_the_same_bands(start, step, decimals, chosen):
+    exact = Axis(start + (3 + step / 10**decimals) * np.arange(40), "cm-1")
+    rounded = Axis(exact.values.round(decimals), "cm-1")
+    wanted = np.array([3, 17, 30]) if chosen else np.arange(40)
+    assert (
+        match_axis(rounded, exact[wanted], exact.steps()[wanted]).columns.tolist() == wanted[:, None].tolist()
+    )
+    assert match_axis(exact, rounded).is_identity(40)
+
+
+def test_an_even_axis_of_whole_numbers_is_shifted_and_not_rounded():
+    assert match_axis(MODEL, Axis(MODEL.values + 0.4, "nm")).interpolated
+
+
+def test_an_axis_refuses_a_unit_that_it_would_mistake():
+    with pytest.raises(InputError, match="not 'um'"):
+        Axis([1.0, 1.1], "um")

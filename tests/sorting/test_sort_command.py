@@ -164,6 +164,7 @@ def test_a_closed_output_ends_the_run_quietly(belt, tmp_path):
     [
         (["cube.hdr", *REFERENCES, "--json"], "Give -o FILE"),
         (["cube.hdr", *REFERENCES, "-o", "white.img"], "is an input"),
+        (["cube.hdr", *REFERENCES, "-o", "other.onnx"], "End the name in .jsonl"),
         (["cube.hdr"], "--white and --dark"),
         (["cube.hdr", *REFERENCES, "--buffer", "5"], "needs --rate"),
         (["cube.hdr", *REFERENCES, "--reject", "decayed"], "CLASS=SHARE"),
@@ -188,6 +189,22 @@ def test_bad_frame_layouts(belt, tmp_path):
         with pytest.raises(bandwise.InputError, match=message):
             sort(io.BytesIO(), **options)
     assert sort(io.BytesIO()).summary()["latency_ms"]["p50"] is None
+
+
+def test_the_file_behind_a_stream_is_never_the_output(belt, tmp_path):
+    recording = (tmp_path / "cube.img").rename(tmp_path / "recording")
+    size = recording.stat().st_size
+    with (
+        io.FileIO(recording) as frames,
+        pytest.raises(bandwise.InputError, match="where the frames come from"),
+    ):
+        sort(frames, output="recording")
+    assert recording.stat().st_size == size
+
+
+def test_frames_in_another_layout_get_a_hint(belt):
+    with io.FileIO("cube.img") as frames:
+        assert "--interleave" in " ".join(sort(frames, interleave="bip", background=0.15).summary()["notes"])
 
 
 def test_the_demos_belt(pixel_model, tmp_path):

@@ -90,7 +90,9 @@ def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(mak
 def test_blueberry_detects_grades_and_transfers(tmp_path):
     size = {"lines": 32, "samples": 64, "bands": 8, "fill": 1}
     fruit = write_captures(tmp_path / "fruit", 5, classes=["sound"], mixed=True, decayed=0.7, **size)
-    other = write_captures(tmp_path / "other", 4, classes=["x", "y"], mixed=True, seed=1, **size)
+    other = write_captures(
+        tmp_path / "other", 4, classes=["x", "y"], mixed=True, seed=1, **size | {"samples": 160}
+    )
     settings = {"max_steps": 10, "width": 0.125}
     folder = tmp_path / "out"
     result = study(

@@ -239,3 +239,21 @@ def test_fillers_name_no_sample():
         ).count
         == 12
     )
+
+
+def test_an_id_on_each_samples_first_row_stands_for_the_rows_below():
+    spectra = table(label=LABEL, sample=np.where(SCAN == 0, SAMPLE.astype(str), ""))
+    assert find_replicates(spectra, "label").ids.tolist() == SAMPLE.tolist()
+    assert given_groups(spectra, "sample").ids.tolist() == SAMPLE.tolist()
+
+
+@pytest.mark.parametrize("counts", [SCAN + 1, np.array(["top", "side", "bottom"])[SCAN]])
+def test_a_count_that_starts_again_marks_the_next_sample(counts):
+    kept = np.arange(24) != 5
+    grouping = find_replicates(table(label=LABEL[kept], Replicate=counts[kept]), "label")
+    assert grouping.ids.tolist() == SAMPLE[kept].tolist()
+
+
+def test_a_count_that_shows_no_samples_is_pointed_out():
+    grouping = find_replicates(table(label=LABEL, rep=np.tile(np.repeat([1, 2, 3], 4), 2)), "label")
+    assert grouping.count == 24 and "'rep' may count scans" in grouping.reason

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import bandwise
+from bandwise import InputError
 from bandwise.workflows.fitting import validating
 from bandwise.workflows.fitting.learner import SpectralLearner
 
@@ -138,3 +139,36 @@ def test_folds_side_by_side_give_the_serial_result(make_table, monkeypatch, opti
         return bandwise.train(make_table(contrast=0.002), folds=3, **options).held_out.probabilities
 
     np.testing.assert_allclose(held_out(3), held_out(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("bands", [4, 40])
+def test_verdicts_keep_the_index_of_a_frame(make_table, bands):
+    table = make_table(bands=bands, contrast=1)
+    model = bandwise.train(table, label="label", model="lda", folds=0).model
+    table["expected"] = model.predict(table)["best_class"]
+    shuffled = table.sample(frac=0.8, random_state=0)
+    for frame in (shuffled, shuffled.set_index("sample"), shuffled.reindex([-1, *shuffled.index])):
+        for verdicts in (model.predict(frame), bandwise.predict(model, frame).table):
+            joined = frame.assign(best=verdicts["best_class"]).dropna()
+            assert joined["best"].tolist() == shuffled["expected"].tolist()
+
+
+@pytest.mark.parametrize("merge", ["Italy, south,Greece=far", {"Italy, south": "far", "Greece": "far"}])
+def test_labels_with_commas_can_be_merged(make_table, merge):
+    table = make_table(("Italy, south", "Greece", "Spain"))
+    assert bandwise.train(table, label="label", model="lda", folds=0, merge=merge).model.classes == [
+        "far",
+        "Spain",
+    ]
+
+
+def test_wrong_python_arguments_get_short_messages(make_table):
+    table = make_table()
+    with pytest.raises(InputError, match=r"^--label \(a Series\): it should be a valid string.$"):
+        bandwise.train(table, label=table["label"])
+    model = bandwise.train(
+        table, label="label", model="lda", folds=0, bands=2, search_range=(1000, 1050)
+    ).model
+    assert model.axis.values.max() <= 1050
+    with pytest.raises(InputError, match=r"runs on \(n, 2\) values, not \(2,\)"):
+        model.run(np.ones(2))

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from bandwise.data import Array, Floats, Indices, InputError
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import codes
 

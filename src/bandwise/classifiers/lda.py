@@ -11,7 +11,7 @@ from bandwise.classifiers.base import LinearClassifier
 from bandwise.classifiers.components import band_mean, principal_axes
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, best_of, judge
 from bandwise.data import Array, Candidate, Floats, Indices
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.validation.splits import grouped_folds
 
 SHRINKAGES = (0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)

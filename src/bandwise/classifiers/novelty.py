@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights
 from bandwise.data import Floats, Indices
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import codes, grouped_folds
 

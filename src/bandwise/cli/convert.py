@@ -25,7 +25,6 @@ def convert(
 
     spectra = convert(data, output, **options)
     summary = {
-        "output": output,
         "spectra": len(spectra),
         "bands": len(spectra.axis),
         "unit": spectra.axis.unit,
@@ -33,4 +32,4 @@ def convert(
         "columns": list(spectra.meta.columns),
     }
     count = counted(len(spectra), "spectrum", "spectra")
-    finish(as_json, summary, [f"Wrote {output}: {count} of {spectra.axis}."])
+    finish(as_json, summary, [f"Wrote {output}: {count} of {spectra.axis}."], [output])

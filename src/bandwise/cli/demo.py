@@ -21,4 +21,4 @@ def demo(
     result = demo(folder, seed)
     lines = ["All data in this demo is simulated. Each command repeats its step."]
     lines += [f"\n> {step.command}\n{step.outcome}" for step in result.steps]
-    finish(as_json, result.summary(), [*lines, f"\nOpen the report in a browser: {result.report}"])
+    finish(as_json, result.summary(), [*lines, f"\nOpen the report in a browser: {result.report}"], [folder])

@@ -22,7 +22,7 @@ def evaluate(
     from bandwise.workflows.evaluate import evaluate
 
     result = evaluate(model, data, output, **options)
-    table = result.scores.per_class.to_string(float_format="{:.3f}".format, na_rep="-")
+    table = result.scores.per_class.to_string(float_format="{:.1%}".format, na_rep="-")
     lines = verdict(result.scores, result.catch) + ([str(result.detection)] if result.detection else [])
     lines += ["", table, *([f"Report: {output}"] if output else [])]
-    finish(as_json, result.summary(), lines)
+    finish(as_json, result.summary(), lines, [output])

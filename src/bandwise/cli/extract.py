@@ -30,4 +30,4 @@ def extract(captures: Captures, output: Output, as_json: Json = False, **options
         f"Table: {output}",
         f"Check the objects in {picture if picture.parent == output.parent else picture.parent}",
     ]
-    finish(as_json, summary, lines, result.failures)
+    finish(as_json, summary, lines, result.written, result.failures)

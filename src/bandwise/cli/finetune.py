@@ -1,8 +1,7 @@
 from typing import Any
 
 from bandwise.cli.options import DataArgument, Json, ModelArgument, with_options
-from bandwise.cli.output import finish
-from bandwise.cli.train import ModelOutput, training_lines
+from bandwise.cli.train import ModelOutput, finish_training
 from bandwise.workflows.options import FinetuneOptions
 
 
@@ -17,4 +16,4 @@ def finetune(
     from bandwise.workflows.finetune import finetune
 
     result = finetune(model, data, output, **options)
-    finish(as_json, result.summary(), training_lines(result, output))
+    finish_training(as_json, result, output)

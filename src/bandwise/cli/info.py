@@ -25,7 +25,7 @@ def info(
     from bandwise.workflows.info import info
 
     facts = info(path, preview, **options)
-    finish(as_json, facts, _lines(facts))
+    finish(as_json, facts, _lines(facts), [preview])
 
 
 def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:

@@ -6,21 +6,28 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import typer
 
 from bandwise.data import listing
-from bandwise.data.feedback import Advance, display, logger
+from bandwise.data.feedback import Advance, collect_notes, display, logger
 
 LOG_INTERVAL = 15.0  # seconds between progress lines where there is no terminal to draw a bar on
 
 
 def finish(
-    as_json: bool, summary: Mapping[str, Any], lines: Iterable[str], failures: Iterable[str] = ()
+    as_json: bool,
+    summary: Mapping[str, Any],
+    lines: Iterable[str],
+    written: Iterable[Path | None] = (),
+    failures: Iterable[str] = (),
 ) -> None:
     """Print a result for programs or for people. Failures of part of a batch give exit status 1."""
-    print(json.dumps(summary, default=_plain) if as_json else "\n".join(lines), flush=True)
+    with collect_notes() as notes:
+        whole = {**summary, "written": list(filter(None, written)), "notes": notes}
+    print(json.dumps(whole, default=_plain) if as_json else "\n".join(lines), flush=True)
     if failed := list(failures):
         print("\n".join(f"Failed: {message}" for message in failed), file=sys.stderr)
         raise typer.Exit(1)
@@ -97,7 +104,8 @@ def terminal_feedback() -> Iterator[None]:
     logger.addHandler(handler)
     token = display.set(_Bars() if sys.stderr.isatty() else _log_lines)
     try:
-        yield
+        with collect_notes():
+            yield
     finally:
         display.reset(token)
         logger.removeHandler(handler)

@@ -28,4 +28,4 @@ def predict(
     elif "grades" in summary:
         lines.append(f"Grades: {tally(summary['grades'])}.")
     lines.append(f"Wrote {listing(result.written)}")
-    finish(as_json, summary, lines, result.failures)
+    finish(as_json, summary, lines, result.written, result.failures)

@@ -36,4 +36,10 @@ def select(data: DataArgument, output: BandsOutput = None, as_json: Json = False
     output = output or Path(f"{data.resolve().stem}-bands.csv")
     result = select(data, output, **options)
     lines = verdict_lines(result.sets, result.full_spectrum)
-    finish(as_json, result.summary(), [*lines, f"Table: {output}", f"Report: {report_path(output)}"])
+    report = report_path(output)
+    finish(
+        as_json,
+        result.summary(),
+        [*lines, f"Table: {output}", f"Report: {report}"],
+        [output, report],
+    )

@@ -35,7 +35,7 @@ def sort(
         f"{summary['lines']:,} lines at {summary['lines_per_second']:,.0f} a second, {summary['dropped']:,} dropped.",
     ]
     if output:
-        finish(as_json, summary, [*lines, f"Wrote {output}"])
+        finish(as_json, summary, [*lines, f"Wrote {output}"], [output])
         return
     print(*lines, sep="\n", file=sys.stderr)
     if summary["output_closed"]:  # or Python would try to write the rest as it exits

@@ -44,4 +44,4 @@ def study(
 
     result = study(name, data, output, **options)
     lines = [*[QUICK] * result.findings.quick, *verdict_lines(result.findings), f"Report: {output / REPORT}"]
-    finish(as_json, result.summary(), lines, result.failures)
+    finish(as_json, result.summary(), lines, [output], result.failures)

@@ -40,10 +40,10 @@ def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **opti
     from bandwise.workflows.train import train
 
     result = train(data, output, **options)
-    finish(as_json, result.summary(), training_lines(result, output))
+    finish_training(as_json, result, output)
 
 
-def training_lines(result: "TrainResult", output: Path) -> list[str]:
+def finish_training(as_json: bool, result: "TrainResult", output: Path, *opening: str) -> None:
     from bandwise.report.verdict import verdict
     from bandwise.workflows.fitting.result import report_path
 
@@ -53,4 +53,5 @@ def training_lines(result: "TrainResult", output: Path) -> list[str]:
         lines = [*verdict(result.scores, result.catch), result.grouping.reason]
     if len(axis) <= 10:
         lines.append(f"It needs the bands {axis.listed(10)}.")
-    return [*lines, f"Model: {output}", f"Report: {report_path(output)}"]
+    lines = [*opening, *lines, f"Model: {output}", f"Report: {report_path(output)}"]
+    finish(as_json, result.summary(), lines, [output, report_path(output)])

@@ -1,8 +1,7 @@
 from typing import Any
 
 from bandwise.cli.options import DataArgument, Json, with_options
-from bandwise.cli.output import finish
-from bandwise.cli.train import ModelOutput, models_help, training_lines
+from bandwise.cli.train import ModelOutput, finish_training, models_help
 from bandwise.data import counted
 from bandwise.workflows.tuning.options import TuneOptions
 
@@ -16,7 +15,7 @@ def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **optio
     from bandwise.workflows.tune import tune
 
     result = tune(data, output, **options)
-    summary = result.summary()
     winner = ", ".join(f"{name}={value}" for name, value in result.settings.items()) or "the model's defaults"
-    trials = counted(summary["trials"], "trial")
-    finish(as_json, summary, [f"Best of {trials}: {winner}", *training_lines(result, output)])
+    finish_training(
+        as_json, result, output, f"Best of {counted(len(result.search.trials), 'trial')}: {winner}"
+    )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bandwise.data.arrays import Array, Floats
+from bandwise.data.errors import InputError
 from bandwise.data.wording import counted, listing
 
 Unit = Literal["nm", "cm-1", ""]
@@ -24,6 +25,10 @@ class Axis:
     unit: Unit = ""
 
     def __post_init__(self) -> None:
+        if self.unit not in get_args(Unit):
+            raise InputError(
+                f"An Axis is in 'nm', in 'cm-1' or has no unit, not {self.unit!r}. Give µm as nm."
+            )
         object.__setattr__(self, "values", np.asarray(self.values, dtype=np.float64))
 
     @classmethod

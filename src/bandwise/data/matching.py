@@ -64,6 +64,10 @@ def match_axis(
     tolerance = SAME_BAND * steps + 1e-6 * np.abs(wanted.values)
     if len(given) == len(wanted) and np.all(np.abs(positions - wanted.values) <= tolerance):
         return BandMap.picking(np.arange(len(given)))
+    if len(given) == len(wanted):
+        shift = float(np.abs(positions - wanted.values).max())
+        if shift <= max(_rounding(positions), _rounding(wanted.values)):
+            return replace(BandMap.picking(np.arange(len(given))), shift=shift)
     order = np.argsort(positions, kind="stable")
     ordered = positions[order]
     right = np.searchsorted(ordered, wanted.values).clip(min(1, len(given) - 1), len(given) - 1)
@@ -84,7 +88,11 @@ def match_axis(
         if np.any(cut := uncovered & (last > first)):
             raise _mismatch(given, wanted, cut, ~cut, where, "the whole filter at ")
         return _averaging(order, first, last)
-    between &= distance > tolerance
+    rounding = _rounding(ordered)
+    is_rounded = np.all(distance <= rounding) and np.all(
+        np.abs(given.steps()[order[nearest]] - steps) < 2 * rounding
+    )
+    between &= (distance > tolerance) & ~is_rounded
     if not between.any():
         return replace(
             BandMap.picking(order[nearest]), shift=float((distance * (distance > tolerance)).max())
@@ -92,6 +100,15 @@ def match_axis(
     share = np.where(between, (wanted.values - ordered[left]) / np.where(between, interval, 1), 0)
     columns = np.where(between[:, None], np.stack([left, right], axis=1), nearest[:, None])
     return BandMap(order[columns], np.stack([1 - share, share], axis=1).astype(np.float32), True)
+
+
+def _rounding(positions: Floats) -> float:
+    """How far rounding may have moved positions whose steps it has made uneven, as in 799, 801, 802, 804."""
+    for decimals in range(3):
+        if np.allclose(positions, positions.round(decimals), rtol=0, atol=1e-6):
+            jolts = np.isclose(np.abs(np.diff(positions, 2)), 0.1**decimals)
+            return 0.501 * 0.1**decimals if jolts.sum() >= 2 else 0
+    return 0
 
 
 def _averaging(order: Indices, first: Indices, last: Indices) -> BandMap:

@@ -11,12 +11,12 @@ import pandas as pd
 from scipy import ndimage
 
 from bandwise.data import Array, Floats, Indices
+from bandwise.data.blocks import line_blocks
 from bandwise.imaging.belt import MAD_TO_SD, Belt
 from bandwise.imaging.holders import find_foreground
 from bandwise.imaging.scene import Survey
 from bandwise.imaging.splitting import has_necks, split_at_necks
 from bandwise.imaging.stacks import Stack, as_strip, highest, medians, stacks
-from bandwise.imaging.streaming import line_blocks
 
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, progress
+from bandwise.data.blocks import line_blocks
 from bandwise.imaging.calibration import GOOD, MISSING, SATURATED, Calibration, calibrate
-from bandwise.imaging.streaming import Result, in_order, line_blocks
+from bandwise.imaging.streaming import Result, in_order
 
 CACHED_VALUES = 2**19  # calibrated at once, so that they stay in the processor's cache
 PIECES_PER_BLOCK = 8

@@ -12,10 +12,6 @@ from bandwise.data.threads import thread_count
 Result = TypeVar("Result")
 
 
-def line_blocks(start: int, stop: int, step: int) -> list[slice]:
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
-
-
 def in_order(work: Callable[[slice], Result], blocks: Sequence[slice]) -> Iterator[tuple[slice, Result]]:
     """Each block with its result. Only a few results wait at any time."""
     threads = min(thread_count(), len(blocks))

@@ -123,7 +123,8 @@ def _matches(
         rows = rows or next((longer[s] for s in spellings[:1] if s in longer), [])
         if len({labels[row] for row in rows}) > 1:
             raise InputError(
-                f"{sheet} lists {key[0]} more than once, with different labels. Keep one row for it."
+                f"{sheet} lists {key[0]} more than once, with different labels. Keep one row for it; "
+                "or, if the rows are of single objects in a capture, number them in a column called 'object'."
             )
         found[key] = rows[0] if rows else None
         if rows and Path(str(folders.setdefault(rows[0], key)[0])).parent != Path(str(key[0])).parent:

@@ -16,6 +16,10 @@ from bandwise.data import InputError
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a sign or a quantity such as -20C.
 _FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?[\w %°]*$)(?=[=+\-@\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets also split at semicolons and tabs
+_KNOWN_ENDINGS = (
+    *(".onnx", ".html", ".png", ".csv", ".xlsx", ".xls", ".toml"),
+    *(".hdr", ".img", ".raw", ".bil", ".bip", ".bsq", ".tif", ".tiff", ".mat", ".npy"),
+)
 BLOCK_CELLS = 2**18
 
 
@@ -43,6 +47,12 @@ def check_ending(path: Path, ending: str, what: str) -> None:
     """An output of another ending is most likely a slip that would overwrite another kind of file."""
     if path.suffix.lower() != ending:
         raise InputError(f"{path}: {what} is written as {ending[1:].upper()}. End the name in {ending}.")
+
+
+def check_not_another_kind(path: Path, ending: str, what: str) -> None:
+    """For an output that may have any name but that of a model, a report or data."""
+    if path.suffix.lower() in _KNOWN_ENDINGS:
+        check_ending(path, ending, what)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from bandwise.classifiers.components import class_means
 from bandwise.data import Floats, Indices, InputError
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 
 Scaling = Literal["whiten", "standard", "none"]

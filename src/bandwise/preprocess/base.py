@@ -1,6 +1,5 @@
 """What all transforms share: float32 input, cache-sized blocks, and rows that never affect each other."""
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +8,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bandwise.data import Axis, Floats
+from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 
-BLOCK_VALUES = 2**16
 TILE_COLUMNS = 32
-
-
-def row_blocks(rows: int, width: int, values: int = BLOCK_VALUES) -> Iterator[slice]:
-    """Consecutive rows, about `values` numbers at a time."""
-    step = max(1, values // width)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def finite_mean(X: Floats) -> Floats:

@@ -76,7 +76,7 @@ def _method(experiment: ExperimentFindings) -> Iterator[Block]:
         yield "Every spectrum is a sample of its own here, so the random split is the grouped one and cannot leak."
     elif any(split.startswith("random") for split in experiment.splits):
         yield (
-            "A random split, as in the paper, puts spectra of one sample or neighbouring pixels on both sides. "
+            "A random split, as many papers use, puts spectra of one sample or neighbouring pixels on both sides. "
             "The leak is the points that this adds. It includes the luck of a different test set and, in a "
             "single image, the training pixels that the grouped split's buffer leaves out."
         )

@@ -16,6 +16,7 @@ def scene_for(model: Model, cube: Cube, white: Cube | None = None, dark: Cube | 
     if scene.calibration.signal == "counts" and (model.info.signal == "reflectance" or unnamed):
         raise InputError(
             f"{cube.name} holds raw counts, but the model was trained on calibrated data. "
-            "Give the capture's references with --white and --dark."
+            "Give the capture's references with --white and --dark. If it holds reflectance times 100 or 10,000, "
+            "state that factor in its ENVI header, as in 'reflectance scale factor = 10000'."
         )
     return scene.on(model.axis, model.band_map(cube.axis, scene.calibration.signal, cube.name))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Floats
+from bandwise.data.blocks import line_blocks
 from bandwise.imaging.belt import Belt
 from bandwise.imaging.calibration import MISSING, SATURATED
 from bandwise.imaging.scene import Scene
-from bandwise.imaging.streaming import line_blocks
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting import lanes
 from bandwise.runtime.sorting.detector import Detector, aligned, tile_start

@@ -23,6 +23,8 @@ from bandwise.data import (
     match_axis,
     note,
 )
+from bandwise.io import read
+from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import write_bytes
 from bandwise.runtime.metadata import Decision
 from bandwise.runtime.model_file import unseal
@@ -87,6 +89,10 @@ class Model:
         """Probabilities (n, classes) and novelty (n,) of spectra that are on the model's own bands."""
         if self.info.window > 1:
             raise InputError(f"{self.name} is a spatial network: it needs a cube, not single spectra.")
+        if np.shape(values)[1:] != (len(self.axis),):
+            raise InputError(
+                f"{self.name} runs on (n, {len(self.axis)}) values, not {np.shape(values)}. Use Model.predict."
+            )
         probabilities = np.empty((len(values), len(self.classes)), np.float32)
         novelty = np.empty(len(values), np.float32)
         for start in range(0, len(values), BATCH_ROWS):
@@ -123,10 +129,14 @@ class Model:
         )
 
     def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
-        """One row per spectrum: its other columns, the verdict and each class's probability."""
-        spectra = self._as_spectra(spectra)
-        table = self.judge(spectra).table(self.classes)
-        return pd.concat([rename_clashes(spectra.meta, list(table.columns)), table], axis=1)
+        """One row per spectrum: its other columns, the verdict and each class's probability.
+
+        A DataFrame's rows keep their index.
+        """
+        read = self._as_spectra(spectra)
+        verdicts = self.judge(read).table(self.classes)
+        table = pd.concat([rename_clashes(read.meta, list(verdicts.columns)), verdicts], axis=1)
+        return with_index(table, spectra, read)
 
     def linear_form(self) -> LinearForm | None:
         if self.info.linear_steps is None:
@@ -150,11 +160,12 @@ class Model:
         if isinstance(data, np.ndarray | list):
             return Spectra(np.atleast_2d(data), self.axis)
         if isinstance(data, str | Path | pd.DataFrame):
-            from bandwise.io import read
-
             data = read(data, expect=self.axis)
         if not isinstance(data, Spectra):
-            raise InputError("Model.predict takes spectra. For a cube, call bandwise.predict(model, cube).")
+            raise InputError(
+                f"Model.predict takes a table of spectra, not a {type(data).__name__}. Give one row "
+                "as frame.iloc[[0]], and a cube to bandwise.predict."
+            )
         return data
 
 

@@ -12,7 +12,7 @@ from bandwise.classifiers.components import band_mean, band_scales, class_means
 from bandwise.classifiers.kernel_machine import squared_distances
 from bandwise.classifiers.tuning import balanced_rows, balanced_weights, judge
 from bandwise.data import Candidate, Floats, Indices
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 

@@ -44,7 +44,7 @@ def write_captures(
     rows, objects = [], {}
     for index in range(count):
         name, label = f"tray{index + 1:02}", None if mixed else classes[index % len(classes)]
-        tray = Belt(samples, bands, classes, only=label, seed=seed * count + index, **belt).capture(lines)
+        tray = Belt(samples, bands, classes, only=label, seed=(seed << 20) + index, **belt).capture(lines)
         paths = {"file": captures / f"{name}.hdr", "mask": folder / "masks" / f"{name}.hdr"}
         write_envi(paths["file"], tray.cube, description=DESCRIPTION)
         write_envi_classification(paths["mask"], tray.mask, ["belt", *tray.names.values()])

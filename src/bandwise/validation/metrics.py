@@ -88,7 +88,7 @@ def _resample(truth: Indices, predicted: Indices, groups: Indices, size: int, se
 
 def _exact_interval(measure: str, value: float, samples: Array, groups: int) -> tuple[float, float]:
     """Clopper and Pearson's interval for so many separate samples. Near 100%, resampling alone is too sure."""
-    trials = groups if measure == "accuracy" else len(samples) ** 2 / (1 / samples).sum()
+    trials = groups if measure == "accuracy" else min(groups, len(samples) ** 2 / (1 / samples).sum())
     chance = 1 / max(len(samples), 2) if measure == "kappa" else 0
     hits = trials * np.clip(chance + value * (1 - chance), 0, 1)
     low = betaincinv(hits, trials - hits + 1, TAIL) if hits > 0 else 0

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, counted, find_column
 from bandwise.validation.close_spectra import close_groups
-from bandwise.validation.sample_names import named_groups
+from bandwise.validation.sample_names import filled_down, named_groups
 
 COARSE_BANDS = 8  # with more, two scans never agree by chance
 
@@ -30,7 +30,7 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
     ids: Indices = np.arange(len(spectra))
     reasons = []
     for evidence in found:
-        united = _unite(ids, evidence.ids)
+        united = unite(ids, evidence.ids)
         if united.max() < ids.max():
             reasons.append(evidence.reason)
         ids = united
@@ -46,15 +46,15 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
 
 def given_groups(spectra: Spectra, column: str) -> Grouping:
     """The groups that a column names. Identical spectra still stay together."""
-    cells = spectra.column(column)
+    cells = filled_down(pd.Series(spectra.column(column), dtype=object)).to_numpy()
     if len(empty := np.flatnonzero(cells == "")):
         more = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
         raise InputError(
             f"{spectra.name}: the group column '{column}' is empty at {spectra.place(empty[0])}{more}. "
-            "Give every row its sample, or leave out --group to have replicates found."
+            "Give every row its sample."
         )
     given = pd.factorize(cells)[0]
-    ids = _unite(given, _identical(spectra.measured()))
+    ids = unite(given, _identical(spectra.measured()))
     reason = f"{_tally(ids)}, by the column '{column}'."
     if ids.max() < given.max():
         reason += f" It names {given.max() + 1:,}, but those that share an identical spectrum were joined."
@@ -65,7 +65,7 @@ def _tally(ids: Indices) -> str:
     return f"The {len(ids):,} spectra count as {counted(int(ids.max()) + 1, 'sample')}"
 
 
-def _unite(first: Indices, second: Indices) -> Indices:
+def unite(first: Indices, second: Indices) -> Indices:
     """The smallest groups that split no group of either, numbered in order of appearance."""
     size = first.max() + second.max() + 2
     links = sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))

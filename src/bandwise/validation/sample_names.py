@@ -18,6 +18,9 @@ POSSIBLE_HEADER = re.compile(
     rf"{_THING}|{_ID}|object|item|group|(?!instr|device|operator)\w+(id|no|nr|number|code)"
 )
 
+COUNTER_HEADER = re.compile(
+    rf"(rep(licate|lica|etition|eat)?|scan|meas(urement)?|dup(licate)?|subsample|spot|side|wiederholung){_ID}?"
+)
 EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
 NO_NAME = re.compile(  # a quantity, a time or a date
     r"(?i)[<>~+-]? ?[\d.,]*(e[+-]?\d+)?( ?%| (k?g|mg|ml|mm|cm|°\w*|ppm))?|[\d:.]+( ?[ap]m)?"
@@ -46,6 +49,7 @@ def place_columns(spectra: Spectra) -> list[str]:
 def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple[list[Grouping], list[str]]:
     """Each column's groups with a clause that explains them, and sentences on what was set aside."""
     found, doubts, regular = [], [], []
+    counters: dict[str, Indices] = {}
     for column in spectra.meta.columns.unique().difference(place_columns(spectra), sort=False):
         cells = pd.Series(spectra.column(column), dtype=object)
         folded = cells.str.casefold()
@@ -57,10 +61,14 @@ def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple
         cells[
             cells.isin([cell for cell in cells.unique() if is_gap(cell) and np.ptp(classes[cells == cell])])
         ] = ""
+        header = re.sub(r"[\W_]", "", re.split(r"[/(]", str(column))[0].casefold())
+        if COUNTER_HEADER.fullmatch(header) and cells.nunique() <= min(MOST_BARE_REPLICATES, len(cells) / 2):
+            counters[str(column)] = _rounds(cells, classes)
+        if any(pattern.fullmatch(header) for pattern in (SAMPLE_HEADER, LIKELY_HEADER, POSSIBLE_HEADER)):
+            cells = filled_down(cells)
         shared = Grouping(_numbered(cells), f"they share a value of '{column}'")
         sizes = np.bincount(shared.ids)
         nested = _is_nested(shared.ids, classes) and np.median(sizes) <= MOST_SCANS
-        header = re.sub(r"[\W_]", "", re.split(r"[/(]", str(column))[0].casefold())
         sure, likely = SAMPLE_HEADER.fullmatch(header), LIKELY_HEADER.fullmatch(header)
         possible = POSSIBLE_HEADER.fullmatch(header) and nested and len(sizes) >= 3 * (classes.max() + 1)
         if not (sure or likely or possible or _holds_names(cells)):
@@ -84,7 +92,31 @@ def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple
     finest = max(regular, key=lambda grouping: grouping.count, default=None)
     if finest and all(grouping.count == len(classes) for grouping in found):
         found += [] if _collapses(finest.ids, classes) else [finest]
+    for name, ids in counters.items() if all(grouping.count == len(classes) for grouping in found) else ():
+        if 3 * (ids.max() + 1) <= 2 * len(ids) and not _collapses(ids, classes):
+            found.append(Grouping(ids, f"they follow each other until '{name}' starts again"))
+        else:
+            doubts.append(
+                f"'{name}' may count scans, but no column says of which sample. If one does, give --group."
+            )
     return found, doubts
+
+
+def filled_down(cells: pd.Series) -> pd.Series:
+    """Names that stand only on each sample's first row, on all of its rows. Other columns stay as they are."""
+    runs = np.bincount((cells != "").cumsum())
+    if runs[0] or runs.max() > MOST_SCANS or np.mean(runs[1:] > 1) < 0.8:
+        return cells
+    return cells.mask(cells == "").ffill()
+
+
+def _rounds(counts: pd.Series, classes: Indices) -> Indices:
+    """Runs of rows of one class in which no count comes twice, as in 1, 2, 3, 1, 2, 3."""
+    starts, seen = np.diff(classes, prepend=-1) != 0, set[str]()
+    for row, count in enumerate(counts):
+        starts[row] |= count in seen
+        seen = {count} if starts[row] else seen | {count}
+    return starts.cumsum() - 1
 
 
 def _holds_names(cells: pd.Series) -> bool:

@@ -1,6 +1,4 @@
-"""Splits that keep groups whole, and fitting that hands groups on."""
-
-from typing import Any
+"""Splits that keep groups whole."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,16 +47,3 @@ def _deal(counts: Array, n_folds: int, rng: np.random.Generator) -> Indices:
         if len(np.unique(fold[has_class])) == 1:
             fold[np.argmax(has_class)] = -1
     return fold
-
-
-def fit_grouped(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
-    """Fit an estimator or pipeline, giving `groups` to every step that splits its data."""
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
-    if isinstance(estimator, Pipeline):
-        takers = [name for name, step in estimator.steps if has_fit_parameter(step, "groups")]
-        return estimator.fit(X, y, **{f"{name}__groups": groups for name in takers})
-    return (
-        estimator.fit(X, y, groups=groups) if has_fit_parameter(estimator, "groups") else estimator.fit(X, y)
-    )

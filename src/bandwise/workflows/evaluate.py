@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import InputError, Scores, Spectra, collect_notes, listing, note
+from bandwise.data import Grouping, InputError, Scores, Spectra, collect_notes, listing, note
 from bandwise.data.results import Catch
 from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 class Evaluation:
     scores: Scores
     catch: Catch | None
+    grouping: Grouping
     notes: list[str]
     detection: "DetectionCurve | None" = None
 
@@ -38,6 +39,8 @@ class Evaluation:
             **(self.detection.summary() if self.detection else {}),
             "classes": list(self.scores.confusion.index),
             "spectra": int(self.scores.per_class["spectra"].sum()),
+            "groups": self.grouping.count,
+            "grouping": self.grouping.reason,
             "notes": self.notes,
         }
 
@@ -66,7 +69,7 @@ def evaluate(
         extra = [detection_section(outcomes.detection)] if outcomes.detection else []
         page = evaluation_page(Path(data_name(data)).name, scores, caught, notes, extra)
         write_bytes(Path(output), page.encode())
-    return Evaluation(scores, caught, notes, outcomes.detection)
+    return Evaluation(scores, caught, outcomes.grouping, notes, outcomes.detection)
 
 
 def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Outcomes:
@@ -81,7 +84,7 @@ def _table_outcomes(model: Model, spectra: Spectra, options: LabelOptions) -> Ou
             "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )
     verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
-    return Outcomes(labels, verdicts, group_rows(spectra, column, options).ids)
+    return Outcomes(labels, verdicts, group_rows(spectra, column, options))
 
 
 def _judge(
@@ -107,6 +110,6 @@ def _judge(
     if not whole.all():
         note(f"Spectra with gaps ({(~whole).sum():,}) count as unknown, and in no other figure.")
     truth, best, decision = truth[whole], verdicts.best[whole], model.info.decision
-    scores = score(truth, best, classes, outcomes.groups[whole], verdicts.unknown, seed)
+    scores = score(truth, best, classes, outcomes.grouping.ids[whole], verdicts.unknown, seed)
     positive = positive or (decision.positive if decision else None)
     return scores, catch(truth, best, verdicts.scores[whole], classes, positive) if positive else None

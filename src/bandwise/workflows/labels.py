@@ -1,6 +1,7 @@
 """From a column of labels to classes."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -118,13 +119,22 @@ def merge_map(rules: list[str], labels: Array, where: object) -> dict[str, str]:
         if not sources or not target:
             raise InputError(f"--merge {rule}: write the labels, then the new class, as in 250,500=bad.")
         target = closest_label(target, sorted(set(merged.values()))) or target
-        for source in [sources] if sources in known else sources.split(","):
+        for source in _named_in(sources, known):
             label = find_class(source.strip(), known, f"--merge {rule}: {where}", "label")
             if merged.setdefault(label, target) != target:
                 raise InputError(
                     f"--merge puts '{label}' in both '{merged[label]}' and '{target}'. Keep one."
                 )
     return merged
+
+
+def _named_in(text: str, known: list[str]) -> Iterator[str]:
+    """The parts between commas, except where a comma is part of a known label."""
+    parts = text.split(",")
+    while parts:
+        size = next((size for size in range(len(parts), 1, -1) if ",".join(parts[:size]).strip() in known), 1)
+        yield ",".join(parts[:size])
+        del parts[:size]
 
 
 def in_order(labels: Array) -> list[str]:

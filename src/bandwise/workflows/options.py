@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from bandwise.data import InputError
+from bandwise.data.wording import short
 from bandwise.io.options import ReadOptions
 
 FLAGS = {"settings": "--set"}
@@ -24,6 +25,18 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _dash(value: Any) -> Any:
+    return "-".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+def _rules(value: Any) -> Any:
+    return (
+        [f"{label}={name}" for label, name in value.items()]
+        if isinstance(value, dict)
+        else _one_or_many(value)
+    )
+
+
 def _pairs(value: Any) -> Any:
     if not isinstance(value, str | list | tuple):
         return value or {}
@@ -34,6 +47,11 @@ def _pairs(value: Any) -> Any:
 
 
 Commas = BeforeValidator(_commas)
+
+
+def parse_share(text: str) -> float:
+    """From 0.05 or 5%. Raises ValueError."""
+    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
 
 
 def parse_wavelengths(text: str, unit: str) -> list[float]:
@@ -72,7 +90,12 @@ class Options(BaseModel):
             reason = reason.removeprefix("Value error, ").replace("Input should", "it should")
             if first["loc"][0] == "sensitivity":
                 reason += ", as in 0.98 for 98%"
-            raise InputError(f"{flag(str(first['loc'][0]))} {first['input']}: {reason}.") from None
+            shown = (
+                str(first["input"])
+                if "\n" not in str(first["input"])
+                else f"(a {type(first['input']).__name__})"
+            )
+            raise InputError(f"{flag(str(first['loc'][0]))} {short(shown, 80)}: {reason}.") from None
 
     def files(self) -> list[Path]:
         """The files that options name."""
@@ -139,7 +162,7 @@ class TrainOptions(LabelOptions):
     ] = None
     folds: Annotated[int, Field(ge=0, le=1000), "Validation folds; 0 skips validation."] = 5
     merge: Annotated[
-        list[str], BeforeValidator(_one_or_many), "Join labels into one class, as in 250,500=bad; repeatable."
+        list[str], BeforeValidator(_rules), "Join labels into one class, as in 250,500=bad; repeatable."
     ] = []
     positive: Annotated[str | None, "The class that must be caught."] = None
     sensitivity: Annotated[
@@ -154,7 +177,9 @@ class TrainOptions(LabelOptions):
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], "Where networks train."] = "auto"
     bands: Annotated[int | None, Field(ge=1), "Choose this many bands, and compute from them alone."] = None
     method: Annotated[str, "How --bands are chosen."] = "exact"
-    search_range: Annotated[str | None, "The range that --bands are chosen from, such as 1000-1650."] = None
+    search_range: Annotated[
+        str | None, BeforeValidator(_dash), "The range that --bands are chosen from, such as 1000-1650."
+    ] = None
     spacing: Annotated[
         float,
         Field(ge=0),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bandwise.data import Array
+from bandwise.data import Array, Grouping
 from bandwise.runtime.verdicts import Verdicts
 
 if TYPE_CHECKING:
@@ -18,5 +18,5 @@ class Outcomes:
 
     labels: Array | pd.Categorical  # as written; `evaluate` applies the model's merges
     verdicts: Verdicts
-    groups: Array
+    grouping: Grouping
     detection: "DetectionCurve | None" = None

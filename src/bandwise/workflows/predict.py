@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from bandwise.data import InputError, collect_notes
-from bandwise.io.writing import check_outputs, write_csv
+from bandwise.io.tables.frame import with_index
+from bandwise.io.writing import check_not_another_kind, check_outputs, write_csv
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
 from bandwise.workflows.options import PredictOptions
@@ -27,9 +28,9 @@ def predict(
             raise InputError("--jobs and --cluster share out captures, so they need cubes. Leave them out.")
         if path:
             check_outputs([path], [model.path, *input_files(data, chosen)])
-            if path.suffix.casefold() in {".xlsx", ".xls", ".png", ".hdr", ".onnx", ".html"}:
-                raise InputError(f"{path}: predictions for spectra are written as CSV. End the name in .csv.")
-        table = model.predict(read_spectra(data, chosen, model.axis))
+            check_not_another_kind(path, ".csv", "a table of verdicts")
+        spectra = read_spectra(data, chosen, model.axis)
+        table = with_index(model.predict(spectra), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
     return Prediction(table, [path] if path else [])

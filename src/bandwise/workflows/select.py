@@ -12,7 +12,8 @@ import numpy as np
 from bandwise.data import Axis, Floats, Indices, InputError, Scores, collect_notes, note
 from bandwise.selection import SELECTORS, BandSelector
 from bandwise.selection.results import BandSet
-from bandwise.validation.splits import Split, fit_grouped
+from bandwise.validation.fitting import fit_grouped
+from bandwise.validation.splits import Split
 from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX, build_selector
 from bandwise.workflows.fitting.estimators import build_pipeline
 from bandwise.workflows.fitting.learner import SpectralLearner

@@ -1,5 +1,6 @@
 """Sorting a recorded cube or a stream of raw frames."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from typing import Any, TextIO
 from bandwise.data import Cube, InputError, collect_notes, note
 from bandwise.imaging.belt import asked_belt, find_belt
 from bandwise.io.cubes import read_cube
-from bandwise.io.writing import check_outputs
+from bandwise.io.writing import check_not_another_kind, check_outputs
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import SortedObject, Sorter
@@ -60,6 +61,13 @@ def sort(
             output = Path(output)
             files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
             check_outputs([output], [model.path, chosen.header, chosen.white, chosen.dark, *files])
+            check_not_another_kind(output, ".jsonl", "the stream of objects")
+            if (
+                isinstance(source, FileIO)
+                and output.is_file()
+                and os.path.samestat(os.fstat(source.fileno()), output.stat())
+            ):
+                raise InputError(f"{output} is where the frames come from. Choose another output name.")
         if isinstance(source, Cube):
             refuse_layout_options(chosen, source.name, ("header", "encoder"))
             if chosen.buffer and not chosen.rate:
@@ -94,6 +102,11 @@ def _warn(figures: dict[str, Any], samples: int) -> None:
         )
     if figures["widest_object"] == samples:
         note("An object was as wide as the line. If that was the belt, change --background or --belt.")
+    elif figures["unknown_objects"] - figures["objects_with_lost_lines"] > max(figures["objects"] / 2, 4):
+        note(
+            "Most objects are unlike the training data. If they are the same product, check the references and, "
+            "for raw frames, --interleave, --dtype and the order of --wavelengths."
+        )
     elif figures["lines"] and not figures["objects"]:
         note("No object was found. If there were some, check --background, --belt and --min-area.")
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from bandwise.data import InputError, collect_notes, note
+from bandwise.data import InputError, collect_notes, note, require_extra
 from bandwise.report.study_findings import StudyFindings
 from bandwise.workflows.cubes.grading import parse_limits
+from bandwise.workflows.fitting.estimators import uses_torch
 from bandwise.workflows.fitting.fits import window_of
 from bandwise.workflows.inputs import Data, data_path, input_files
 from bandwise.workflows.journal import Journal
@@ -37,6 +38,8 @@ def study(
     if (data := design.data.get("path") if data is None else data) is None:
         raise InputError("The study has no data. Give DATA, or a path in the file's [data] table.")
     grids = checked_grids(design, chosen)
+    if any(uses_torch(variant.options) for _, variants in grids for variant in variants):
+        require_extra("torch", "deep")
     parse_limits(chosen.grade_limits)
     refuse_idle_options(shown, chosen, [experiment for experiment, _ in grids], data)
     folder = Path(output) if output else None

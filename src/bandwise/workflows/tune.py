@@ -120,7 +120,7 @@ def _prepared(data: Data, base: TrainOptions, own: Space | None, where: object) 
 
 def _parts(training: TrainingSet, options: TuneOptions) -> tuple[list[Indices], list[Split]]:
     """The rows of each search, the saved model's first, and the splits that give the score."""
-    splits, everything = plan_splits(training, options), np.arange(len(training.y))
+    splits, everything = plan_splits(training, options, quiet=True), np.arange(len(training.y))
     if options.nested or not splits:
         return [everything, *(train for train, _ in splits)], splits
     train, test = max(splits, key=lambda split: len(np.unique(training.y[split[1]])))

@@ -6,6 +6,7 @@ from PIL import Image
 import bandwise
 from bandwise.data import Axis, Cube, InputError
 from bandwise.io.cubes import write_envi, write_envi_classification
+from bandwise.simulate import write_captures
 from bandwise.workflows.cubes import training
 from bandwise.workflows.fitting import validating
 from bandwise.workflows.options import TrainOptions
@@ -223,3 +224,30 @@ def test_places_in_a_tray_are_neither_samples_nor_labels():
     meta = pd.DataFrame({**places, "toxin": np.array(["low", "high"])[number % 2]}).astype(str)
     result = bandwise.train(bandwise.Spectra(painted([number % 2]).values[0], AXIS, meta), model="lda")
     assert (result.grouping.count, result.model.info.label) == (5, "toxin")
+
+
+def test_a_copy_of_a_capture_is_held_out_with_it(tmp_path):
+    for name, seed in {"monday": 0, "tuesday": 1, "spare": 0}.items():
+        write_envi(tmp_path / f"{name}.hdr", painted(stripes(), seed))
+    found = training_set(tmp_path, mask=saved(tmp_path, stripes()))
+    groups = dict(zip(found.rows["capture"], found.grouping.ids, strict=True))
+    assert groups["monday"] == groups["spare"] != groups["tuesday"]
+    assert "a copy" in found.grouping.reason
+
+
+def test_a_capture_counts_once_in_an_interval_however_many_classes_it_has(pixel_model, mixed_trays):
+    result = bandwise.evaluate(pixel_model, mixed_trays.sheet)
+    assert result.summary()["groups"] == 4
+    assert result.scores.intervals["balanced_accuracy"][0] <= 0.025 ** (1 / 4)
+
+
+def test_painted_blemishes_are_graded_with_their_fruit(tmp_path):
+    trays = write_captures(tmp_path, 2, 96, 128, 32, ["nut"], mixed=True, decayed=0.5, contrast=3)
+    model = bandwise.train(trays.sheet, model="lda", preprocess="snv", folds=0).model
+    plain, by_sheet = (
+        bandwise.predict(model, data, grade="decayed").table for data in (trays.captures, trays.sheet)
+    )
+    assert by_sheet["grade"].tolist() == plain["grade"].tolist() and plain["grade"].nunique() > 1
+    options = {"mask": tmp_path / "masks/tray01.hdr", "grade": "decayed", "grade_limits": "2%,10%,30%"}
+    masked = bandwise.predict(model, trays.captures / "tray01.hdr", **options)
+    assert len(masked.table) == len(trays.objects["tray01"])

@@ -16,7 +16,7 @@ from bandwise.classifiers.auto.parts import Features
 from bandwise.classifiers.auto.targets import Targets, units_of
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Floats, Indices
-from bandwise.preprocess.base import row_blocks
+from bandwise.data.blocks import row_blocks
 from bandwise.validation.splits import grouped_folds
 
 FOLDS = 4

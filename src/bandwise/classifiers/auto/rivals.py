@@ -11,7 +11,8 @@ from bandwise.classifiers.auto.mixture import LEAST_PROBABILITY
 from bandwise.classifiers.auto.targets import Targets, log_softmax, units_of
 from bandwise.data import Candidate, Floats, Indices, progress
 from bandwise.runtime.graph import Graph, Tensor
-from bandwise.validation.splits import fit_grouped, grouped_folds
+from bandwise.validation.fitting import fit_grouped
+from bandwise.validation.splits import grouped_folds
 
 FOLDS = 4
 SHARES = np.array([0.15, 0.3, 0.5, 0.7, 0.9])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, InputError
+from bandwise.data import Axis, InputError, Spectra
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, named_columns
 from bandwise.io.tables import evidence
@@ -21,7 +21,7 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
     if frame.empty:
         raise InputError(f"{WHERE} is empty. Give one row per spectrum, and one column per band.")
     if _index_matters(frame, expect):
-        frame = frame.reset_index(
+        frame = frame.copy().reset_index(  # the copy joins the columns, or pandas warns
             names=frame.index.name or "" if frame.index.nlevels == 1 else None, allow_duplicates=True
         )
     with np.errstate(all="ignore"):
@@ -41,6 +41,16 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
         values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
         stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)
         return with_stated_signal(stored, WHERE).settled(WHERE, options)
+
+
+def with_index(table: pd.DataFrame, source: object, spectra: Spectra) -> pd.DataFrame:
+    """A row for each of `spectra`, under the labels of the rows that they were read from, if of a DataFrame."""
+    if not isinstance(source, pd.DataFrame):
+        return table
+    if spectra.places is None:
+        return table.set_axis(source.index)
+    rows = [int(place[4:]) - 1 for place in spectra.places if place.startswith("row ")]
+    return table.set_axis(source.index[rows]) if rows else table
 
 
 def _index_matters(frame: pd.DataFrame, expect: Axis | None) -> bool:

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError
+from bandwise.data.blocks import line_blocks
 from bandwise.data.threads import thread_count
 from bandwise.imaging.belt import Belt, asked_belt
 from bandwise.imaging.objects import SMALLEST_AREA
-from bandwise.imaging.streaming import line_blocks
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting.camera import Reference, as_cube, check_frames, describe_frames, opened

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, InputError, listing, note, progress
+from bandwise.data import Array, Grouping, InputError, listing, note, progress
 from bandwise.imaging.calibration import GOOD, SATURATED
 from bandwise.imaging.scene import Scene
 from bandwise.imaging.spatial_blocks import block_numbers, buffer_for
@@ -33,7 +33,7 @@ def cube_outcomes(model: Model, data: Any, options: LabelOptions, positive: str 
     by_pixel = truth.column is None and model.info.level != "object"
     parts: list[Judged] = []
     detections = Detections(model, positive, options) if positive and by_pixel else None
-    faults, captures, empty, seen = [], [], [], []
+    faults, captures, empty, hashes = [], [], [], []
     with progress("Evaluating captures", len(truth.captures)) as advance:
         for index, capture in enumerate(truth.captures):
             scene = scene_for(model, *capture.source.open())
@@ -46,25 +46,29 @@ def cube_outcomes(model: Model, data: Any, options: LabelOptions, positive: str 
             faults.append(scene.faults(saturated))
             captures.append(np.full(sum(len(part[0]) for part in judged), index, np.int32))
             empty += [capture.source.name] * (not by_pixel and not len(captures[-1]))
-            seen += [capture.source.name] * (capture_hash(scene.cube) in model.info.training_sketch)
+            hashes.append(capture_hash(scene.cube))
             advance()
     note_faults(faults)
     note_empty(empty)
-    if seen:
+    names = (capture.source.name for capture in truth.captures)
+    if seen := [
+        name for name, known in zip(names, hashes, strict=True) if known in model.info.training_sketch
+    ]:
         note(f"The model was trained on {listing(seen)}, so this score is too good for new captures.")
     if not sum(map(len, captures)):
         raise InputError(f"{data_name(data)}: no object was found to score. Give --background or --mask.")
     labels, positions, probabilities, best, unknown = map(np.concatenate, zip(*parts, strict=True))
     if truth.is_one_image:
-        groups = block_numbers(positions, buffer_for(model.info.window))
+        blocks = block_numbers(positions, buffer_for(model.info.window))
+        grouping = Grouping(blocks, "There is one capture, so square blocks of it count as its samples.")
     else:
-        groups = truth.grouping(np.concatenate(captures)).ids
+        grouping = truth.grouping(np.concatenate(captures), hashes)
     named = pd.Categorical(labels)
     by_number = {str(value): name for name, value in model.info.mask_values.items()}
     if truth.column is None and not set(named.categories) & set(model.classes):
         named = pd.Categorical(named.map(lambda label: by_number.get(label, label), na_action=None))
     curve = detections.curve(data_name(data)) if detections else None
-    return Outcomes(named, Verdicts(probabilities, best, unknown), groups, curve)
+    return Outcomes(named, Verdicts(probabilities, best, unknown), grouping, curve)
 
 
 def _pixels(

@@ -10,7 +10,7 @@ from bandwise.data import InputError
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.workflows.labels import find_class
-from bandwise.workflows.options import PredictOptions
+from bandwise.workflows.options import PredictOptions, parse_share
 
 GRADES = ("sound", "slight", "moderate", "severe")
 
@@ -45,7 +45,7 @@ class Grading:
 
 def parse_limits(text: str) -> tuple[float, ...]:
     try:
-        limits = tuple(map(float, text.split(",")))
+        limits = tuple(map(parse_share, text.split(",")))
     except ValueError:
         limits = ()
     if len(limits) != len(GRADES) - 1 or not all(

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bandwise import io
+from bandwise.data import note
 from bandwise.imaging.scene import Faults
 from bandwise.io.cubes import read_mask
 from bandwise.io.writing import check_outputs, write_csv
@@ -20,6 +21,7 @@ from bandwise.workflows.cubes.label_sheets import with_labels
 from bandwise.workflows.cubes.locating import Locator, object_table, with_sheet_columns
 from bandwise.workflows.cubes.map_files import OutputPlan
 from bandwise.workflows.cubes.sources import Source, find_sources, job_files
+from bandwise.workflows.labels import closest_label
 from bandwise.workflows.options import PredictOptions
 from bandwise.workflows.prediction import Prediction
 
@@ -66,8 +68,14 @@ def predict_capture(
     check_outputs([*written, plan.table] if plan else [], source.files(*opened))
     scene = scene_for(model, *opened)
     mask = read_mask(source.mask, scene.shape) if source.mask else None
-    locate = Locator(options, mask.labels if mask else None, model.info.background)
-    mapped = map_scene(model, scene, locate, hide_belt=locate.level is not None and mask is None)
+    drawn = mask.labels if mask else None
+    if grading and mask and any(closest_label(name, model.classes) for name in mask.names.values()):
+        # Each painted blemish would be an object of its own, and leave its fruit sound.
+        drawn, mask = mask.labels.clip(max=1) if options.mask else None, None
+        if drawn is None:
+            note("The sheet's masks paint classes, so the objects to grade were found without them.")
+    locate = Locator(options, drawn, model.info.background)
+    mapped = map_scene(model, scene, locate, hide_belt=locate.level is not None and drawn is None)
     table = object_table(source, mapped.objects, mask).join(mapped.verdicts.table(model.classes))
     if grading:
         table = grading.added_to(table)

@@ -70,7 +70,7 @@ def assemble(
     merged = merge_map(options.merge, labels, name)
     where = f"{name}: the column '{truth.column}'" if truth.column else f"{name}: the mask"
     y, classes = encode_labels(labels, merged, where)
-    grouping, splits = truth.grouping(spectra.meta["index"].to_numpy()), None
+    grouping, splits = truth.grouping(spectra.meta["index"].to_numpy(), hashes), None
     if truth.is_one_image:
         positions = spectra.meta[["line", "column"]].to_numpy()
         grouping, splits = _block_splits(positions, y, buffer_for(window), options, name)

@@ -11,6 +11,7 @@ import pandas as pd
 from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note
 from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
+from bandwise.validation.replicates import unite
 from bandwise.validation.sample_names import named_groups
 from bandwise.workflows.cubes.label_sheets import capture_table
 from bandwise.workflows.cubes.sources import Source, find_sources
@@ -57,12 +58,18 @@ class Truth:
         masks = [read_mask(path).names for path in reversed(paths) if header_of(path)]
         return {name: value for names in masks for value, name in names.items()}
 
-    def grouping(self, captures: Array) -> Grouping:
-        """From the capture (an index) that each spectrum came from."""
-        groups = np.unique([capture.group for capture in self.captures], return_inverse=True)[1]
+    def grouping(self, captures: Array, hashes: list[str]) -> Grouping:
+        """From the capture (an index) that each spectrum came from, and each capture's hash."""
+        named = np.unique([capture.group for capture in self.captures], return_inverse=True)[1]
+        groups = unite(named, np.unique(hashes, return_inverse=True)[1])
+        reasons = [self.kept_together] if self.kept_together else []
+        if groups.max() < named.max():
+            reasons.append("one is a copy of another")
+        else:
+            groups = named
         ids = np.unique(groups[captures], return_inverse=True)[1]
-        if self.kept_together:
-            return Grouping(ids, f"Captures are held out together where {self.kept_together}.")
+        if reasons:
+            return Grouping(ids, f"Captures are held out together where {', or where '.join(reasons)}.")
         return Grouping(ids, "Whole captures are held out.")
 
 

@@ -10,7 +10,7 @@ from bandwise.data import Floats, Indices, InputError, require_extra, unknown_na
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
-from bandwise.validation.splits import fit_grouped
+from bandwise.validation.fitting import fit_grouped
 from bandwise.workflows.fitting.band_models import build_selector, choose_bands, model_settings
 from bandwise.workflows.fitting.estimators import MODELS, build_pipeline, uses_torch
 from bandwise.workflows.fitting.learner import Fitted, SpectralLearner, class_probabilities

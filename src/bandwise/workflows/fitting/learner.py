@@ -13,7 +13,7 @@ from bandwise.data import Candidate, Floats, Indices, note
 from bandwise.networks import NETWORKS
 from bandwise.report.page import Section
 from bandwise.runtime.graph import Graph
-from bandwise.validation.splits import fit_grouped
+from bandwise.validation.fitting import fit_grouped
 from bandwise.workflows.fitting.band_models import build_selector, choose_bands
 from bandwise.workflows.fitting.estimators import build_pipeline, uses_torch
 from bandwise.workflows.fitting.narrowing import narrow

@@ -43,8 +43,8 @@ class HeldOut:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def plan_splits(training: TrainingSet, options: TrainOptions) -> list[Split]:
-    """The outer folds. Classes that they cannot test, or hardly, are named."""
+def plan_splits(training: TrainingSet, options: TrainOptions, quiet: bool = False) -> list[Split]:
+    """The outer folds. Unless `quiet`, classes that they cannot test, or hardly, are named."""
     if options.folds == 0:
         return []
     if options.folds == 1:
@@ -60,6 +60,8 @@ def plan_splits(training: TrainingSet, options: TrainOptions) -> list[Split]:
             f"{listing(untested)}. {training.grouping.reason} Add samples, give another --group, "
             "or skip validation with --folds 0."
         )
+    if quiet:
+        return splits
     if untested:
         note(
             f"Too few samples to validate {listing(untested, 30)}: one cannot both train and test. "

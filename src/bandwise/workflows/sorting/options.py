@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from bandwise.io.options import ReadOptions
-from bandwise.workflows.options import Commas, Options
+from bandwise.workflows.options import Commas, Options, parse_share
 
 
 def _shares(value: Any) -> Any:
@@ -17,7 +17,7 @@ def _shares(value: Any) -> Any:
     for rule in [value] if isinstance(value, str) else value:
         name, _, share = rule.rpartition("=")
         try:
-            shares[name.strip()] = float(share.strip().removesuffix("%")) / (100 if "%" in share else 1)
+            shares[name.strip()] = parse_share(share)
         except ValueError:
             raise ValueError("write the rule as CLASS=SHARE, such as decayed=5%") from None
     return shares
