@@ -32,11 +32,12 @@ def measure(shape, name, *inputs, output=None, **options):
     show(f"`{name}`, {shape}", f"{seconds:.2f} s, {memory:.0f} MB; the call {call:.2f} s")
 
 
-def tables(folder, rows, bands, classes, everything=True):
+def tables(folder, rows, bands, classes, everything=True, contrast=1.0):
     data, new, model = folder / "data.csv", folder / "new.csv", folder / "model.onnx"
-    spectra_table(rows, bands, classes).to_frame().to_csv(data, index=False, float_format="%.7g")
-    spectra_table(rows, bands, classes, seed=1).to_frame().to_csv(new, index=False, float_format="%.7g")
-    shape = f"{rows:,} × {bands:,}, {classes} classes"
+    for seed, path in enumerate((data, new)):
+        spectra = spectra_table(rows, bands, classes, contrast=contrast, seed=seed)
+        spectra.to_frame().to_csv(path, index=False, float_format="%.7g")
+    shape = f"{rows:,} × {bands:,}, {classes} {'overlapping ' * (contrast < 1)}classes"
     measure(shape, "train", data, output=model)
     measure(shape, "predict", model, new, output=folder / "verdicts.csv")
     measure(shape, "evaluate", model, new)
@@ -80,6 +81,7 @@ def main(folder):
     tables(folder, 300, 223, 4)
     start_up(folder)
     tables(folder, 3000, 223, 4)
+    tables(folder, 3000, 223, 4, everything=False, contrast=0.15)  # auto skips its kernels on clear classes
     tables(folder, 600, 2001, 30, everything=False)
     for lines in (300, 3000):
         cubes(folder / str(lines), lines)

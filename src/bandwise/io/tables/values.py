@@ -8,13 +8,15 @@ from itertools import chain
 import numpy as np
 
 from bandwise.data import Floats, InputError, check_limit
+from bandwise.data.blocks import line_blocks
 from bandwise.data.threads import thread_count
 from bandwise.io.tables.cells import decimal_mark, is_doubtful, measurement, number
-from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.grid import INNER_SEPARATOR, Grid, spread
 from bandwise.io.tables.plain_numbers import plain_numbers
 
 BLOCK_CELLS = 100_000  # stays in the cache
 PARTS = 16
+LARGE = 2**24  # values from which the compiled parser is worth the start of numba
 
 
 def read_values(
@@ -25,17 +27,31 @@ def read_values(
     decimal = grid.decimal or _decimal(grid, rows, columns)
     values = np.empty((len(rows), len(columns)))
     step = max(1, BLOCK_CELLS // width)
-    blocks = [range(len(rows))[start : start + step] for start in range(0, len(rows), step)]
+    blocks = line_blocks(0, len(rows), step)
+    are_adjacent = columns[-1] - columns[0] < len(columns)
+    is_large = values.size >= LARGE and are_adjacent and grid.separator in ",;\t|"
 
-    def fill(block: range) -> list[int]:
-        """Gives the rows that are left for the slow path: few, since a block with an odd cell is cut up."""
-        lines = grid.only(rows[block.start : block.stop], columns, width)
-        if lines and (plain := plain_numbers(lines, grid.separator, decimal, len(columns))) is not None:
-            values[block.start : block.stop] = plain
+    def fill(block: slice) -> list[int]:
+        """Gives the rows that are left for the slow path."""
+        left = np.arange(block.start, block.stop)
+        if is_large:
+            from bandwise.io.tables.large import parse_rows
+
+            lines = [grid.lines[row] for row in rows[block]]
+            mark = INNER_SEPARATOR if decimal == grid.separator else decimal
+            left = left[~parse_rows(lines, grid.separator, mark, columns[0], width, values[block])]
+        if not len(left) or fill_plain(left.tolist()):
             return []
-        if len(block) < step or (part := step // PARTS) < 1:
-            return list(block)
-        return [index for start in range(0, len(block), part) for index in fill(block[start : start + part])]
+        # One odd cell must not send a whole block down the slow path.
+        parts = [left[part].tolist() for part in line_blocks(0, len(left), step // PARTS + 1)]
+        return [index for part in parts if len(parts) == 1 or not fill_plain(part) for index in part]
+
+    def fill_plain(some: list[int]) -> bool:
+        lines = grid.only([rows[index] for index in some], columns, width)
+        plain = plain_numbers(lines, grid.separator, decimal, len(columns)) if lines else None
+        if plain is not None:
+            values[some] = plain
+        return plain is not None
 
     with ThreadPoolExecutor(thread_count()) as threads:
         odd = list(chain.from_iterable((threads.map if len(blocks) > 1 else map)(fill, blocks)))
