@@ -267,7 +267,7 @@ def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
     ]
     script = (
         f"import {', '.join(modules)}; print(bandwise.__file__)\n"
-        "from bandwise.io.compiling import compiled; from bandwise.io.cubes.mask_size import __file__ as at\n"
+        "from bandwise.execution.compiling import compiled; from bandwise.io.cubes.mask_size import __file__ as at\n"
         "exec(compile('def twice(x): return 2 * x', at, 'exec')); assert compiled()(twice)(21) == 42"
     )
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
@@ -280,7 +280,7 @@ def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
 def test_compiled_code_runs_on_a_full_disk(tmp_path):
     source = tmp_path / "kernel.py"
     source.write_text(
-        "from bandwise.io.compiling import compiled\ntwice = compiled()(lambda x: 2 * x)", "ascii"
+        "from bandwise.execution.compiling import compiled\ntwice = compiled()(lambda x: 2 * x)", "ascii"
     )
     twice = runpy.run_path(str(source))["twice"]
     with no_file_grows_past(0):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bandwise.data import InputError
-from bandwise.workflows.journal import Journal, digest
+from bandwise.execution.journal import Journal, digest
 
 
 def test_results_outlast_the_connection_as_plain_json(tmp_path):

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from bandwise.data import InputError, collect_notes
-from bandwise.workflows.workers import parallel
-from bandwise.workflows.workers.parallel import Workers
+from bandwise.execution import parallel
+from bandwise.execution.parallel import Workers
 
 
 @pytest.fixture(params=["inline", "processes", "cluster"])
@@ -60,7 +60,7 @@ def test_an_unguarded_script_works_and_its_workers_end_when_it_is_killed(tmp_pat
     script.write_text(
         f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
         "from worker_tasks import linger\n"
-        "from bandwise.workflows.workers.parallel import Workers\n"
+        "from bandwise.execution.parallel import Workers\n"
         f"list(Workers({str(started)!r}, jobs=2).run(linger, [0]))\n",
         encoding="utf-8",
     )

@@ -51,6 +51,7 @@ def run(arguments: list[str]) -> int:
     """Run one command line and give its exit status."""
     from bandwise.cli.output import terminal_feedback
     from bandwise.data import InputError
+    from bandwise.data.options import as_flag, spelled
 
     app = typer.Typer(
         callback=_root,
@@ -66,7 +67,7 @@ def run(arguments: list[str]) -> int:
         with terminal_feedback():
             typer.main.get_command(app).main(arguments or ["--help"], prog_name="bandwise")
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {spelled(error.marked, as_flag)}", file=sys.stderr)
         return 2
     except MemoryError:
         print(

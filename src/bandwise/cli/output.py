@@ -13,6 +13,7 @@ import typer
 
 from bandwise.data import listing
 from bandwise.data.feedback import Advance, collect_notes, display, logger
+from bandwise.data.options import as_flag, spelling
 
 LOG_INTERVAL = 15.0  # seconds between progress lines where there is no terminal to draw a bar on
 
@@ -103,9 +104,11 @@ def terminal_feedback() -> Iterator[None]:
     handler = _Notes()
     logger.addHandler(handler)
     token = display.set(_Bars() if sys.stderr.isatty() else _log_lines)
+    spelt = spelling.set(as_flag)
     try:
         with collect_notes():
             yield
     finally:
+        spelling.reset(spelt)
         display.reset(token)
         logger.removeHandler(handler)

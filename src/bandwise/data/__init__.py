@@ -7,6 +7,7 @@ from bandwise.data.errors import InputError, missing_file, require_extra, unknow
 from bandwise.data.feedback import collect_notes, note, progress
 from bandwise.data.limits import check_limit
 from bandwise.data.matching import BandMap, match_axis
+from bandwise.data.options import option
 from bandwise.data.results import Candidate, Grouping, Scores
 from bandwise.data.spectra import Signal, Spectra, find_column
 from bandwise.data.wording import counted, listing, natural_order
@@ -33,6 +34,7 @@ __all__ = [
     "missing_file",
     "natural_order",
     "note",
+    "option",
     "progress",
     "require_extra",
     "unknown_name",

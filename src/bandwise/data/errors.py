@@ -5,20 +5,33 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from bandwise.data.options import as_key, options_in, spelled
 from bandwise.data.wording import listing
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message names the file, the place and the remedy."""
+    """Input that cannot be used. The message names the file, the place and the remedy.
+
+    Attributes:
+        options: The keywords of the options that the message names.
+        marked: The message before its options are spelled. Quote this inside another error.
+    """
+
+    def __init__(self, marked: str) -> None:
+        super().__init__(marked)
+        self.marked, self.options = marked, options_in(marked)
+
+    def __str__(self) -> str:
+        return spelled(self.marked)
 
 
 @contextmanager
 def placed(prefix: object) -> Iterator[None]:
-    """Say where in a file an error inside the block arose. A setting is not written with --set there."""
+    """Say where in a file an error inside the block arose. Options are spelled as a file has them."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{prefix}: {str(error).removeprefix('--set ')}") from None
+        raise InputError(f"{prefix}: {spelled(error.marked, as_key)}") from None
 
 
 def missing_file(path: object) -> InputError:

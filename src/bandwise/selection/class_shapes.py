@@ -7,7 +7,7 @@ classes further once they no longer overlap. Heavy tails keep an odd spectrum fr
 import numpy as np
 
 from bandwise.data import Floats, Indices
-from bandwise.io.compiling import compiled
+from bandwise.execution.compiling import compiled
 
 POOLED_ROWS = 8.0  # each class's covariance is drawn to the pooled one as if by this many spectra
 FREEDOM = 12.0  # with four bands, the density falls as the eighth power

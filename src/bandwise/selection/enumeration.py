@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bandwise.data import Floats, Indices
-from bandwise.io.compiling import compiled
+from bandwise.execution.compiling import compiled
 from bandwise.selection.threads import each
 
 MOST_ENUMERATED = 4

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.io.compiling import compiled
+from bandwise.execution.compiling import compiled
 
 TOLERANCE = np.float32(1e-3)  # scikit-learn's default
 MOST_STEPS_PER_ROW = 200

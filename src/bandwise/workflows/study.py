@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from bandwise.data import InputError, collect_notes, note, require_extra
+from bandwise.execution.journal import Journal
 from bandwise.report.study_findings import StudyFindings
 from bandwise.workflows.cubes.grading import parse_limits
 from bandwise.workflows.fitting.estimators import uses_torch
 from bandwise.workflows.fitting.fits import window_of
 from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.journal import Journal
 from bandwise.workflows.record import command_line, versions
 from bandwise.workflows.studies.analysis import Analysis
 from bandwise.workflows.studies.checks import checked_grids, refuse_idle_options, study_options

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bandwise.data import Indices, InputError, collect_notes, note
 from bandwise.data.errors import placed
+from bandwise.execution.journal import Journal
 from bandwise.io.writing import check_outputs
 from bandwise.validation.splits import Split
 from bandwise.workflows.fitting.fits import (
@@ -26,7 +27,6 @@ from bandwise.workflows.fitting.settings import settings_of
 from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.fitting.validating import plan_splits
 from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.journal import Journal
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.record import command_line
 from bandwise.workflows.toml_file import read_toml

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from bandwise.data import Array, Floats
-from bandwise.io.compiling import compiled
+from bandwise.execution.compiling import compiled
 
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that a double holds exactly
 _MINUS, _PLUS, _ZERO, _NINE, _LOWER_E = b"-+09e"

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-from bandwise.io.compiling import compiled
+from bandwise.execution.compiling import compiled
 
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from bandwise.data import Cube, InputError, listing, note, progress
+from bandwise.execution.parallel import Workers
 from bandwise.imaging.scene import Faults
 from bandwise.workflows.cubes.sources import Source
 from bandwise.workflows.options import WorkerOptions
-from bandwise.workflows.workers.parallel import Workers
 
 Result = TypeVar("Result")
 

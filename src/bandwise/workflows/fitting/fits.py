@@ -7,6 +7,7 @@ from typing import Any
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Floats, Indices, InputError, require_extra, unknown_name
+from bandwise.execution.journal import digest
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
@@ -18,7 +19,6 @@ from bandwise.workflows.fitting.run import learner_for
 from bandwise.workflows.fitting.settings import Builder, checked_settings, settings_of
 from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.inputs import Data
-from bandwise.workflows.journal import digest
 from bandwise.workflows.options import TrainOptions
 from bandwise.workflows.spatial.learner import SpatialLearner, build_network
 

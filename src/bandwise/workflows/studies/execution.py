@@ -7,11 +7,11 @@ from typing import Any
 
 from bandwise.data import collect_notes, counted, progress
 from bandwise.data.feedback import logger
-from bandwise.workflows.journal import Journal, note_other_versions
+from bandwise.execution.journal import Journal, note_other_versions
+from bandwise.execution.parallel import Workers
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.plan import Planned
 from bandwise.workflows.studies.runs import Run, perform_run
-from bandwise.workflows.workers.parallel import Workers
 
 CHECKPOINTS = "checkpoints"
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bandwise.data import Indices, InputError, note
+from bandwise.execution.journal import digest
 from bandwise.workflows.fitting.fits import Prepared, data_digest, prepare
 from bandwise.workflows.inputs import Data, data_path, is_cubes
-from bandwise.workflows.journal import digest
 from bandwise.workflows.labels import find_class
 from bandwise.workflows.options import CubeOptions, TrainOptions
 from bandwise.workflows.studies.options import NO_SELECTION, StudyOptions

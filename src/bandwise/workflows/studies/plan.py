@@ -6,12 +6,12 @@ from functools import cache
 import numpy as np
 
 from bandwise.data import Indices, InputError, note
+from bandwise.execution.journal import digest
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.splits import Split
 from bandwise.workflows.fitting.fits import check_device, check_fit, fit_identity, window_of
-from bandwise.workflows.journal import digest
 from bandwise.workflows.studies.design import NONE, Experiment, SplitKind
 from bandwise.workflows.studies.material import Material
 from bandwise.workflows.studies.runs import Run

@@ -18,13 +18,13 @@ import pandas as pd
 
 from bandwise.data import Indices, InputError, note, progress
 from bandwise.data.feedback import logger
+from bandwise.execution.journal import Journal, digest, note_other_versions
+from bandwise.execution.parallel import Workers
 from bandwise.validation.splits import Split
 from bandwise.workflows.fitting.fits import Prepared, data_digest, fit_identity
-from bandwise.workflows.journal import Journal, digest, note_other_versions
 from bandwise.workflows.tuning.options import TuneOptions
 from bandwise.workflows.tuning.spaces import Space
 from bandwise.workflows.tuning.trials import Proposal, Trial, try_settings
-from bandwise.workflows.workers.parallel import Workers
 
 RANDOM_TRIALS = 7  # before TPE has enough to learn from
 TRIALS_BEFORE_PRUNING = 4

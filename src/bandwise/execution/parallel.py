@@ -17,8 +17,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from bandwise import __version__
 from bandwise.data import InputError, note
-from bandwise.workflows.workers.pools import DaskPool, LocalPool, Pool
-from bandwise.workflows.workers.worker import Job, NotSent, Reply, described, perform
+from bandwise.execution.pools import DaskPool, LocalPool, Pool
+from bandwise.execution.worker import Job, NotSent, Reply, described, perform
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")

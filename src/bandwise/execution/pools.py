@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from bandwise.data import InputError, note, require_extra
 from bandwise.data.threads import allowed_threads
-from bandwise.workflows.workers.worker import THREAD_VARIABLES, Reply
+from bandwise.execution.worker import THREAD_VARIABLES, Reply
 
 CONNECT_SECONDS = 4
 ROLL_CALL_SECONDS = 1.0
