@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from bandwise.data.options import as_key, options_in, spelled
 from bandwise.data.wording import listing
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -45,6 +49,17 @@ def unknown_name(kind: str, name: str, choices: Iterable[str], where: object = N
     if close := get_close_matches(name, known, n=1):
         message += f" Did you mean '{close[0]}'?"
     return InputError(message + (f" Choose from: {listing(known, 24)}." if known else " There are none."))
+
+
+def why_invalid(error: "ValidationError") -> str:
+    """pydantic's first objection as a clause, such as 'it should be greater than 0'."""
+    first, *later = error.errors()
+    wishes = [first["msg"].removeprefix("Value error, ").replace("Input should", "it should")]
+    # A value that may have one of several types has a fault for each.
+    for fault in later:
+        if fault["loc"][:-1] == first["loc"][:-1] and fault["input"] is first["input"]:
+            wishes += [fault["msg"].removeprefix("Input should be ")] if "should be" in fault["msg"] else []
+    return ", or ".join(dict.fromkeys(wishes))
 
 
 def require_extra(module: str, extra: str) -> None:
