@@ -124,14 +124,14 @@ def test_temperature_scaling_recovers_the_true_one(factor, classes):
     rng = np.random.default_rng(classes)
     logits = 2 * rng.normal(size=(4000, classes))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    assert judge(logits / factor, y).sharpness == pytest.approx(factor, rel=0.1)
+    assert judge(logits / factor, y).temperature == pytest.approx(1 / factor, rel=0.1)
 
 
 def test_a_few_perfect_scores_give_no_certainty_and_useless_ones_even_odds():
     y = np.arange(8) % 2
     scores = 50.0 * np.eye(2)[y]
-    assert softmax(judge(scores, y).sharpness * scores[0])[0] == pytest.approx(0.9, abs=0.01)
-    assert 0.5 < softmax(judge(scores, 1 - y).sharpness * scores[0])[0] < 0.51
+    assert softmax(scores[0] / judge(scores, y).temperature)[0] == pytest.approx(0.9, abs=0.01)
+    assert 0.5 < softmax(scores[0] / judge(scores, 1 - y).temperature)[0] < 0.51
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(12, 150))

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from bandwise.data import Array, Floats, Indices, InputError
 from bandwise.data.blocks import row_blocks
+from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import codes
 
@@ -21,6 +22,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     """Subclasses get finite float32 spectra, with classes and groups numbered from 0."""
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        check_parameters(self)
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
         if labels.dtype.kind == "f":

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.components import band_scales, principal_axes
-from bandwise.classifiers.kernel_machine import cross_validate, squared_distances
+from bandwise.classifiers.kernel_machine import cross_validate
 from bandwise.classifiers.svm import SVM, Cost, Gamma
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Floats, Indices, progress
+from bandwise.ridge.gaussian import gaussian_kernel
 from bandwise.validation.splits import grouped_folds
 
 SEARCH_ROWS = 500
@@ -60,7 +61,7 @@ class GASVM(SVM):
         def cost(chosen: tuple[int, ...]) -> float:
             if not chosen:
                 return np.inf
-            kernel = np.exp(-SEARCH_GAMMA / len(chosen) * squared_distances(*[scores[:, chosen]] * 2))
+            kernel = gaussian_kernel(scores[:, chosen], scores[:, chosen], SEARCH_GAMMA / len(chosen))
             return cross_validate(kernel, y, folds, SEARCH_COST).cost
 
         def ranked(individuals: list[Indices]) -> list[Indices]:

@@ -7,19 +7,12 @@ import numpy as np
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from bandwise.classifiers.tuning import Trial, balanced_weights, judge
+from bandwise.classifiers.tuning import HeldOutScore, balanced_weights, judge
 from bandwise.data import Floats, Indices
+from bandwise.ridge.gaussian import squared_distances as squared_distances
 from bandwise.validation.splits import Split
 
 NO_CONTEST = 1e9  # a class's margin against itself
-
-
-def squared_distances(a: Floats, b: Floats) -> Floats:
-    distances = a @ b.T
-    distances *= -2
-    distances += np.vecdot(a, a)[:, None]
-    distances += np.vecdot(b, b)
-    return distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +43,7 @@ class KernelMachine:
         return (pulls - pulls.transpose(0, 2, 1) + self.intercepts).min(axis=2)
 
 
-def cross_validate(kernel: Floats, y: Indices, splits: list[Split], cost: float) -> Trial:
+def cross_validate(kernel: Floats, y: Indices, splits: list[Split], cost: float) -> HeldOutScore:
     scores = []
     for train, test in splits:
         machine = KernelMachine.fit(kernel.take(train, axis=0).take(train, axis=1), y[train], cost)

@@ -110,8 +110,8 @@ class LDA(LinearClassifier):
         trials = [judge(each, truth) for each in np.concatenate(scores, axis=1)]
         best, candidates = best_of({f"shrinkage {s:g}": t for s, t in zip(shrinkages, trials, strict=True)})
         self.candidates_: list[Candidate] = candidates if validated else []
-        self.shrinkage_, sharpness = float(shrinkages[best]), trials[best].sharpness
+        self.shrinkage_, temperature = float(shrinkages[best]), trials[best].temperature
 
         [weights], [bias] = whole.discriminants(shrinkages[[best]], bands)
         weights = weights if data.axes is None else data.axes @ weights
-        self._keep(data.centre, sharpness * weights, sharpness * bias)
+        self._keep(data.centre, weights / temperature, bias / temperature)

@@ -81,11 +81,10 @@ class PLSDA(LinearClassifier):
         trials = {counted(n, "component"): judge(held_out[n - 1], truth) for n in counts}
         best, candidates = best_of(trials)
         self.candidates_ = candidates if folds else []
-        self.components_, sharpness = counts[best], list(trials.values())[best].sharpness
+        self.components_, temperature = counts[best], list(trials.values())[best].temperature
 
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
         values = np.subtract(X[rows], centre, dtype=np.float64)
         rotation, offset, means = _discriminants(values, y[rows], self.components_)
-        self._keep(
-            centre, sharpness * rotation @ means.T, sharpness * ((offset - means / 2) * means).sum(axis=1)
-        )
+        bias = ((offset - means / 2) * means).sum(axis=1)
+        self._keep(centre, rotation @ means.T / temperature, bias / temperature)

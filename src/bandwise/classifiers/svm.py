@@ -8,9 +8,10 @@ from scipy.special import softmax
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.components import band_mean, band_scales, principal_axes
-from bandwise.classifiers.kernel_machine import KernelMachine, cross_validate, squared_distances
-from bandwise.classifiers.tuning import FOLDS, Trial, balanced_rows, best_of
+from bandwise.classifiers.kernel_machine import KernelMachine, cross_validate
+from bandwise.classifiers.tuning import FOLDS, HeldOutScore, balanced_rows, best_of
 from bandwise.data import Floats, Indices, note
+from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph, squared_distances
 from bandwise.runtime.graph import DOUBLE, FLOAT, Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
@@ -69,7 +70,7 @@ class SVM(Classifier):
             )
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
         features = self._features(X[rows]).astype(np.float32).astype(np.float64)
-        self.machine_ = KernelMachine.fit(_kernel(features, features), y[rows], self.cost_)
+        self.machine_ = KernelMachine.fit(gaussian_kernel(features, features), y[rows], self.cost_)
         self.vectors_ = features[self.machine_.support]
 
     def _tune(self, centred: Floats, y: Indices, groups: Indices) -> None:
@@ -84,7 +85,7 @@ class SVM(Classifier):
             size = np.sqrt(features.var(axis=0).sum()) or 1.0
             projections[name] = projections[name] / size
             distances[name] = squared_distances(features / size, features / size)
-        trials: dict[tuple[str, float, float], Trial] = {}
+        trials: dict[tuple[str, float, float], HeldOutScore] = {}
         waiting = [(name, gammas[0], costs[0]) for name in distances]
         while waiting:
             for name, gamma, cost in waiting:
@@ -95,46 +96,32 @@ class SVM(Classifier):
             around += [(name, gamma, other) for other in _beside(cost, costs)]
             waiting = [setting for setting in around if folds and setting not in trials]
         self.candidates_ = candidates if folds else []
-        self.gamma_, self.cost_, self.sharpness_ = gamma, cost, trials[name, gamma, cost].sharpness
+        self.gamma_, self.cost_, self.temperature_ = gamma, cost, trials[name, gamma, cost].temperature
         self.projection_ = (projections[name] * np.sqrt(gamma)).astype(np.float32)
 
     def _features(self, X: Floats) -> Floats:
         return np.subtract(X, self.centre_, dtype=np.float64) @ self.projection_
 
     def _probabilities(self, X: Floats) -> Floats:
-        scores = self.machine_.scores(_kernel(self._features(X), self.vectors_))
-        return softmax(self.sharpness_ * scores, axis=1)
+        scores = self.machine_.scores(gaussian_kernel(self._features(X), self.vectors_))
+        return softmax(scores / self.temperature_, axis=1)
 
     def _row_width(self) -> int:
         return max(self.n_features_in_, len(self.vectors_) // 4, len(self.classes_) ** 2)
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         machine = self.machine_
-        precise = self.sharpness_ * np.linalg.norm(machine.votes, axis=0).max() > FLOAT32_VOTES
-
-        def cast(value: Tensor | Floats) -> Tensor | Floats:
-            return graph.op("Cast", value, to=DOUBLE) if precise else value
-
-        features = cast(graph.affine(x, self.projection_, centre=self.centre_))
-        lengths = graph.op("ReduceSumSquare", features, [1])
-        pulls = []
+        double = bool(np.linalg.norm(machine.votes, axis=0).max() > FLOAT32_VOTES * self.temperature_)
+        features, pulls = graph.affine(x, self.projection_, centre=self.centre_), []
         for own in machine.own:
-            vectors = cast(self.vectors_[own])
-            vector_lengths = graph.op("ReduceSumSquare", vectors, [1], keepdims=0)
-            exponent = graph.op("Gemm", features, vectors, vector_lengths, alpha=2.0, beta=-1.0, transB=1)
-            kernel = graph.op("Exp", graph.op("Sub", exponent, lengths))
-            pulls.append(graph.op("Unsqueeze", graph.op("MatMul", kernel, cast(machine.votes[own])), [1]))
+            kernel = gaussian_kernel_in_graph(graph, features, self.vectors_[own], double=double)
+            votes = graph.op("Cast", machine.votes[own], to=DOUBLE if double else FLOAT)
+            pulls.append(graph.op("Unsqueeze", graph.op("MatMul", kernel, votes), [1]))
         table = graph.op("Concat", *pulls, axis=1)
         margins = graph.op("Sub", table, graph.op("Transpose", table, perm=[0, 2, 1]))
         margins = graph.op("Add", graph.op("Cast", margins, to=FLOAT), machine.intercepts)
-        return graph.softmax(
-            graph.op("Mul", graph.op("ReduceMin", margins, [2], keepdims=0), self.sharpness_)
-        )
-
-
-def _kernel(a: Floats, b: Floats) -> Floats:
-    distances = squared_distances(a, b)
-    return np.exp(np.negative(distances, out=distances), out=distances)
+        scores = graph.op("ReduceMin", margins, [2], keepdims=0)
+        return graph.softmax(graph.op("Div", scores, self.temperature_))
 
 
 def _beside(value: float, values: tuple[float, ...]) -> list[float]:

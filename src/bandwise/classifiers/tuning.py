@@ -8,8 +8,7 @@ import numpy as np
 from bandwise.data import Candidate, Floats, Indices
 
 FOLDS = 5
-LEAST_SHARPNESS = 0.01  # for scores of unit spread: useless scores keep their order
-NEWTON_STEPS = 30
+MOST_SOFTENING = 250  # of the first guess at a temperature, so that useless scores keep their order
 MOST_RANGE = 3  # of one spectrum's scores, in upper quartiles of all spectra's
 
 
@@ -31,13 +30,34 @@ def balanced_rows(y: Indices, most: int, seed: int | None) -> Indices:
     return np.sort(order[rank < per_class])
 
 
+def fit_temperatures(scores: Floats, wanted: Floats, weights: Floats, guess: Floats, steps: int) -> Floats:
+    """Temperature scaling (Guo et al., 2017) of a (tables, classes, rows) stack, by Newton's method.
+
+    Each row's best score must be 0. The log loss is least where the expected score under
+    softmax(scores / temperature), averaged over rows by `weights`, equals `wanted`: that of the truth.
+    """
+    factor = 1 / guess
+    for _ in range(steps):
+        odds = np.exp(np.maximum(scores * factor.astype(scores.dtype)[:, None, None], -60))
+        total = odds.sum(axis=1)
+        odds *= scores
+        mean = odds.sum(axis=1) / total
+        variance = ((odds * scores).sum(axis=1) / total - mean * mean) @ weights
+        step = (wanted - mean @ weights) / np.maximum(variance, 1e-30)
+        least = np.maximum(factor / 3, 1 / (MOST_SOFTENING * guess))
+        previous, factor = factor, np.clip(factor + step, least, factor * 3)
+        if (np.abs(factor - previous) < 0.01 * previous).all():
+            break
+    return 1 / factor
+
+
 @dataclass(frozen=True)
-class Trial:
-    """How one setting did on held-out spectra. Its probabilities are softmax(sharpness × scores)."""
+class HeldOutScore:
+    """How one setting did on held-out spectra. Its probabilities are softmax(scores / temperature)."""
 
     balanced_accuracy: float
     log_loss: float
-    sharpness: float
+    temperature: float
 
     @property
     def cost(self) -> float:
@@ -45,8 +65,8 @@ class Trial:
         return 1 - self.balanced_accuracy + 0.5 * self.log_loss
 
 
-def judge(scores: Floats, y: Indices) -> Trial:
-    """Temperature scaling (Guo et al., 2017) of (spectra, classes) scores, by class-balanced log loss.
+def judge(scores: Floats, y: Indices) -> HeldOutScore:
+    """Class-balanced measures of (spectra, classes) scores, at their best temperature.
 
     One imagined narrow mistake keeps a few well-parted spectra from giving certainty (Platt, 1999).
     """
@@ -63,23 +83,12 @@ def judge(scores: Floats, y: Indices) -> Trial:
     narrow_lead = max(np.partition(leads, len(y) // 10)[len(y) // 10], 0.01)
     truth = float(weights @ behind[y, rows])
     wanted = truth - narrow_lead / (len(y) + 2)
-    sharpness = LEAST_SHARPNESS
-    for _ in range(NEWTON_STEPS):
-        odds = np.exp(sharpness * behind)
-        total = odds.sum(axis=0)
-        odds *= behind
-        mean = odds.sum(axis=0) / total
-        curvature = weights @ ((odds * behind).sum(axis=0) / total - mean**2)
-        step = (wanted - weights @ mean) / max(curvature, 1e-300)
-        better = min(max(sharpness + step, sharpness / 2, LEAST_SHARPNESS), 4 * sharpness + 2)
-        if abs(better - sharpness) < 0.01 * sharpness:
-            break
-        sharpness = better
-    loss = float(weights @ np.log(total)) - sharpness * truth
-    return Trial(accuracy, loss, float(sharpness / spread))
+    [temperature] = fit_temperatures(behind[None], np.array([wanted]), weights, np.array([0.4]), steps=30)
+    loss = weights @ np.log(np.exp(behind / temperature).sum(axis=0)) - truth / temperature
+    return HeldOutScore(accuracy, float(loss), float(temperature * spread))
 
 
-def best_of(trials: Mapping[str, Trial]) -> tuple[int, list[Candidate]]:
+def best_of(trials: Mapping[str, HeldOutScore]) -> tuple[int, list[Candidate]]:
     """The place of the best trial (the first of equals), and all of them as the report lists them."""
     best = int(np.argmin([trial.cost for trial in trials.values()]))
     return best, [

@@ -34,7 +34,7 @@ class SoftmaxLayer(LinearClassifier):
         centre, spread = band_mean(X), X.std(axis=0, dtype=np.float64)
         scale = np.maximum(spread, 0.1 * spread.mean() or 1.0)  # a nearly dead feature is not blown up
         X = ((X - centre) / scale).astype(np.float32)
-        best, sharpness = UNTUNED, 1.0
+        best, temperature = UNTUNED, 1.0
         self.candidates_: list[Candidate] = []
         if folds := grouped_folds(y, groups, FOLDS, self.random_state):
             scores = [
@@ -45,9 +45,9 @@ class SoftmaxLayer(LinearClassifier):
             best, self.candidates_ = best_of(
                 {f"L2 {l2:g}": one for l2, one in zip(PENALTIES, trials, strict=True)}
             )
-            sharpness = trials[best].sharpness
+            temperature = trials[best].temperature
         *_, (weights, bias) = _path(X, y, best + 1)
-        self._keep(centre, sharpness * weights / scale[:, None], sharpness * bias)
+        self._keep(centre, weights / scale[:, None] / temperature, bias / temperature)
 
 
 def _path(X: Floats, y: Indices, count: int = len(PENALTIES)) -> Iterator[tuple[Floats, Floats]]:

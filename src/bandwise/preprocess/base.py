@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bandwise.data import Axis, Floats
 from bandwise.data.blocks import row_blocks
+from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 
 TILE_COLUMNS = 32
@@ -29,6 +30,7 @@ class Transform(TransformerMixin, BaseEstimator):
     least_bands = 1
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        check_parameters(self)
         with np.errstate(all="ignore"):
             values = validate_data(self, X, dtype=np.float32, ensure_all_finite=False)
             self.n_features_out_ = values.shape[1]

@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.components import band_mean, band_scales, class_means
-from bandwise.classifiers.kernel_machine import squared_distances
 from bandwise.classifiers.tuning import balanced_rows, balanced_weights, judge
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.data.blocks import row_blocks
+from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
@@ -51,20 +51,15 @@ class KernelFeatures:
         return np.subtract(X, self.centre, dtype=np.float64) @ self.projection
 
     def __call__(self, X: Floats) -> Floats:
-        return bumps(self.whiten(X), self.centres)
+        return gaussian_kernel(self.whiten(X), self.centres)
 
     def penalty(self) -> Floats:
-        return bumps(self.centres, self.centres) + JITTER * np.eye(len(self.centres))
-
-
-def bumps(points: Floats, centres: Floats) -> Floats:
-    values = squared_distances(points, centres)
-    return np.exp(np.negative(values, out=values), out=values)
+        return gaussian_kernel(self.centres, self.centres) + JITTER * np.eye(len(self.centres))
 
 
 def distinct(centres: Floats) -> Floats:
     """Those that a pivoted Cholesky factor needs (Fine and Scheinberg, 2001). In few bands, most are spare."""
-    overlaps = bumps(centres, centres)
+    overlaps = gaussian_kernel(centres, centres)
     np.fill_diagonal(overlaps, 1)  # so that rounding does not choose the first
     _, pivots, rank, _ = lapack.dpstrf(overlaps, tol=REDUNDANT, lower=True)
     return centres[np.sort(pivots[:rank] - 1)]
@@ -136,7 +131,7 @@ class FewBand(Classifier):
         for block in row_blocks(len(X), len(gram), 2**20):
             part = normal_equations(self.kernel_(X[block]), y[block], weights[block], classes)
             gram, targets = gram + part[0], targets + part[1]
-        self.weights_ = solve(gram, targets) * trials[best].sharpness
+        self.weights_ = solve(gram, targets) / trials[best].temperature
         means, scale = self.kernel_.whiten(class_means(X, y)), LINEAR_SHARE * X.shape[1] / gamma
         self.slopes_, self.bias_ = scale * means.T, -scale / 2 * np.vecdot(means, means)
 
@@ -150,8 +145,6 @@ class FewBand(Classifier):
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         kernel = self.kernel_
         white = graph.affine(x, kernel.projection, centre=kernel.centre)
-        lengths = np.vecdot(kernel.centres, kernel.centres)
-        exponent = graph.op("Gemm", white, kernel.centres, -lengths, alpha=2.0, transB=1)
-        features = graph.op("Exp", graph.op("Sub", exponent, graph.op("ReduceSumSquare", white, [1])))
+        features = gaussian_kernel_in_graph(graph, white, kernel.centres)
         linear = graph.op("Gemm", white, self.slopes_, self.bias_)
         return graph.softmax(graph.op("Gemm", features, self.weights_, linear))

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from bandwise.classifiers.components import class_means
+from bandwise.classifiers.tuning import fit_temperatures
 from bandwise.data import Array, Floats, Indices
 
 MOST_ROW_LOSS = 7.0  # so that one mislabelled spectrum cannot decide between models
@@ -88,13 +89,4 @@ class Targets:
         scores = (scores - scores.max(axis=1, keepdims=True)).astype(np.float32)
         wanted = (scores * self.smoothed).sum(axis=1) @ self.row_weights
         margin = -scores.mean(axis=1) @ self.row_weights
-        factor = 5 / np.maximum(margin, 5)
-        for _ in range(NEWTON_STEPS):
-            odds = np.exp(np.maximum(scores * factor.astype(np.float32)[:, None, None], -60))
-            total = odds.sum(axis=1)
-            odds *= scores
-            mean = odds.sum(axis=1) / total
-            variance = ((odds * scores).sum(axis=1) / total - mean * mean) @ self.row_weights
-            step = (wanted - mean @ self.row_weights) / np.maximum(variance, 1e-30)
-            factor = np.clip(factor + step, factor / 3, factor * 3)
-        return factor
+        return 1 / fit_temperatures(scores, wanted, self.row_weights, np.maximum(margin / 5, 1), NEWTON_STEPS)
