@@ -18,7 +18,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.pipeline import make_pipeline
 
 import bandwise
-from bandwise.imaging.cleaning import kept_pixels
+from bandwise.imaging.sampling import kept_pixels
 from bandwise.io.cubes import read_cube, write_envi
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import classify_pixels

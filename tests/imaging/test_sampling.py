@@ -5,9 +5,16 @@ from hypothesis import strategies as st
 from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from bandwise.imaging import cleaning
-from bandwise.imaging.sampling import circle, draw_groups, places_by_region, rectangle
-from bandwise.imaging.spatial_blocks import block_numbers, buffer_for, keep_apart
+from bandwise.imaging import sampling
+from bandwise.imaging.sampling import (
+    block_numbers,
+    buffer_for,
+    circle,
+    draw_groups,
+    keep_apart,
+    places_by_region,
+    rectangle,
+)
 
 seeds = st.integers(0, 10_000)
 
@@ -28,7 +35,7 @@ def test_cleaning_makes_the_choices_of_scikit_learn(sizes):
     rng = np.random.default_rng(len(sizes))
     centres = rng.normal(size=(4, len(sizes), 32)) * np.array([1, 3, 12, 100])[:, None, None]
     groups = (500 + centres.repeat(sizes, axis=1) + rng.normal(size=(4, 30, 32)))[:, rng.permutation(30)]
-    kept = cleaning.kept_pixels(groups.astype(np.float32))
+    kept = sampling.kept_pixels(groups.astype(np.float32))
     for group, ours in zip(groups, kept, strict=True):
         score, largest = reference(group)
         assert np.array_equal(ours, largest | (score < 0.8))
@@ -38,21 +45,21 @@ def test_cleaning_makes_the_choices_of_scikit_learn(sizes):
 @given(seeds)
 def test_each_step_matches_scikit_learn_on_unclear_groups(seed):
     group = np.random.default_rng(seed).normal(size=(14, 3))
-    squared = cleaning._squared_distances(group[None])
-    for k, members in enumerate(cleaning._ward(squared), 2):
+    squared = sampling._squared_distances(group[None])
+    for k, members in enumerate(sampling._ward(squared), 2):
         ward = AgglomerativeClustering(k).fit_predict(group)
         assert adjusted_rand_score(ward, members[0].argmax(axis=0)) == 1
-        score = cleaning._silhouette(np.sqrt(squared), members)[0]
+        score = sampling._silhouette(np.sqrt(squared), members)[0]
         assert score == pytest.approx(silhouette_score(group, ward), abs=1e-4)
-        assert score <= cleaning._silhouette_bound(squared)[0]
+        assert score <= sampling._silhouette_bound(squared)[0]
     start = np.array([group[ward == cluster].mean(axis=0) for cluster in range(k)])
-    refined = cleaning._k_means(squared, members)[0].argmax(axis=0)
+    refined = sampling._k_means(squared, members)[0].argmax(axis=0)
     assert adjusted_rand_score(KMeans(k, init=start, tol=0).fit_predict(group), refined) == 1
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 5, 30])
 def test_identical_pixels_are_all_kept(size):
-    means, kept = cleaning.cleaned_means(np.full((2, size, 4), 0.3, np.float32))
+    means, kept = sampling.cleaned_means(np.full((2, size, 4), 0.3, np.float32))
     assert means == pytest.approx(0.3)
     assert kept.tolist() == [size, size]
 
@@ -60,7 +67,7 @@ def test_identical_pixels_are_all_kept(size):
 def test_noiseless_strays_are_dropped():
     groups = np.full((1, 30, 4), 0.3, np.float32)
     groups[0, :4] = 0.9
-    means, kept = cleaning.cleaned_means(groups)
+    means, kept = sampling.cleaned_means(groups)
     assert (means, kept) == (pytest.approx(0.3), 26)
 
 

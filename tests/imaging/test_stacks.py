@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from bandwise.imaging.stacks import medians, stacks
+from bandwise.imaging.objects import medians, stacks
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)

@@ -11,9 +11,8 @@ from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.metadata import Decision
 from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, SPOILT, STRANGE
-from bandwise.runtime.sorting.rims import Line
-from bandwise.runtime.sorting.runs import find_runs
 from bandwise.runtime.sorting.scoring import Scorer
+from bandwise.runtime.sorting.tracking import Line, find_runs
 from bandwise.simulate import nir_axis, spectra_table
 
 FUSED = [

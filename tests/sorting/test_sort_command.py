@@ -117,7 +117,7 @@ def test_references_beside_a_recording_are_used(belt, tmp_path):
 def test_the_belt_is_found_in_a_recording(belt, table_model):
     result = bandwise.sort(table_model(), "cube.hdr", white="white.hdr", dark="dark.hdr")
     assert len(result.objects) == len(belt.objects)
-    assert "--belt dark --background 0." in result.summary()["notes"][0]
+    assert "belt='dark' background=0." in result.summary()["notes"][0]
 
 
 def test_a_stalled_reader_costs_counted_lines(belt):

@@ -214,11 +214,11 @@ def test_nothing_is_compiled_once_the_sorter_is_made(pixel_model, tmp_path):
     pixel_model.save(tmp_path / "m.onnx")
     script = f"""
 import numpy, bandwise, bandwise.simulate
-from bandwise.runtime.sorting import frames, joining, pixel_kernel, runs
+from bandwise.runtime.sorting import pixel_kernel, tracking
 belt = bandwise.simulate.tray(64, 128, 12, glare=1)
 sorter = bandwise.Sorter({str(tmp_path / "m.onnx")!r}, belt.white, belt.dark)
 def compiled():
-    kernels = (value for module in (frames, joining, pixel_kernel, runs) for value in vars(module).values())
+    kernels = (value for module in (pixel_kernel, tracking) for value in vars(module).values())
     return sum(len(getattr(kernel, "signatures", ())) for kernel in kernels)
 before = compiled()
 sorter.push(belt.cube.values[0]), sorter.push(numpy.ascontiguousarray(belt.cube.values)), sorter.push(belt.cube.values)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from bandwise.data import collect_notes
 from bandwise.runtime.sorting import FrameQueue
-from bandwise.runtime.sorting.byte_stream import FrameFormat, streamed
-from bandwise.runtime.sorting.sources import played
+from bandwise.runtime.sorting.sources import FrameFormat, played, streamed
 
 NUMBERED = np.arange(200, dtype=np.uint16)[:, None, None] * np.ones((1, 3, 2), np.uint16)
 

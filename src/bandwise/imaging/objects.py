@@ -1,9 +1,11 @@
-"""The separate objects in an image, and the pixels that stand for each."""
+"""The separate objects in an image, with touching ones split, and the pixels that stand for each."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -12,11 +14,136 @@ from scipy import ndimage
 
 from bandwise.data import Array, Floats, Indices
 from bandwise.data.blocks import line_blocks
-from bandwise.imaging.belt import MAD_TO_SD, Belt
-from bandwise.imaging.holders import find_foreground
+from bandwise.imaging.belt import MAD_TO_SD, Belt, find_foreground
 from bandwise.imaging.scene import Survey
-from bandwise.imaging.splitting import has_necks, split_at_necks
-from bandwise.imaging.stacks import Stack, as_strip, highest, medians, stacks
+
+Box = tuple[slice, ...]
+
+SIZE_STEP = 4  # pixels
+STACKED_PIXELS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Arrays are (regions, lines, samples). Each region's box starts at (1, 1), and has zeros all round."""
+
+    regions: Array  # the image of their numbers
+    numbers: list[int]
+    boxes: list[Box]
+
+    @cached_property
+    def shapes(self) -> Array:
+        return self.cut(self.regions) == np.array(self.numbers)[:, None, None]
+
+    @cached_property
+    def depths(self) -> Floats:
+        """Each pixel's distance from its region's outline."""
+        distances = ndimage.distance_transform_edt(as_strip(self.shapes))
+        return distances.astype(np.float32).reshape(self.shapes.shape)
+
+    @cached_property
+    def places(self) -> list[tuple[int | slice, ...]]:
+        """Where each box lies in the stack."""
+        sizes = ((lines.stop - lines.start, samples.stop - samples.start) for lines, samples in self.boxes)
+        return [(at, slice(1, height + 1), slice(1, width + 1)) for at, (height, width) in enumerate(sizes)]
+
+    def cut(self, image: Array) -> Array:
+        height, width = (
+            max(side.stop - side.start for side in sides) for sides in zip(*self.boxes, strict=True)
+        )
+        stack = np.zeros((len(self.boxes), height + 2, width + 2), image.dtype)
+        for place, box in zip(self.places, self.boxes, strict=True):
+            stack[place] = image[box]
+        return stack
+
+    def mark(self, image: Array, marks: Array) -> None:
+        """Set the pixels of a boolean image that are marked in the stack."""
+        for at in np.flatnonzero(marks.any(axis=(1, 2))):
+            image[self.boxes[at]] |= marks[self.places[at]]
+
+
+def stacks(regions: Array, numbers: Indices) -> Iterator[Stack]:
+    """The regions of these numbers that the image holds."""
+    boxes, by_size = ndimage.find_objects(regions, int(numbers.max(initial=1))), defaultdict(list)
+    for number in numbers.tolist():
+        if box := boxes[number - 1]:
+            by_size[tuple((side.stop - side.start) // SIZE_STEP + 1 for side in box)].append(number)
+    for (height, width), alike in by_size.items():
+        step = STACKED_PIXELS // (height * width * SIZE_STEP**2) + 1
+        for some in (alike[start : start + step] for start in range(0, len(alike), step)):
+            yield Stack(regions, some, [boxes[number - 1] for number in some])
+
+
+def as_strip(stack: Array) -> Array:
+    """One image, in which the zeros around each region keep it apart from the next."""
+    return stack.reshape(-1, stack.shape[2])
+
+
+def highest(stack: Array) -> Array:
+    return stack.max(axis=(1, 2), keepdims=True)
+
+
+def medians(stack: Floats, chosen: Array) -> Floats:
+    """Of each region's chosen pixels; infinite where it has none."""
+    ordered = np.sort(np.where(chosen, stack, np.inf).reshape(len(stack), -1))
+    counts, every = chosen.sum(axis=(1, 2)), np.arange(len(stack))
+    return ((ordered[every, (counts - 1) // 2] + ordered[every, counts // 2]) / 2)[:, None, None]
+
+
+NECK = 0.8  # two parts are separate where they meet at under this share of the thinner one's width
+THINNEST_PART = 2.5  # half-width in pixels; anything thinner is a stalk or a ragged edge
+SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
+_TOUCHING = np.ones((3, 3))
+
+
+def has_necks(depths: Floats) -> Array:
+    """For each patch of a stack, whether its thickest places are not all joined by thick ground."""
+    high_ground = ndimage.label(as_strip(depths > NECK * highest(depths)), _TOUCHING)[0].reshape(depths.shape)
+    tops = _tops(as_strip(depths)).reshape(depths.shape)
+    return (tops & (high_ground != highest(high_ground * tops))).any(axis=(1, 2))
+
+
+def _tops(depth: Floats) -> Array:
+    return (depth >= THINNEST_PART) & (depth == ndimage.maximum_filter(depth, 3))
+
+
+def split_at_necks(depth: Floats) -> Array:
+    """A patch's parts by number: the basins of a watershed, joined unless a neck divides them."""
+    from skimage.segmentation import watershed  # slow to import, and most patches are one object
+
+    tops = _tops(depth)
+    seeds, count = ndimage.label(tops, _TOUCHING)
+    basins = watershed(-depth, seeds, mask=depth > 0)
+    heights = np.zeros(count + 1)
+    heights[seeds[tops]] = depth[tops]
+    owner = np.arange(count + 1)
+
+    def root(basin: int) -> int:
+        while owner[basin] != basin:
+            owner[basin] = owner[owner[basin]]
+            basin = owner[basin]
+        return basin
+
+    for first, second, width in _passes(basins, depth):
+        low, high = sorted((root(first), root(second)), key=lambda basin: heights[basin])
+        if width > min(NECK * heights[low], heights[low] - 1) or heights[low] < SMALLEST_PART * heights[high]:
+            owner[low] = high
+    return np.array([root(basin) for basin in range(count + 1)])[basins]
+
+
+def _passes(basins: Array, depth: Floats) -> Iterator[tuple[int, int, float]]:
+    """Each pair of neighbouring basins with the greatest depth at which they meet, deepest first."""
+    pairs, widths = [], []
+    for image, heights in ((basins, depth), (basins.T, depth.T)):
+        meet = (image[1:] != image[:-1]) & (image[1:] > 0) & (image[:-1] > 0)
+        pairs.append(np.sort(np.column_stack([image[1:][meet], image[:-1][meet]]), axis=1))
+        widths.append(np.minimum(heights[1:][meet], heights[:-1][meet]))
+    width = np.concatenate(widths)
+    order = np.argsort(-width, kind="stable")
+    pair = np.concatenate(pairs)[order]
+    for index in np.sort(np.unique(pair, axis=0, return_index=True)[1]):
+        yield int(pair[index, 0]), int(pair[index, 1]), float(width[order[index]])
+
 
 SMALLEST_AREA = 9  # pixels
 CRUMB_SHARE = 0.02  # of the area of a typical object

@@ -1,20 +1,24 @@
-"""A cube seen through its calibration, on the bands that a job needs."""
+"""A cube seen through its calibration, on the bands that a job needs, and read in blocks on every core."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, progress
 from bandwise.data.blocks import line_blocks
+from bandwise.data.threads import thread_count
 from bandwise.imaging.calibration import GOOD, MISSING, SATURATED, Calibration, calibrate
-from bandwise.imaging.streaming import Result, in_order
 
+Result = TypeVar("Result")
 CACHED_VALUES = 2**19  # calibrated at once, so that they stay in the processor's cache
 PIECES_PER_BLOCK = 8
 
@@ -110,11 +114,13 @@ class Scene:
 
     def stream(
         self, work: Callable[[slice], Result], description: str, least_lines: int = 1
-    ) -> Iterator[tuple[slice, Result]]:
+    ) -> Iterator[Result]:
         """The result of `work` for each block of lines, in order."""
         blocks = line_blocks(0, self.shape[0], max(self._piece_lines * PIECES_PER_BLOCK, least_lines))
-        with progress(description, len(blocks)) as advance:
-            for result in in_order(work, blocks):
+        threads = min(thread_count(), len(blocks))
+        blas = threadpool_limits(1, "blas") if threads > 1 else nullcontext()
+        with progress(description, len(blocks)) as advance, blas, ThreadPoolExecutor(max(threads, 1)) as pool:
+            for result in in_order(work, blocks, pool, threads):
                 yield result
                 advance()
 
@@ -162,7 +168,7 @@ class Scene:
             return [sums for at in pieces for sums in map(_line_sums, *self.calibrated(at), regions[at])]
 
         totals, sizes = np.zeros((count + 1, len(self.cube.axis))), np.zeros((count + 1, 1))
-        for _, parts in self.stream(add_up, "Averaging objects"):
+        for parts in self.stream(add_up, "Averaging objects"):
             for present, sums, pixels in parts:
                 totals[present] += sums
                 sizes[present, 0] += pixels
@@ -192,3 +198,55 @@ def _line_sums(values: Floats, status: Array, regions: Array) -> tuple[Indices, 
     present = np.unique(regions[regions > 0])
     members = (regions == present[:, None]).astype(np.float32)
     return present, members @ values, members.sum(axis=1)
+
+
+def in_order(
+    work: Callable[[slice], Result], blocks: Sequence[slice], pool: Executor, threads: int
+) -> Iterator[Result]:
+    """Each block's result. Threads work only a little ahead, so memory is bounded."""
+    if threads <= 1 or len(blocks) <= 1:
+        yield from map(work, blocks)
+        return
+    waiting: deque[Future[Result]] = deque()
+    for block in blocks:
+        waiting.append(pool.submit(work, block))
+        if len(waiting) > 2 * threads:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+RED_GREEN_BLUE = (640.0, 550.0, 470.0)  # nm
+STRETCH = (0.005, 0.995)
+
+
+def survey_in_colour(scene: Scene) -> tuple[Survey, Array]:
+    """The survey and an 8-bit picture (lines, samples, 3), from one pass over the file."""
+    (brightness, *channels), status = scene.images(np.vstack([scene.brightness_weights, _channels(scene)]))
+    return Survey(brightness, status, scene), np.stack([_stretched(channel) for channel in channels], axis=-1)
+
+
+def _channels(scene: Scene) -> Floats:
+    """Weights for true colour where the axis covers it, else for bands from its end, middle and start."""
+    bands = np.flatnonzero(scene.needed)
+    positions = scene.cube.axis.values[bands]
+    centres = np.round(np.array([5, 3, 1]) / 6 * len(bands) - 0.5).astype(int)
+    if scene.cube.axis.unit == "nm":
+        offsets = np.abs(positions - np.array(RED_GREEN_BLUE)[:, None])
+        if offsets.min(axis=1).max() < 30:
+            centres = offsets.argmin(axis=1)
+    near = np.abs(np.arange(len(bands)) - centres[:, None]) <= len(bands) // 100
+    weights = np.zeros((3, len(scene.cube.axis)), np.float32)
+    weights[:, bands] = near / near.sum(axis=1, keepdims=True)
+    return weights
+
+
+def _stretched(channel: Floats) -> Array:
+    some = channel.ravel()[:: 1 + channel.size // 500_000]
+    some = some[np.isfinite(some)]
+    low, high = np.quantile(some, STRETCH) if len(some) else (0, 0)
+    if high <= low:
+        low, high = some.min(initial=0), some.max(initial=0)
+    low = min(low, high - abs(high) / 2)  # or an even image would show only its noise
+    scaled = np.nan_to_num((channel - np.float32(low)) / np.float32(high - low or 1), copy=False)
+    return (255 * scaled.clip(0, 1) ** 0.7 + 0.5).astype(np.uint8)

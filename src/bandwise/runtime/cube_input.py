@@ -1,6 +1,6 @@
 """Checking a cube against a model."""
 
-from bandwise.data import Cube, InputError, note
+from bandwise.data import Cube, InputError, note, option
 from bandwise.imaging.scene import Scene
 from bandwise.runtime.model import Model
 
@@ -16,7 +16,7 @@ def scene_for(model: Model, cube: Cube, white: Cube | None = None, dark: Cube | 
     if scene.calibration.signal == "counts" and (model.info.signal == "reflectance" or unnamed):
         raise InputError(
             f"{cube.name} holds raw counts, but the model was trained on calibrated data. "
-            "Give the capture's references with --white and --dark. If it holds reflectance times 100 or 10,000, "
-            "state that factor in its ENVI header, as in 'reflectance scale factor = 10000'."
+            f"Give the capture's references with {option('white')} and {option('dark')}. If it holds reflectance "
+            "times 100 or 10,000, state that factor in its ENVI header, as in 'reflectance scale factor = 10000'."
         )
     return scene.on(model.axis, model.band_map(cube.axis, scene.calibration.signal, cube.name))

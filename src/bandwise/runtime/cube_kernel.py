@@ -17,15 +17,17 @@ from bandwise.imaging.calibration import MISSING, SATURATED
 from bandwise.imaging.scene import Scene
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting import lanes
-from bandwise.runtime.sorting.detector import Detector, aligned, tile_start
-from bandwise.runtime.sorting.frames import band_rows
 from bandwise.runtime.sorting.lanes import WIDTH, Lanes, filled, if_less, inlined, kernel, larger, load, store
 from bandwise.runtime.sorting.pixel_kernel import (
     LINES_AT_ONCE,
+    Detector,
     Linear,
+    aligned,
+    band_rows,
     calibrate_tile,
     saturated_lanes,
     score_tile,
+    tile_start,
 )
 from bandwise.runtime.sorting.scoring import Scorer
 

@@ -16,9 +16,7 @@ from bandwise.io.writing import check_not_another_kind, check_outputs
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import SortedObject, Sorter
-from bandwise.runtime.sorting.byte_stream import streamed
-from bandwise.runtime.sorting.first_line import note_found
-from bandwise.runtime.sorting.sources import Batch, played
+from bandwise.runtime.sorting.sources import Batch, note_found, played, streamed
 from bandwise.workflows.cubes.sources import find_sources
 from bandwise.workflows.options import CubeOptions
 from bandwise.workflows.sorting.layout import frame_layout, refuse_layout_options

@@ -11,7 +11,7 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.data import Cube, InputError
 from bandwise.io.cubes import read_cube, read_mask, write_envi
-from bandwise.runtime import cube_pixels
+from bandwise.runtime import cube_map
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_kernel import FusedPixels
 from bandwise.runtime.cube_map import classify_pixels, map_values
@@ -42,7 +42,7 @@ def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, fol
     assert (FusedPixels.of(model, scene_for(model, made.cube, made.white, made.dark)) is not None) == folds
     bil, bip = made.cube.values, np.ascontiguousarray(made.cube.values)
     for values, fused_from in ((bil, np.inf), (bil, 0), (bip, 0)):
-        monkeypatch.setattr(cube_pixels, "FUSED_FROM", fused_from)
+        monkeypatch.setattr(cube_map, "FUSED_FROM", fused_from)
         found = classify_pixels(
             model, scene_for(model, replace(made.cube, values=values), made.white, made.dark)
         )
@@ -69,7 +69,7 @@ def test_the_fused_pass_masks_and_repairs_like_the_plain_one(pixel_model, sample
     cube.values[3, 4, 9], cube.values[8, 1, 0], cube.values[9, 7, 3] = 1, 1, 4095
     scene = scene_for(pixel_model, replace(cube, no_data=1), white, dark)
     plain = classify_pixels(pixel_model, scene)
-    monkeypatch.setattr(cube_pixels, "FUSED_FROM", 0)
+    monkeypatch.setattr(cube_map, "FUSED_FROM", 0)
     fused, good = classify_pixels(pixel_model, scene), plain.survey.good
     assert set(plain.survey.status.flat) == {0, 1, 2}
     assert np.array_equal(fused.survey.status, plain.survey.status)
@@ -133,7 +133,7 @@ def test_a_map_keeps_the_numbers_of_its_mask():
 
 def test_raw_counts_and_weak_bands_are_refused(pixel_model, trays, tmp_path):
     scene, white = replace(read_cube(trays.captures / "tray01.hdr"), path=None), read_cube(trays.white)
-    with pytest.raises(InputError, match=r"raw counts.*--white and --dark"):
+    with pytest.raises(InputError, match=r"raw counts.*white= and dark="):
         bandwise.predict(pixel_model, scene, tmp_path / "m.png")
     assert not list(tmp_path.iterdir())
     values = np.array(white.values)

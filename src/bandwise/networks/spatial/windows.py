@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter
 
 from bandwise.data import Array, Floats, Indices
 from bandwise.imaging.augmentation import Grid, mirrored
-from bandwise.imaging.spatial_blocks import block_numbers, buffer_for, keep_apart
+from bandwise.imaging.sampling import block_numbers, buffer_for, keep_apart
 from bandwise.networks.batches import set_aside
 
 ABSENT = -1  # the row of a pixel that is not held

@@ -12,11 +12,20 @@ from bandwise.imaging.belt import Belt
 from bandwise.imaging.scene import Scene
 from bandwise.runtime.model import LinearForm, Model
 from bandwise.runtime.sorting import pixel_kernel as fused
-from bandwise.runtime.sorting.detector import Detector, aligned, lay_out
-from bandwise.runtime.sorting.frames import band_rows, kernel_type, read_only
 from bandwise.runtime.sorting.lanes import WIDTH
-from bandwise.runtime.sorting.pixel_kernel import MEASURED, STRANGE, Linear, Pixels
-from bandwise.runtime.sorting.tracking import Block
+from bandwise.runtime.sorting.pixel_kernel import (
+    MEASURED,
+    STRANGE,
+    Detector,
+    Linear,
+    Pixels,
+    aligned,
+    band_rows,
+    kernel_type,
+    lay_out,
+    read_only,
+)
+from bandwise.runtime.sorting.tracking import ScoredLines
 from bandwise.runtime.tiles import RollingPass
 
 _POINTWISE = {"absorbance": fused.ABSORBANCE, "power": fused.ROOT}
@@ -53,11 +62,7 @@ class Scorer:
     def pixels(self, frames: Array, room: Array | None = None) -> Pixels:
         raw = band_rows(frames, room)
         shape = len(raw), raw.shape[2]
-        state, brightness, best = (
-            np.empty(shape, np.uint8),
-            np.empty(shape, np.float32),
-            np.empty(shape, np.uint8),
-        )
+        state, brightness, best = (np.empty(shape, kind) for kind in (np.uint8, np.float32, np.uint8))
         pixels = Pixels(raw, state, brightness, best, has_novelty=self.linear is None)
         linear, scratch = self.linear or _NO_SCORES, self._scratch()
         fused.score_lines(pixels, self.detector, linear, self.belt.level, self.belt.bright, scratch)
@@ -70,9 +75,9 @@ class Scorer:
             )
         return pixels
 
-    def block(self, frames: Array, tags: Indices) -> Block:
+    def block(self, frames: Array, tags: Indices) -> ScoredLines:
         pixels = self.pixels(frames, self._room(frames) if len(frames) > 2 else None)
-        return Block.of(pixels, tags, self.detector, voting_classes(self.model))
+        return ScoredLines.of(pixels, tags, self.detector, voting_classes(self.model))
 
     def _room(self, frames: Array) -> Array:
         lines, samples, bands = frames.shape
@@ -94,7 +99,7 @@ class WindowScorer:
         self._model, self._network = model, RollingPass(model.session, model.info.window)
         self._waiting: list[Array] = []  # the arrays of `Pixels`, then the tags
 
-    def block(self, scorer: Scorer, frames: Array, tags: Indices) -> Block | None:
+    def block(self, scorer: Scorer, frames: Array, tags: Indices) -> ScoredLines | None:
         fields = [*scorer.pixels(frames)[:4], tags]
         parts = zip(self._waiting, fields, strict=True) if self._waiting else zip(fields)
         self._waiting = [np.concatenate(part) for part in parts]
@@ -102,10 +107,10 @@ class WindowScorer:
         spectra = scene.spectra(*scene.calibration.apply(frames, scene.needed))
         return self._release(scorer, self._network.push(spectra))
 
-    def flush(self, scorer: Scorer) -> Block | None:
+    def flush(self, scorer: Scorer) -> ScoredLines | None:
         return self._release(scorer, self._network.flush())
 
-    def _release(self, scorer: Scorer, outputs: list[Floats] | None) -> Block | None:
+    def _release(self, scorer: Scorer, outputs: list[Floats] | None) -> ScoredLines | None:
         if outputs is None:
             return None
         probabilities, novelty = outputs
@@ -115,7 +120,7 @@ class WindowScorer:
         best[:, :samples], states = _classes_and_states(self._model, probabilities, novelty)
         np.copyto(state[:, :samples], states, where=state[:, :samples] == MEASURED)
         pixels = Pixels(read_only(raw), state, brightness, best, has_novelty=True)
-        return Block.of(pixels, tags, scorer.detector, len(self._model.classes))
+        return ScoredLines.of(pixels, tags, scorer.detector, len(self._model.classes))
 
 
 def _classes_and_states(model: Model, probabilities: Floats, novelty: Floats) -> tuple[Indices, Array]:

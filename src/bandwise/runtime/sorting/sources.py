@@ -1,4 +1,4 @@
-"""Where frames come from: a recording, a camera's callback or a stream of bytes."""
+"""Where frames come from (a recording, a camera's callback or a stream of bytes), and what they look like."""
 
 from __future__ import annotations
 
@@ -8,12 +8,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from io import RawIOBase
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from bandwise.data import Array
+from bandwise.data import Array, Axis, Cube, Floats, InputError, check_limit, note, option
+from bandwise.imaging.belt import Belt
+from bandwise.imaging.calibration import HIGHEST_REFLECTANCE
+from bandwise.io.cubes import read_cube
+from bandwise.runtime.model import Model
 
 BATCH_VALUES, BATCH_LINES = 2**26, 8192  # the most in one batch
 FIRST_LINES, BATCH_SECONDS = 16, 0.1
@@ -137,3 +144,166 @@ def _joined(batches: list[Batch], dropped: int) -> Batch:
         None if first.encoder is None else np.concatenate([np.asarray(batch.encoder) for batch in batches])
     )
     return Batch(frames, dropped + first.dropped, encoder, first.arrived)
+
+
+READ_BYTES = 2**22
+_ENCODER = np.dtype("<i8")
+
+
+@dataclass(frozen=True)
+class FrameFormat:
+    samples: int
+    bands: int
+    dtype: np.dtype[Any]
+    band_rows: bool  # BIL; otherwise BIP
+    descending: bool = False  # the bands come in the reverse of the axis's order
+    offset: int = 0  # bytes before the first frame
+    encoder: bool = False  # each frame follows its encoder count
+
+    @property
+    def record(self) -> np.dtype[Any]:
+        shape = (self.bands, self.samples) if self.band_rows else (self.samples, self.bands)
+        return np.dtype([("encoder", _ENCODER)] * self.encoder + [("frame", self.dtype, shape)])
+
+    def unpack(self, content: Array) -> tuple[Array, Array | None]:
+        records = content.view(self.record)
+        frames = records["frame"].transpose(0, 2, 1) if self.band_rows else records["frame"]
+        return frames[:, :, :: -1 if self.descending else 1], records["encoder"] if self.encoder else None
+
+
+def streamed(
+    stream: RawIOBase, form: FrameFormat, buffer: int, live: bool, stopped: Callable[[], bool]
+) -> Iterator[Batch]:
+    """Frames as they come. Past `buffer` lines the sender has to wait or, if it is `live`, lines are dropped."""
+    queue = FrameQueue(buffer, wait=not live, stopped=stopped)
+    outcome: list[int | OSError] = []
+
+    def read() -> None:
+        try:
+            outcome.append(_pump(stream, form, queue, buffer))
+        except OSError as error:
+            outcome.append(error)
+        finally:
+            queue.close()
+
+    threading.Thread(target=read, name="bandwise-frames", daemon=True).start()
+    try:
+        yield from queue
+    finally:
+        queue.close()
+    if outcome and isinstance(outcome[0], OSError):
+        raise InputError(f"The frames could not be read: {outcome[0]}. Check the program that sends them.")
+    if outcome and outcome[0]:
+        note(
+            f"The stream ended {outcome[0]:,} bytes into a frame of {form.record.itemsize:,}, which was left out. "
+            "If the sender was not cut off, check the frames' width, bands and number type."
+        )
+
+
+def _pump(stream: RawIOBase, form: FrameFormat, queue: FrameQueue, most_lines: int) -> int:
+    """Queue each frame as soon as it is whole. Gives the bytes that were left over."""
+    size = form.record.itemsize
+    room = np.empty(size * min(READ_BYTES // size + 1, most_lines), np.uint8)
+    filled, unwanted = 0, form.offset
+    while unwanted and (count := stream.readinto(room[:unwanted].data)):
+        unwanted -= count
+    while not queue.closed and (count := stream.readinto(room[filled:].data)):
+        filled += count
+        if whole := filled - filled % size:
+            queue.put(*form.unpack(room[:whole]))
+            filled -= whole
+            room[:filled] = room[whole : whole + filled]
+    return 0 if queue.closed else filled
+
+
+Reference = Cube | Array | str | Path
+
+
+def opened(reference: Reference | None) -> Cube | Array | None:
+    return read_cube(reference) if isinstance(reference, str | Path) else reference
+
+
+def as_cube(reference: Reference | None, axis: Axis) -> Cube | None:
+    """An array is one frame (samples, bands) or several, on the frames' own axis."""
+    reference = opened(reference)
+    if reference is None or isinstance(reference, Cube):
+        return reference
+    values = np.array(reference, ndmin=3)
+    if values.ndim != 3 or values.shape[2] != len(axis) or not values.size:
+        raise InputError(
+            f"A reference has the shape {np.shape(reference)}, but frames have {len(axis)} bands. "
+            "Give (samples, bands) or (lines, samples, bands)."
+        )
+    return Cube(values, axis)
+
+
+def describe_frames(
+    model: Model,
+    white: Cube | Array | None,
+    samples: int | None = None,
+    wavelengths: Axis | ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> Cube:
+    """A cube of no lines. What is not given is the white reference's, or else the model's."""
+    like = white if isinstance(white, Cube) else Cube(np.zeros((0, 0, 0)), model.axis)
+    stored = white.values if isinstance(white, Cube) else None if white is None else np.array(white, ndmin=3)
+    if samples is None and stored is None:
+        raise InputError(f"The width of a line is not known. Give {option('samples')} or {option('white')}.")
+    width = stored.shape[1] if samples is None and stored is not None else samples or 0
+    check_limit("values in memory", 64 * width * len(like.axis), "The frames")
+    axis = like.axis
+    if wavelengths is not None:
+        axis = wavelengths if isinstance(wavelengths, Axis) else Axis(np.array(wavelengths), model.axis.unit)
+    if dtype is None and stored is not None:
+        dtype = np.uint16 if is_mean_of_counts(stored) else stored.dtype
+    elif dtype is None:
+        dtype = np.uint16 if model.info.signal == "counts" else np.float32
+    values = np.zeros((0, width, len(axis)), dtype)
+    good = like.good_bands if axis is like.axis else None
+    return replace(Cube(values, axis), saturation=like.saturation, good_bands=good, path=Path("The stream"))
+
+
+def check_frames(frames: Array, like: Cube) -> None:
+    shape = like.values.shape[1:]
+    if frames.ndim not in (2, 3) or frames.shape[-2:] != shape or frames.dtype.kind not in "iuf":
+        turned = " Pass frame.T, which copies nothing." if frames.shape[:-3:-1] == shape else ""
+        raise InputError(
+            f"Frames of {frames.dtype} in the shape {frames.shape} were pushed, but the sorter takes numbers "
+            f"in {shape[0]} samples × {shape[1]} bands.{turned}"
+        )
+
+
+def is_mean_of_counts(white: Array) -> bool:
+    """Whether a reference may have been averaged from integer frames, so that its type is not the camera's."""
+    return white.dtype.kind == "f" and len(white) == 1 and bool((white > HIGHEST_REFLECTANCE).any())
+
+
+DARK, BRIGHT = 0.5, 1.5  # times the usual object's brightness, beyond which a pixel can be belt
+LEAST_BELT = 0.2  # of the first line
+EDGE = 0.25  # of the way from the belt to the usual object: low, so that dark foreign objects are seen
+
+
+def usual_brightness(model: Model) -> float:
+    """The novelty check knows the middle of the training spectra's squared lengths, as a logarithm."""
+    return float(np.sqrt(np.exp(model.constants("novelty.")["level_centres"][1]) / len(model.axis)))
+
+
+def belt_in_line(brightness: Floats, usual: float, bright: bool | None) -> Belt:
+    """Refused where the line shows no belt that is plainly darker, or brighter, than the training spectra."""
+    sides = {False: brightness[brightness < DARK * usual], True: brightness[brightness > BRIGHT * usual]}
+    bright = len(sides[True]) > len(sides[False]) if bright is None else bright
+    if len(sides[bright]) <= LEAST_BELT * np.count_nonzero(np.isfinite(brightness)):
+        raise InputError(
+            "The model does not record the belt's level, and the first line does not show it. Give "
+            f"{option('background')}: a mean reflectance between the belt's and the objects', such as 0.15."
+        )
+    level = max(float(np.median(sides[bright])), 0)
+    belt = Belt(level + EDGE * (usual - level), bright)
+    note_found(belt, "the first line")
+    return belt
+
+
+def note_found(belt: Belt, where: str) -> None:
+    side, level = "bright" if belt.bright else "dark", float(f"{belt.level:.3g}")
+    options = f"{option('belt', side)} {option('background', level)}"
+    note(f"The belt was found in {where}. To have the same level in every run, give {options}.")

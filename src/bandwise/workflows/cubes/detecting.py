@@ -7,8 +7,7 @@ import numpy as np
 from bandwise.data import Array, InputError
 from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import Mask
-from bandwise.runtime.cube_map import MappedScene, Watcher, map_scene
-from bandwise.runtime.cube_pixels import PixelScores
+from bandwise.runtime.cube_map import MappedScene, PixelScores, Watcher, map_scene
 from bandwise.runtime.model import Model
 from bandwise.validation.detection import DetectionCurve, ImageDetections, detect
 from bandwise.workflows.cubes.locating import Locator

@@ -7,11 +7,10 @@ import pandas as pd
 
 from bandwise.data import Array, Grouping, InputError, listing, note, progress
 from bandwise.imaging.calibration import GOOD, SATURATED
+from bandwise.imaging.sampling import block_numbers, buffer_for
 from bandwise.imaging.scene import Scene
-from bandwise.imaging.spatial_blocks import block_numbers, buffer_for
 from bandwise.runtime.cube_input import scene_for
-from bandwise.runtime.cube_map import map_scene
-from bandwise.runtime.cube_pixels import PixelScores, least_lines, pixel_scorer
+from bandwise.runtime.cube_map import PixelScores, least_lines, map_scene, pixel_scorer
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.workflows.cubes.batch import note_empty, note_faults

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Floats, InputError, listing, note
-from bandwise.imaging.cleaning import cleaned_means
-from bandwise.imaging.false_colour import survey_in_colour
 from bandwise.imaging.objects import Objects
-from bandwise.imaging.sampling import circle, draw_groups, places_by_region, rectangle
-from bandwise.imaging.scene import Scene
+from bandwise.imaging.sampling import circle, cleaned_means, draw_groups, places_by_region, rectangle
+from bandwise.imaging.scene import Scene, survey_in_colour
 from bandwise.io.cubes import Mask, read_mask
 from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.report.maps import overlay_picture, png

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from bandwise.data import Cube, InputError, note
-from bandwise.imaging.false_colour import survey_in_colour
-from bandwise.imaging.scene import Scene
+from bandwise.imaging.scene import Scene, survey_in_colour
 from bandwise.io.writing import write_bytes
 from bandwise.report.maps import png
 from bandwise.workflows.cubes.batch import note_faults

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Grouping, Indices, InputError, listing, note, progress
-from bandwise.imaging.sampling import at_most, places_by_region
+from bandwise.imaging.sampling import at_most, block_numbers, buffer_for, keep_apart, places_by_region
 from bandwise.imaging.scene import Scene, Survey
-from bandwise.imaging.spatial_blocks import block_numbers, buffer_for, keep_apart
 from bandwise.runtime.metadata import Level
 from bandwise.validation.splits import Split, grouped_folds
 from bandwise.workflows.cubes.batch import note_empty

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Axis, Floats, Grouping, Indices, InputError, Signal, Spectra, listing, note
-from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
+from bandwise.imaging.sampling import buffer_for, keep_apart
 from bandwise.runtime.metadata import Level
 from bandwise.validation.splits import Split, grouped_folds
 from bandwise.workflows.inputs import Data, is_cubes, read_spectra

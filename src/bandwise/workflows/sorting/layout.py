@@ -9,8 +9,7 @@ from bandwise.data import Axis, Cube, InputError
 from bandwise.io.cubes.envi import describe
 from bandwise.io.cubes.envi_header import read_header
 from bandwise.runtime.model import Model
-from bandwise.runtime.sorting.byte_stream import FrameFormat
-from bandwise.runtime.sorting.camera import describe_frames, is_mean_of_counts
+from bandwise.runtime.sorting.sources import FrameFormat, describe_frames, is_mean_of_counts
 from bandwise.workflows.options import flag, parse_wavelengths
 from bandwise.workflows.sorting.options import SortOptions
 

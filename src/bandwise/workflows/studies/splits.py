@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from bandwise.data import Indices
-from bandwise.imaging.spatial_blocks import buffer_for, keep_apart
+from bandwise.imaging.sampling import buffer_for, keep_apart
 from bandwise.validation.splits import Split, grouped_folds
 from bandwise.workflows.fitting.training_set import TrainingSet
 from bandwise.workflows.studies.design import Experiment, SplitKind
