@@ -267,7 +267,7 @@ def test_compiled_code_runs_where_no_cache_can_be_written(tmp_path):
     ]
     script = (
         f"import {', '.join(modules)}; print(bandwise.__file__)\n"
-        "from bandwise.execution.compiling import compiled; from bandwise.io.cubes.mask_size import __file__ as at\n"
+        "from bandwise.execution.compiling import compiled; from bandwise.io.cubes.masks import __file__ as at\n"
         "exec(compile('def twice(x): return 2 * x', at, 'exec')); assert compiled()(twice)(21) == 42"
     )
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))

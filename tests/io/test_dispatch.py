@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from dataclasses import fields
+from inspect import signature
 
 import numpy as np
 import pytest
 
 import bandwise
 from bandwise import InputError
+from bandwise.io import ReadOptions
 
 AS_FOUND = {
     "Chickpea.data.csv": (950, 331, "Predictor", 19),
@@ -63,7 +66,12 @@ def test_a_clean_table_loads_no_other_reader(tmp_path, make_table):
 
 
 def test_wrong_options_are_named(tmp_path):
-    with pytest.raises(InputError, match="Did you mean 'layout'"):
+    with pytest.raises(TypeError, match="unexpected keyword"):
         bandwise.read(tmp_path, layuot="rows")
     with pytest.raises(InputError, match="Did you mean 'rows'"):
         bandwise.read(tmp_path, layout="row")
+
+
+def test_read_has_a_keyword_for_each_reading_option():
+    keywords = list(signature(bandwise.read).parameters)
+    assert keywords == ["path", *(field.name for field in fields(ReadOptions)), "expect"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note
+from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note, option
 from bandwise.data.matching import SAME_BAND
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, seems_percent
@@ -17,7 +17,7 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
     signals = {part.signal: name for part, name in zip(parts, names, strict=True) if part.signal}
     if len(signals) > 1:
         kinds = " and ".join(f"{signal} ({name})" for signal, name in signals.items())
-        raise InputError(f"{where} mixes {kinds}. Keep one kind, or choose one with --signal.")
+        raise InputError(f"{where} mixes {kinds}. Keep one kind, or choose one with {option('signal')}.")
     signal = next(iter(signals), None)
     if signal and not all(part.signal for part in parts):
         parts = _assuming(signal, parts, names, where)
@@ -26,14 +26,10 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
     check_limit("values in memory", len(axis) * sum(len(part.values) for part in parts), where)
     # Scales and detector joins stay as stored only where all parts agree on them.
     alike = len({(part.percent, part.joins) for part in parts}) == 1
-    blocks = [
-        _on_axis(
-            part.values if alike or not (part.percent or part.joins) else part.to_spectra().measured(),
-            own,
-            axis,
-        )
-        for part, own in zip(parts, axes, strict=True)
-    ]
+    blocks = []
+    for part, own in zip(parts, axes, strict=True):
+        as_stored = alike or not (part.percent or part.joins)
+        blocks.append(_on_axis(part.values if as_stored else part.to_spectra().measured(), own, axis))
     if not alike and len({part.percent for part in parts}) > 1:
         note(f"{where}: some spectra are in percent and some are not. All are read as fractions.")
     meta: dict[str, list[str]] = {}
@@ -52,7 +48,7 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
 
 
 def combine_blocks(blocks: Sequence[Stored], where: object, options: ReadOptions) -> Stored:
-    """The spectra of one file, as stored. Where they hold several signals, `--signal` chooses."""
+    """The spectra of one file, as stored. Where they hold several signals, the user's `signal` chooses."""
     blocks = [block for block in blocks if options.signal and block.signal == options.signal] or blocks
     if len(blocks) == 1:
         return blocks[0]
@@ -72,17 +68,14 @@ def _assuming(signal: Signal, parts: Sequence[Stored], names: Sequence[str], whe
     note(
         f"{where}: no signal is named in {listing(silent)}. It is taken to be {signal}, as in the other files."
     )
-    return [
-        part if part.signal else replace(part, percent=seems_percent(part.values, signal)) for part in parts
-    ]
+    return [replace(p, percent=p.percent if p.signal else seems_percent(p.values, signal)) for p in parts]
 
 
 def _places(part: Stored, name: str) -> list[str]:
     if len(part.values) == 1:
         return [name]
-    return [
-        f"{name}, {place}" for place in part.places or (f"spectrum {i + 1}" for i in range(len(part.values)))
-    ]
+    places = part.places or [f"spectrum {index + 1}" for index in range(len(part.values))]
+    return [f"{name}, {place}" for place in places]
 
 
 def _common_axis(axes: list[Axis], names: Sequence[str], where: object) -> Axis:
@@ -96,14 +89,13 @@ def _common_axis(axes: list[Axis], names: Sequence[str], where: object) -> Axis:
     late = max(different, key=lambda axis: different[axis].min())
     early = min(different, key=lambda axis: different[axis].max())
     margin = SAME_BAND * usual.steps()
-    shared = (usual.values >= different[late].min() - margin) & (
-        usual.values <= different[early].max() + margin
-    )
+    low, high = different[late].min(), different[early].max()
+    shared = (usual.values >= low - margin) & (usual.values <= high + margin)
     odd = [f"{names[axes.index(axis)]} ({axis})" for axis in dict.fromkeys((late, early))]
     if shared.sum() < max(2, len(usual) // 10):
         raise InputError(
             f"{where}: {listing(odd)} shares too little of the others' range ({usual}). "
-            "Move such files elsewhere, or give the unit of files without one with --unit."
+            f"Move such files elsewhere, or give the unit of files without one with {option('unit')}."
         )
     common = usual[shared]
     count = sum(counts[axis] for axis in different)
@@ -118,9 +110,8 @@ def _same(axis: Axis, other: Axis) -> bool:
     if len(axis) != len(other):
         return False
     positions = axis.positions_in(other.unit)
-    return np.array_equal(positions, other.values) or bool(
-        np.all(np.abs(positions - other.values) <= SAME_BAND * other.steps())
-    )
+    close = np.abs(positions - other.values) <= SAME_BAND * other.steps()
+    return np.array_equal(positions, other.values) or bool(close.all())
 
 
 def _on_axis(values: Floats, own: Axis, wanted: Axis) -> Floats:

@@ -1,33 +1,60 @@
 """The one way in: any path to spectra or a cube."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from bandwise.data import Axis, Cube, InputError, Spectra, unknown_name
+from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
+from bandwise.io.folder import read_folder
 from bandwise.io.formats import TABLE_ENDINGS, read_file
 from bandwise.io.labels import apply_pattern, join_labels
-from bandwise.io.options import TABLE_OPTIONS, ReadOptions, refuse_for_cubes
+from bandwise.io.options import TABLE_OPTIONS, BandUnit, DecimalMark, Layout, ReadOptions, refuse_for_cubes
 from bandwise.io.stored import opening
+from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.sheets import is_capture_sheet
 
 
-def read(path: Path | str | pd.DataFrame, *, expect: Axis | None = None, **options: Any) -> Spectra | Cube:
+def read(
+    path: Path | str | pd.DataFrame,
+    *,
+    layout: Layout | None = None,
+    sheet: str | None = None,
+    decimal: DecimalMark | None = None,
+    unit: BandUnit | None = None,
+    signal: Signal | None = None,
+    labels: Path | str | None = None,
+    pattern: str | None = None,
+    expect: Axis | None = None,
+) -> Spectra | Cube:
     """Read a table, an instrument's file, a folder of them or a cube, with values as they are stored.
 
-    `options` are the fields of `ReadOptions`. `expect` is a model's axis, which helps to find the
-    header in a table of few bands. What cannot be read right raises `InputError`.
-    """
-    known = [field.name for field in fields(ReadOptions)]
-    for name in options.keys() - known:
-        raise unknown_name("reading option", name, known)
-    settings = ReadOptions(**options)
-    if isinstance(path, pd.DataFrame):
-        from bandwise.io.tables.frame import read_frame
+    Most files need no keyword. One that cannot be read right raises `InputError`, which names any that helps.
 
+    Args:
+        path: A file, a folder, or a DataFrame laid out as a file would be.
+        layout: Whether each spectrum of a table is a row or a column.
+        sheet: Which part to read: a worksheet, a variable, or the number of a stacked table.
+        decimal: The decimal mark of a text file.
+        unit: The unit of the band positions, where the file gives none.
+        signal: What the values are, or which of a file's signals to read.
+        labels: A sheet of labels, joined on the name of each file or spectrum.
+        pattern: Makes columns from the parts of each name, as in `"Wine_{sample}_{label}_*"`.
+        expect: A model's axis, which helps to find the header in a table of few bands.
+
+    Returns:
+        `Spectra`, with `values` of shape (spectra, bands) on a rising `axis` and the other columns as text in
+        `meta`; or a `Cube`, with `values` of shape (lines, samples, bands), memory-mapped where the format allows.
+
+    Example:
+        >>> read(pd.DataFrame({"label": ["olive", "corn"], "900nm": [0.3, 0.2], "902nm": [0.4, 0.3]})).values.shape
+        (2, 2)
+    """
+    settings = ReadOptions(
+        layout, sheet, decimal, unit, signal, None if labels is None else Path(labels), pattern
+    )
+    if isinstance(path, pd.DataFrame):
         return _labelled(read_frame(path, settings, expect).to_spectra(), settings)
     if not isinstance(path, str | PathLike):
         raise InputError(f"read takes a path or a DataFrame, not {type(path).__name__}.")
@@ -36,8 +63,6 @@ def read(path: Path | str | pd.DataFrame, *, expect: Axis | None = None, **optio
         if _is_cube(path):
             return _cube(path, settings)
         if path.is_dir():
-            from bandwise.io.folder import read_folder
-
             if holds_cubes(path):
                 raise InputError(
                     f"{path} holds several cubes. Give one of them, or make a table with `extract`."
@@ -76,7 +101,9 @@ def _cube(path: Path, options: ReadOptions) -> Cube:
     refuse_for_cubes([name for name in (*TABLE_OPTIONS, "labels", "pattern") if getattr(options, name)], path)
     cube = read_cube(path)
     if options.unit and cube.axis.unit and (options.unit == "cm-1") != (cube.axis.unit == "cm-1"):
-        raise InputError(f"{path} gives its bands in {cube.axis.unit}, not {options.unit}. Leave out --unit.")
+        raise InputError(
+            f"{path} gives its bands in {cube.axis.unit}, not {options.unit}. Leave out {option('unit')}."
+        )
     if options.unit and not cube.axis.unit:
         cube = replace(cube, axis=Axis.from_stored(cube.axis.values, options.unit)[0])
     return replace(cube, signal=cube.signal or options.signal)

@@ -1,10 +1,12 @@
 """A folder of spectrum files as one table."""
 
+from __future__ import annotations
+
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,9 @@ from bandwise.data import Axis, Floats, InputError, listing, natural_order, note
 from bandwise.io.combining import combine
 from bandwise.io.formats import read_file
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored
-from bandwise.io.tables.evidence import is_physical
-from bandwise.io.tables.series import Layout
+from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored, seems_percent
+from bandwise.io.tables.columns import TITLE_ROWS
+from bandwise.io.tables.evidence import MANY_BANDS, is_physical
 
 _CLUTTER = re.compile(r"(?i)\..*|~\$.*|__MACOSX|thumbs\.db|desktop\.ini")
 _SET = re.compile(
@@ -23,6 +25,7 @@ _SET = re.compile(
 )
 # NIRscan saves a scan's reflectance, absorbance and intensity again under these suffixes.
 _EXPORT_SUFFIX = re.compile(r"_[rai]$")
+_LARGEST_FILE = 2**21
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -33,32 +36,29 @@ def files_in(folder: Path) -> list[Path]:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = (
-            [] if real in visited else sorted(name for name in folders if not _CLUTTER.fullmatch(name))
-        )
-        found += [
-            Path(parent, name) for name in names if real not in visited and not _CLUTTER.fullmatch(name)
-        ]
+        if (real := os.path.realpath(parent)) in visited:  # through a link
+            folders.clear()
+            continue
         visited.add(real)
+        folders[:] = sorted(name for name in folders if not _CLUTTER.fullmatch(name))
+        found += [Path(parent, name) for name in names if not _CLUTTER.fullmatch(name)]
     return sorted((path for path in found if path.is_file()), key=lambda path: natural_order(path.as_posix()))
 
 
 def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stored:
-    sheet = options.labels.resolve() if options.labels else None
-    paths = [
-        path for path in files_in(folder) if not (sheet and path.name == sheet.name and path.samefile(sheet))
-    ]
+    paths = files_in(folder)
+    if sheet := options.labels and options.labels.resolve():
+        paths = [path for path in paths if not (path.name == sheet.name and path.samefile(sheet))]
     parts: dict[str, Stored] = {}
     foreign, other_signal = [], []
-    layout: Layout | None = None
+    layout: RepeatedLayout | None = None
     with progress("Reading files", len(paths)) as advance:
         for path in paths:
             name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
             try:
                 repeated = layout.read(path) if layout else None
                 parts[name] = repeated or read_file(path, options, expect)
-                layout = layout if repeated else Layout.of(path, parts[name]) or layout
+                layout = layout if repeated else RepeatedLayout.of(path, parts[name]) or layout
             except NoSpectraError:
                 foreign.append(name)
             except OtherSignalError:
@@ -85,17 +85,12 @@ def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stor
 
 def _lab_sheets(parts: dict[str, Stored]) -> list[str]:
     """Tables whose `bands` are only column names such as rep1 or K232, among files of real spectra."""
-    optical = [
-        name for name, part in parts.items() if len(part.positions) >= 16 and is_physical(part.positions)
-    ]
+    long = (name for name, part in parts.items() if len(part.positions) >= MANY_BANDS)
+    optical = {name for name in long if is_physical(parts[name].positions)}
     if 2 * len(optical) <= len(parts):
         return []
-    doubtful = parts.keys() - set(optical)
-    return [
-        name
-        for name, part in parts.items()
-        if name in doubtful and part.meta and not (part.unit or part.signal)
-    ]
+    doubtful = (name for name, part in parts.items() if part.meta and not (part.unit or part.signal))
+    return [name for name in doubtful if name not in optical]
 
 
 def _origins(names: list[str], label: str) -> dict[str, dict[str, str]]:
@@ -123,9 +118,8 @@ def _origins(names: list[str], label: str) -> dict[str, dict[str, str]]:
 
 def _with_origin(part: Stored, origin: dict[str, str]) -> Stored:
     meta = {column: [text] * len(part.values) for column, text in origin.items()}
-    meta |= {
-        f"input_{name}" if name.casefold() in origin else name: cells for name, cells in part.meta.items()
-    }
+    for name, cells in part.meta.items():
+        meta[f"input_{name}" if name.casefold() in origin else name] = cells
     return replace(part, meta=meta)
 
 
@@ -165,9 +159,8 @@ def _may_be_twins(name: str, other: str, same_signal: bool) -> bool:
 
 
 def _same_scan(first: Stored, second: Stored) -> bool:
-    if first.values.shape != second.values.shape or not np.allclose(
-        first.positions, second.positions, rtol=1e-4
-    ):
+    same_size = first.values.shape == second.values.shape
+    if not (same_size and np.allclose(first.positions, second.positions, rtol=1e-4)):
         return False
     convert = first.signal != second.signal and None not in (first.signal, second.signal)
     one, other = (_fraction(part) if convert else part.values for part in (first, second))
@@ -176,3 +169,68 @@ def _same_scan(first: Stored, second: Stored) -> bool:
 
 def _fraction(part: Stored) -> Floats:
     return 10.0**-part.values if part.signal == "absorbance" else part.values / (100 if part.percent else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatedLayout:
+    """Where the one spectrum of a text file stands. A folder's files are mostly alike, so it is tried on the next."""
+
+    example: Stored
+    line_count: int
+    titles: list[bytes]  # the lines above the numbers that may name the axis, the signal or the sample
+    separator: str | None
+    positions: Floats
+    width: int
+    column: int
+    order: slice
+
+    @classmethod
+    def of(cls, path: Path, stored: Stored) -> RepeatedLayout | None:
+        """A layout that gives exactly what the general reader gave, if there is one."""
+        if len(stored.values) > 1 or not stored.places:
+            return None
+        lines, bands = _lines(path), len(stored.positions)
+        separator = next((mark for mark in "\t;," if lines and ord(mark) in lines[-1]), None)
+        table = _numbers(lines[-bands:], separator) if len(lines) >= bands > 3 else None
+        if table is None:
+            return None
+        order = slice(None, None, 1 if table[0, 0] < table[-1, 0] else -1)
+        columns = np.flatnonzero((table[order] == stored.values.T).all(axis=0))
+        if len(columns) != 1 or not np.array_equal(table[order, 0], stored.positions):
+            return None
+        titles, column = _titles(lines[:-bands]), int(columns[0])
+        return cls(stored, len(lines), titles, separator, table[:, 0], table.shape[1], column, order)
+
+    def read(self, path: Path) -> Stored | None:
+        """None unless the file has the same length, titles and positions."""
+        lines, bands = _lines(path), len(self.positions)
+        if len(lines) != self.line_count or _titles(lines[:-bands]) != self.titles:
+            return None
+        table = _numbers(lines[-bands:], self.separator)
+        if table is None or table.shape[1] != self.width or not np.array_equal(table[:, 0], self.positions):
+            return None
+        values, signal = table[None, self.order, self.column], self.example.signal
+        if seems_percent(values, signal) != seems_percent(self.example.values, signal):
+            return None
+        return replace(self.example, values=values)
+
+
+def _titles(head: list[bytes]) -> list[bytes]:
+    declarations = [line for line in head if b"unit" in line.lower()]
+    return declarations + [line for line in head if line.strip(b",;\t ")][-TITLE_ROWS:]
+
+
+def _lines(path: Path) -> list[bytes]:
+    return path.read_bytes().rstrip().splitlines() if path.stat().st_size < _LARGEST_FILE else []
+
+
+def _numbers(lines: list[bytes], separator: str | None) -> Floats | None:
+    if separator != "," and b"," in lines[-1]:
+        if any(b"." in line for line in lines):
+            return None
+        lines = [line.replace(b",", b".") for line in lines]
+    try:
+        table = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2, encoding="ascii")
+    except ValueError:
+        return None
+    return table if len(table) == len(lines) else None

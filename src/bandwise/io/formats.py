@@ -7,7 +7,8 @@ from pathlib import Path
 from bandwise.data import Axis, InputError
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
-from bandwise.io.tables.table import is_workbook, read_table
+from bandwise.io.tables.files import is_workbook
+from bandwise.io.tables.table import read_table
 
 TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SIGNATURES = {
@@ -59,8 +60,7 @@ def _instrument_format(path: Path) -> str | None:
         return _BY_ENDING[ending][0]
     if ending in TABLE_ENDINGS:
         return None
-    from bandwise.io.cubes.envi import header_of
-    from bandwise.io.cubes.envi_header import read_header
+    from bandwise.io.cubes.envi import header_of, read_header
 
     if (header := header_of(path)) is None:
         return None

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from bandwise.data import InputError, listing, note
+from bandwise.data import InputError, listing, note, option
 from bandwise.io.stored import unique_names
 from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
 
@@ -15,6 +15,9 @@ _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
 _WORD_ENDING = re.compile(r"\.[a-z]{2}[a-z0-9]{0,2}$")  # unlike the end of 'lot 1.5'
 _FIELD = re.compile(r"(\{[^{}]+\}|\*)")
 _MOST_FIELDS = 8
+
+Key = tuple[object, ...]  # a spectrum's cells in the columns that are joined on
+Texts = tuple[str, ...]
 
 
 def join_labels(
@@ -27,39 +30,36 @@ def join_labels(
     """
     sheet = read_sheet(sheet_path)
     present = [key for key in keys if key in meta.columns]
-    if (
-        present
-        and len(sheet.columns) == 2
-        and set(_spellings((sheet.columns[0],), True, _WORD_ENDING))
-        & {spelling for name in meta[present[0]] for spelling in _spellings((name,), True, _ENDING)}
-    ):  # a list without a header
+    if present and len(sheet.columns) == 2 and _is_among(sheet.columns[0], meta[present[0]]):  # no header
         sheet = pd.DataFrame([list(sheet.columns), *sheet.to_numpy()], columns=["file", "label"])
     for pairs in _attempts(sheet, present, only_one):
-        own, listed = (
-            list(zip(*(t[c] for c in cs), strict=True)) for t, cs in ((meta, pairs), (sheet, pairs.values()))
-        )
+        own = list(meta[list(pairs)].itertuples(index=False, name=None))
+        listed = list(sheet[list(pairs.values())].itertuples(index=False, name=None))
         rest = sheet.drop(columns=list(pairs.values()))
-        rows = _matches(
-            own, listed, list(map(tuple, rest.to_numpy())), next(iter(pairs)) == "file", sheet_path
-        )
+        labels, is_file = list(map(tuple, rest.to_numpy())), next(iter(pairs)) == "file"
+        rows = _matches(own, listed, labels, is_file, sheet_path)
         if any(row is not None for row in rows):
             break
     else:
         raise InputError(
             f"{sheet_path} names none of the spectra ({_examples(meta, present)}). List their names in a column 'file'."
         )
-    if missing := dict.fromkeys(
-        " ".join(map(str, key)) for key, row in zip(own, rows, strict=True) if row is None
-    ):
+    unmatched = (key for key, row in zip(own, rows, strict=True) if row is None)
+    if missing := dict.fromkeys(" ".join(map(str, key)) for key in unmatched):
         note(f"{sheet_path} has no label for {listing(missing)}.")
     used = {listed[row] for row in rows if row is not None}
     if unused := dict.fromkeys(" ".join(key) for key in listed if key not in used and any(key)):
         note(f"{sheet_path} labels {listing(unused)}, but no such spectrum was read.")
     added = {
-        title: ["" if row is None else cells[row] for row in rows]
-        for title, cells in rest.to_dict("list").items()
+        name: ["" if row is None else cells[row] for row in rows]
+        for name, cells in rest.to_dict("list").items()
     }
     return _with_columns(meta, added)
+
+
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    known = {spelling for other in names for spelling in _spellings((other,), True, _ENDING)}
+    return not known.isdisjoint(_spellings((name,), True, _WORD_ENDING))
 
 
 def _attempts(sheet: pd.DataFrame, keys: list[str], only_one: bool) -> list[dict[str, str]]:
@@ -77,9 +77,7 @@ def _attempts(sheet: pd.DataFrame, keys: list[str], only_one: bool) -> list[dict
     # A column that both have, such as `label`, is the key only where the sheet's first column fits nothing.
     attempts = [{key: title} for key, title in shared.items() if title in leading]
     attempts += [{key: title} for title in leading for key in names]
-    attempts += [
-        {key: title} for key, title in shared.items() if key.casefold() != "label" and title in columns
-    ]
+    attempts += [{key: name} for key, name in shared.items() if key.casefold() != "label" and name in columns]
     texts = [title for title in columns if sheet[title].is_unique and not sheet[title].str.isdigit().any()]
     return attempts + [{key: title} for title in texts for key in names]
 
@@ -88,33 +86,27 @@ def _examples(meta: pd.DataFrame, keys: list[str]) -> str:
     return listing((name for key in keys[:1] for name in meta[key].unique()), 3) or "there are no names"
 
 
-def _spellings(key: tuple[object, ...], is_file: bool, ending: re.Pattern[str]) -> list[tuple[str, ...]]:
+def _spellings(key: Key, is_file: bool, ending: re.Pattern[str]) -> list[Texts]:
     """The ways to write a name, from the fullest to the barest. Further keys stay as they are."""
     name, *more = (unicodedata.normalize("NFC", str(part)).strip().casefold() for part in key)
-    parts = (
-        [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
-        if is_file
-        else [name][: bool(name)]
-    )
+    parts = [name] if name else []
+    if is_file:
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
     return [(spelling, *more) for tail in tails for spelling in dict.fromkeys((tail, ending.sub("", tail)))]
 
 
 def _matches(
-    own: list[tuple[object, ...]],
-    listed: list[tuple[str, ...]],
-    labels: list[tuple[str, ...]],
-    is_file: bool,
-    sheet: Path,
+    own: list[Key], listed: list[Texts], labels: list[Texts], is_file: bool, sheet: Path
 ) -> list[int | None]:
     """For each of `own`, its row of the sheet. One side may be shorter than the other, but never different."""
-    exact: dict[tuple[str, ...], list[int]] = {}
-    longer: dict[tuple[str, ...], list[int]] = {}
+    exact: dict[Texts, list[int]] = {}
+    longer: dict[Texts, list[int]] = {}
     for row, entry in enumerate(listed):
         for index, spelling in enumerate(_spellings(entry, is_file, _WORD_ENDING)):
             (longer if index else exact).setdefault(spelling, []).append(row)
-    found: dict[tuple[object, ...], int | None] = {}
-    folders: dict[int, tuple[object, ...]] = {}
+    found: dict[Key, int | None] = {}
+    folders: dict[int, Key] = {}
     for key in dict.fromkeys(own):
         spellings = _spellings(key, is_file, _ENDING if is_file else _WORD_ENDING)
         rows = next((exact[s] for s in spellings if s in exact), [])
@@ -137,16 +129,14 @@ def _matches(
 
 def apply_pattern(meta: pd.DataFrame, pattern: str, keys: Sequence[str], where: object) -> pd.DataFrame:
     """`meta` with a column for each {field} of the pattern, from the first of `keys` whose names fit it."""
-    pieces = _FIELD.split(pattern)
+    pieces, given = _FIELD.split(pattern), option("pattern", pattern)
     fields = [piece[1:-1] for piece in pieces[1::2] if piece != "*"]
     if not fields or len(set(fields)) < len(fields) or len(pieces) > 2 * _MOST_FIELDS + 1:
         raise InputError(
-            f"--pattern '{pattern}' needs one to {_MOST_FIELDS} differently named parts in braces, "
+            f"{given} needs one to {_MOST_FIELDS} differently named parts in braces, "
             "as in '{label}_{sample}_*'."
         )
-    expression = re.compile(
-        "".join(map(_expression, range(len(pieces)), pieces, [pieces] * len(pieces))), re.I | re.S
-    )
+    expression = re.compile("".join(_expression(pieces, index) for index in range(len(pieces))), re.I | re.S)
     present = [key for key in keys if key in meta.columns]
     for key in present:
         names = list(meta[key])
@@ -159,19 +149,19 @@ def apply_pattern(meta: pd.DataFrame, pattern: str, keys: Sequence[str], where: 
         ]
         if any(matches):
             if unfit := dict.fromkeys(name for name, match in zip(names, matches, strict=True) if not match):
-                note(f"{where}: --pattern '{pattern}' does not fit {listing(unfit)}.")
+                note(f"{where}: {given} does not fit {listing(unfit)}.")
             added = {field: [m[index] if m else "" for m in matches] for index, field in enumerate(fields, 1)}
             return _with_columns(meta, added)
     raise InputError(
-        f"{where}: --pattern '{pattern}' fits none of the names ({_examples(meta, present)}). Use * for any text."
+        f"{where}: {given} fits none of the names ({_examples(meta, present)}). Use * for any text."
     )
 
 
-def _expression(index: int, piece: str, pieces: list[str]) -> str:
+def _expression(pieces: list[str], index: int) -> str:
     """A part runs up to the first occurrence of the text that follows it, so matching never backtracks far."""
     if index % 2 == 0:
-        return re.escape(piece)
-    body = ".*?" if piece == "*" else "(.+?)"
+        return re.escape(pieces[index])
+    body = ".*?" if pieces[index] == "*" else "(.+?)"
     following = pieces[index + 1]
     return body if index == len(pieces) - 2 else f"(?>{body}(?={re.escape(following)}))"
 
@@ -179,7 +169,6 @@ def _expression(index: int, piece: str, pieces: list[str]) -> str:
 def _with_columns(meta: pd.DataFrame, added: dict[str, list[str]] | dict[object, list[str]]) -> pd.DataFrame:
     """New columns keep their names; old ones of the same name make way."""
     taken = {str(name).casefold() for name in added}
-    kept = meta.set_axis(
-        unique_names(f"input_{n}" if n.casefold() in taken else n for n in meta.columns), axis=1
-    )
+    names = (f"input_{name}" if name.casefold() in taken else name for name in meta.columns)
+    kept = meta.set_axis(unique_names(names), axis=1)
     return pd.concat([kept, pd.DataFrame(added, index=meta.index, dtype="str")], axis=1)

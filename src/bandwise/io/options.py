@@ -4,21 +4,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args, get_type_hints
 
-from bandwise.data import InputError, Signal, unknown_name
+from bandwise.data import InputError, Signal, option, unknown_name
 
 TABLE_OPTIONS = ("layout", "sheet", "decimal")
+
+Layout = Literal["rows", "columns"]
+DecimalMark = Literal["point", "comma"]
+BandUnit = Literal["nm", "um", "cm-1"]
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    layout: Annotated[
-        Literal["rows", "columns"] | None, "Whether each spectrum of a table is a row or a column."
-    ] = None
+    layout: Annotated[Layout | None, "Whether each spectrum of a table is a row or a column."] = None
     sheet: Annotated[
         str | None, "Which part to read: a worksheet, a MATLAB variable, or the number of a stacked table."
     ] = None
-    decimal: Annotated[Literal["point", "comma"] | None, "The decimal mark of a text file."] = None
-    unit: Annotated[Literal["nm", "um", "cm-1"] | None, "The unit of the band positions."] = None
+    decimal: Annotated[DecimalMark | None, "The decimal mark of a text file."] = None
+    unit: Annotated[BandUnit | None, "The unit of the band positions."] = None
     signal: Annotated[Signal | None, "What the values are, or which of a file's signals to read."] = None
     labels: Annotated[Path | None, "A sheet of labels, joined on the name of each file or spectrum."] = None
     pattern: Annotated[
@@ -37,4 +39,6 @@ class ReadOptions:
 
 def refuse_for_cubes(given: list[str], where: object) -> None:
     if given:
-        raise InputError(f"--{given[0]} is for files of spectra, but {where} holds images. Leave it out.")
+        raise InputError(
+            f"{option(given[0])} is for files of spectra, but {where} holds images. Leave it out."
+        )

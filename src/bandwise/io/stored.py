@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit, missing_file
+from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit, missing_file, option
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
 
@@ -59,16 +59,17 @@ class Stored:
         if flat or not np.all(np.abs(self.positions) < 1e12):
             raise InputError(f"{where} is damaged: its band positions are no axis. Export it again.")
         if options.unit and self.unit and options.unit != self.unit:
-            raise InputError(f"{where} gives its bands in {self.unit}, not {options.unit}. Leave out --unit.")
+            raise InputError(
+                f"{where} gives its bands in {self.unit}, not {options.unit}. Leave out {option('unit')}."
+            )
         if options.signal and self.signal and options.signal != self.signal:
-            raise OtherSignalError(f"{where} holds {self.signal}, not {options.signal}. Leave out --signal.")
+            raise OtherSignalError(
+                f"{where} holds {self.signal}, not {options.signal}. Leave out {option('signal')}."
+            )
         axis, order = Axis.from_stored(self.positions, options.unit or self.unit)
+        signal = options.signal or self.signal
         return replace(
-            self,
-            values=self.values[:, order],
-            positions=axis.values,
-            unit=axis.unit,
-            signal=options.signal or self.signal,
+            self, values=self.values[:, order], positions=axis.values, unit=axis.unit, signal=signal
         )
 
     @property
@@ -77,16 +78,9 @@ class Stored:
 
     def to_spectra(self, path: Path | None = None) -> Spectra:
         """For a settled instance."""
-        return Spectra(
-            np.require(self.values, np.float64, ["C", "W"]),
-            self.axis,
-            pd.DataFrame(self.meta, dtype="str"),
-            self.signal,
-            self.percent,
-            self.joins,
-            path,
-            None if self.places is None else np.array(self.places, dtype=object),
-        )
+        values, meta = np.require(self.values, np.float64, ["C", "W"]), pd.DataFrame(self.meta, dtype="str")
+        places = None if self.places is None else np.array(self.places, dtype=object)
+        return Spectra(values, self.axis, meta, self.signal, self.percent, self.joins, path, places)
 
 
 def seems_percent(values: Floats, signal: Signal | None) -> bool:
@@ -117,3 +111,19 @@ def unique_names(names: Iterable[str]) -> list[str]:
         taken.add(new)
         result.append(new)
     return result
+
+
+@contextmanager
+def reading_as(kind: str, path: Path) -> Iterator[None]:
+    """One message for every way in which a library can fail on a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise missing_file(path) from None
+    except Exception as error:  # decoders raise nearly any type on damaged bytes
+        raise InputError(
+            f"{path} cannot be read as {kind}: {str(error).rstrip('.') or type(error).__name__}. "
+            "Copy or export it again."
+        ) from error

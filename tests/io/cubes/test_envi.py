@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bandwise.data import Axis, Cube, InputError, collect_notes
 from bandwise.io.cubes import is_cube_file, read_cube, write_envi, write_envi_classification
-from bandwise.io.cubes.envi_header import DATA_TYPES, read_header
+from bandwise.io.cubes.envi import DATA_TYPES, read_header
 
 VALUES = np.arange(24, dtype="<u2").reshape(2, 4, 3)
 HEADER = "ENVI\nsamples = 4\nlines = 2\nbands = 3\ndata type = 12\ninterleave = bip\n"

@@ -36,14 +36,14 @@ def test_the_axis_shows_which_way_a_matrix_lies(read, stored):
 
 def test_without_an_axis_the_labels_or_the_user_show_it(read):
     assert read({"X": VALUES.T, "y": [1, 2, 2]}).values.shape == (3, 8)
-    with pytest.raises(InputError, match="--layout"):
+    with pytest.raises(InputError, match="layout="):
         read({"X": VALUES})
     assert read({"X": VALUES}, layout="rows").axis == Axis.numbered(8)
 
 
 def test_several_matrices_need_a_choice(read):
     variables = {"Xcal": VALUES, "Xtest": VALUES[:2], "wl": NM}
-    with pytest.raises(InputError, match=r"Xcal, Xtest.*--sheet"):
+    with pytest.raises(InputError, match=r"Xcal, Xtest.*sheet="):
         read(variables)
     assert len(read(variables, sheet="Xtest")) == 2
 

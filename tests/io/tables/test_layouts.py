@@ -103,7 +103,7 @@ def test_numbered_samples_are_not_taken_for_the_axis(read_text, title, first_id)
     text = csv([title, *range(1100, 1140, 2)], *([first_id + i, *row] for i, row in enumerate(noise(30, 20))))
     ambiguous = first_id > 1 and title == "Wavelength"
     if ambiguous:
-        with pytest.raises(InputError, match=r"line 1 and column 1.*--layout"):
+        with pytest.raises(InputError, match=r"line 1 and column 1.*layout="):
             read_text(text)
     assert read_text(text, layout="rows" if ambiguous else None).values.shape == (30, 20)
 
@@ -197,7 +197,7 @@ def test_of_several_sets_of_bands_the_first_is_read(read_text):
 def test_stacked_tables_are_named_and_can_be_chosen(read_text):
     text = csv(["Leek", *range(400, 420, 2)], *(["L", *row] for row in noise(4, 10)))
     text += csv(["Apple", *range(430, 454, 4)], *(["A", *row] for row in noise(3, 6)))
-    with pytest.raises(InputError, match=r"2 tables.*stacked.*line 6.*--sheet"):
+    with pytest.raises(InputError, match=r"2 tables.*stacked.*line 6.*sheet="):
         read_text(text)
     assert read_text(text, sheet="1").values.shape == (4, 10)
     assert read_text(text, sheet="2").values.shape == (3, 6)
@@ -208,7 +208,7 @@ def test_stacked_tables_are_named_and_can_be_chosen(read_text):
 @pytest.mark.parametrize("label", [[], ["a"]])
 def test_a_first_spectrum_is_never_taken_for_the_header(read_text, scale, shape, label):
     text = csv(*([*label, *(scale * shape * factor).round(4)] for factor in (1, 1.05, 0.97, 1.1, 1.02)))
-    with pytest.raises(InputError, match="--layout rows"):
+    with pytest.raises(InputError, match="layout='rows'"):
         read_text(text)
     assert read_text(text, layout="rows").values.shape == (5, 40)
 
@@ -384,7 +384,7 @@ def test_lines_saved_as_one_cell_each(read_text):
 def test_tables_without_positions(read_text):
     values = (np.sin(np.arange(20) / 9) + noise(12, 1)).round(4)
     text = csv(*([1001 + i, *row] for i, row in enumerate(values)))
-    with pytest.raises(InputError, match="--layout rows"):
+    with pytest.raises(InputError, match="layout='rows'"):
         read_text(text)
     np.testing.assert_array_equal(read_text(text, layout="rows").values, values)
     np.testing.assert_array_equal(read_text(csv(*noise(20, 3)), layout="columns").values, noise(20, 3).T)

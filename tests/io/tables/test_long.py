@@ -83,7 +83,7 @@ def test_a_missing_row_is_a_gap_and_other_changing_columns_are_named(read_text):
 def test_signal_chooses_among_columns_of_values(read_text):
     wide, long = wide_and_long(value="Reflectance")
     text = long.assign(Absorbance=1 - long["Reflectance"]).to_csv(index=False)
-    with pytest.raises(InputError, match=r"Reflectance, Absorbance could each.*--signal"):
+    with pytest.raises(InputError, match=r"Reflectance, Absorbance could each.*signal="):
         read_text(text)
     np.testing.assert_array_equal(read_text(text, signal="reflectance").values, wide.iloc[:, :6])
 

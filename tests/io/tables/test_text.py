@@ -101,7 +101,7 @@ def test_numbers(cell, decimal, value):
 @pytest.mark.parametrize("text", ["a\t1,234\t2,345\n", "a;1.234;987\n"])
 def test_a_mark_that_could_group_thousands_is_not_guessed(read_text, text):
     text = "label\t1000nm\t1002nm\n".replace("\t", text[1]) + text
-    with pytest.raises(InputError, match=r"line 2.*1\.234 or 1234.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2.*1\.234 or 1234.*decimal="):
         read_text(text)
     assert {read_text(text, decimal=mark).values[0, 0] for mark in ("point", "comma")} == {1.234, 1234}
 

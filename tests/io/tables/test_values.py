@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bandwise import InputError
 from bandwise.io.tables.cells import measurement
-from bandwise.io.tables.plain_numbers import plain_numbers
+from bandwise.io.tables.values import plain_numbers
 
 
 @pytest.mark.parametrize("form", ["%.7g", "%r", "%.18e", "%.3f", "%d", "%.5E", "%+.25f", "%12.4f"])
@@ -49,9 +49,7 @@ def test_a_long_row_does_not_make_up_for_a_short_one():
     np.testing.assert_array_equal(plain_numbers([",2", "NA,"], ",", ".", 2), [[np.nan, 2], [np.nan, np.nan]])
 
 
-@pytest.mark.parametrize("large", [1, 100])
-def test_odd_rows_among_plain_blocks_get_the_general_reading(read_text, monkeypatch, large):
-    monkeypatch.setattr("bandwise.io.tables.values.LARGE", large)
+def test_odd_rows_among_plain_blocks_get_the_general_reading(read_text, monkeypatch):
     monkeypatch.setattr("bandwise.io.tables.values.BLOCK_CELLS", 1)
     monkeypatch.setattr("bandwise.io.tables.values.thread_count", lambda: 2)
     text = "label;900;902\na;0,5;\nb;NA; 1,5\nc;1.234;2,5e-30\nd;39,125%;40%\n"

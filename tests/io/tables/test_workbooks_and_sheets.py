@@ -34,7 +34,7 @@ def test_the_one_sheet_with_spectra_is_read(tmp_path):
 
 def test_several_sheets_with_spectra_need_a_choice(tmp_path):
     path = workbook(tmp_path / "a.xlsx", Raw=SPECTRA, Test=SPECTRA[:-1])
-    with pytest.raises(InputError, match=r"Raw, Test.*--sheet"):
+    with pytest.raises(InputError, match=r"Raw, Test.*sheet="):
         bandwise.read(path)
     assert len(bandwise.read(path, sheet="test")) == 1
     with pytest.raises(InputError, match="Did you mean 'Test'"):

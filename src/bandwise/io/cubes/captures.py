@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bandwise.data import InputError, find_column, listing, missing_file, natural_order, note
-from bandwise.io.cubes.envi import header_of
-from bandwise.io.cubes.envi_header import read_header
+from bandwise.data import InputError, find_column, listing, missing_file, natural_order, note, option
+from bandwise.io.cubes.envi import header_of, read_header
 from bandwise.io.cubes.reading import (
     SPECIM_REFERENCE,
     TIFF_ENDINGS,
@@ -15,6 +14,7 @@ from bandwise.io.cubes.reading import (
     specim_reference,
     specim_scene,
 )
+from bandwise.io.tables.sheets import read_sheet
 
 References = dict[tuple[str, str], list[Path]]  # by kind, and the scene that they belong to
 _PATH_COLUMNS = ("file", "mask", "white", "dark")
@@ -73,9 +73,8 @@ def references_beside(scenes: list[Path]) -> list[tuple[Path | None, Path | None
 
     Such a cube may lie among unrelated files, so a name as bare as `white.hdr` is only pointed out.
     """
-    folders = {
-        folder: _references(cube_files_in(folder)) for folder in {s.parent for s in scenes} if folder.is_dir()
-    }
+    parents = {scene.parent for scene in scenes if scene.parent.is_dir()}
+    folders = {folder: _references(cube_files_in(folder)) for folder in parents}
     pairs: list[tuple[Path | None, Path | None]] = []
     for scene in scenes:
         white, dark = (_candidates(folders.get(scene.parent, {}), scene, kind) for kind in ("white", "dark"))
@@ -84,9 +83,8 @@ def references_beside(scenes: list[Path]) -> list[tuple[Path | None, Path | None
             if white[0].stem.casefold() != "white":
                 pairs[-1] = white[0], dark[0]
             else:
-                note(
-                    f"If {white[0]} and {dark[0].name} are the references, give them with --white and --dark."
-                )
+                options = f"{option('white')} and {option('dark')}"
+                note(f"If {white[0]} and {dark[0].name} are the references, give them with {options}.")
     return pairs
 
 
@@ -166,9 +164,7 @@ def _may_be_scene(file: Path) -> bool:
 
 
 def _from_sheet(sheet: Path) -> list[Capture]:
-    from bandwise.io import read_sheet  # its dispatcher imports this package
-
-    table = read_sheet(sheet).fillna("").astype(str)
+    table = read_sheet(sheet)
     roles = {column: role for column in table.columns if (role := column.strip().casefold()) in _PATH_COLUMNS}
     find_column(table.columns, "file", sheet)
     captures = []

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bandwise.data import Array, check_limit
-from bandwise.io.cubes.errors import reading_as
 from bandwise.io.cubes.scratch import unpacking_space
+from bandwise.io.stored import reading_as
 
 _KIND = "a MATLAB file"
 # From the MAT-File Format manual: the data types of elements, and the array classes that hold numbers.
@@ -69,9 +69,8 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     if value.dtype.names:
         for index, record in enumerate(value.ravel(order="F")):
             for field in value.dtype.names:
-                yield from _flattened(
-                    f"{name}.{index}.{field}" if value.size > 1 else f"{name}.{field}", record[field]
-                )
+                owner = f"{name}.{index}" if value.size > 1 else name
+                yield from _flattened(f"{owner}.{field}", record[field])
     elif value.dtype.kind == "O":
         cells = list(value.ravel(order="F"))
         if cells and all(isinstance(c, np.ndarray) and c.dtype.kind == "U" and c.size <= 1 for c in cells):
@@ -114,10 +113,12 @@ def _mapped_cubes(path: Path) -> Iterator[tuple[str, Array]]:
 def _datasets(file: Any) -> list[tuple[str, Any]]:
     names: list[str] = []
     file.visit(names.append)
-    nodes = ((name.replace("/", "."), file[name]) for name in names if not name.startswith("#"))
-    return [
-        (name, node) for name, node in nodes if hasattr(node, "shape") and "MATLAB_empty" not in node.attrs
-    ]
+    nodes = {name.replace("/", "."): file[name] for name in names if not name.startswith("#")}
+    return [(name, node) for name, node in nodes.items() if _has_values(node)]
+
+
+def _has_values(node: Any) -> bool:
+    return hasattr(node, "shape") and "MATLAB_empty" not in node.attrs
 
 
 def _hdf5_array(dataset: Any, path: Path) -> Array:
@@ -139,7 +140,7 @@ def _hdf5_array(dataset: Any, path: Path) -> Array:
 
 
 def _cell_text(cell: Any, path: Path) -> str:
-    if not hasattr(cell, "shape") or "MATLAB_empty" in cell.attrs or cell.dtype.kind == "O":
+    if not _has_values(cell) or cell.dtype.kind == "O":
         return ""
     values = _hdf5_array(cell, path)
     return str(values.item()) if values.size == 1 else ""

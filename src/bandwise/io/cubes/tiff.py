@@ -10,8 +10,8 @@ import tifffile
 
 from bandwise.data import Array, Cube, InputError, check_limit, note
 from bandwise.io.cubes.band_axis import axis_from_names, unit_in
-from bandwise.io.cubes.errors import reading_as
 from bandwise.io.cubes.scratch import unpacking_space
+from bandwise.io.stored import reading_as
 
 _KIND = "a TIFF image"
 
@@ -24,14 +24,12 @@ def has_bands(path: Path) -> bool:
 def read_tiff(path: Path) -> Cube:
     with reading_as(_KIND, path), tifffile.TiffFile(path) as file:
         values = _values(file, path)
-        bands = values.shape[2]
         tags = file.pages.first.tags
         items = _gdal_items(tags.valueof("GDAL_METADATA", "<none/>"))
         labels = (file.imagej_metadata or {}).get("Labels", [])
         names = items.get("wavelength") or items.get("description") or labels
-        axis, order = axis_from_names(
-            names, bands, unit_in(" ".join(items.get("wavelength_units", []))), path
-        )
+        unit = unit_in(" ".join(items.get("wavelength_units", [])))
+        axis, order = axis_from_names(names, values.shape[2], unit, path)
         gains, offsets = ({float(text) for text in items.get(key, [])} for key in ("scale", "offset"))
         if len(gains) > 1 or offsets - {0.0} or min(gains, default=1) <= 0:
             raise InputError(
@@ -39,14 +37,9 @@ def read_tiff(path: Path) -> Cube:
                 "Apply them first: gdal_translate -unscale -ot Float32."
             )
         no_data = float(tags.valueof("GDAL_NODATA", "nan"))
-    return Cube(
-        values[:, :, order],
-        axis,
-        scale=1 / gains.pop() if gains - {1.0} else None,
-        no_data=None if math.isnan(no_data) else no_data,
-        path=path,
-        files=(path,),
-    )
+    scale = 1 / gains.pop() if gains - {1.0} else None
+    ignored = None if math.isnan(no_data) else no_data
+    return Cube(values[:, :, order], axis, scale=scale, no_data=ignored, path=path, files=(path,))
 
 
 def _values(file: Any, path: Path) -> Array:
@@ -72,9 +65,8 @@ def _values(file: Any, path: Path) -> Array:
         if not len(ends) or ends.max() > file.filehandle.size:
             raise InputError(f"{path} is shorter than its own directory says. Copy it again.")
     if len(planes) == 1 and first.dataoffset is not None:
-        stored: Array = np.memmap(
-            path, first.dtype.newbyteorder(file.byteorder), "r", first.dataoffset, shape
-        )
+        dtype = first.dtype.newbyteorder(file.byteorder)
+        stored: Array = np.memmap(path, dtype, "r", first.dataoffset, shape)
     else:
         stored = unpacking_space(shape, first.dtype, path)
         for plane, part in zip(planes, stored.reshape(len(planes), *first.shape), strict=True):
@@ -95,9 +87,8 @@ def _band_axis_of_array(shape: tuple[int, ...], path: Path) -> int:
 def _gdal_items(xml: str) -> dict[str, list[str]]:
     """GDAL's metadata by lower-case name, in band order."""
     items: dict[str, list[str]] = {}
-    for item in sorted(
-        ElementTree.fromstring(xml).iter("Item"), key=lambda item: int(item.get("sample", -1))
-    ):
+    elements = ElementTree.fromstring(xml).iter("Item")
+    for item in sorted(elements, key=lambda item: int(item.get("sample", -1))):
         if "sample" in item.attrib or item.get("name") == "wavelength_units":
             items.setdefault(item.get("name", "").lower(), []).append(item.text or "")
     return items

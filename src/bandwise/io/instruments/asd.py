@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import InputError, Signal
+from bandwise.data import InputError, Signal, option
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored
@@ -36,7 +36,9 @@ def read(path: Path, options: ReadOptions) -> Stored:
         if kind in _RATIOS or (kind == RAW and has_reference and options.signal == "reflectance"):
             reference = file.array(dtype, after + 20 + remark_size, points)
             if not reference.any():
-                raise InputError(f"{path} has no white reference. Read its raw counts with --signal counts.")
+                raise InputError(
+                    f"{path} has no white reference. Read its raw counts with {option('signal', 'counts')}."
+                )
             values = values / np.where(reference == 0, np.nan, reference)
             signal = _RATIOS.get(kind, "reflectance")
     elif file.content[:3] != b"ASD":

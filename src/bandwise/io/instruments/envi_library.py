@@ -30,6 +30,5 @@ def read(path: Path, options: ReadOptions) -> Stored:
     # Spectra have no scale factor but percent, so values on another scale are not called reflectance.
     signal = header.signal if percent or scale in (None, 1) else None
     names = header.texts("spectra names")
-    return Stored(
-        values, axis.values, axis.unit, {"name": names} if len(names) == len(values) else {}, signal, percent
-    )
+    meta = {"name": names} if len(names) == len(values) else {}
+    return Stored(values, axis.values, axis.unit, meta, signal, percent)

@@ -12,7 +12,7 @@ from bandwise.io.stored import Stored, named_columns
 SEGMENTS_AT, CONSTITUENTS_AT, SAMPLES_AT = 160, 384, 896
 SAMPLE_HEADER, CONSTITUENT_BYTES = 256, 128
 EVEN_SPACING = 1
-_TEXT_FIELDS = {"name": (0, 13), "text_1": (29, 50), "text_2": (79, 50), "text_3": (129, 50)}
+_TEXT_FIELDS = [("name", 0, 13), ("text_1", 29, 50), ("text_2", 79, 50), ("text_3", 129, 50)]
 
 
 def read(path: Path, options: ReadOptions) -> Stored:
@@ -37,10 +37,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
         raise file.damaged(f"it holds {len(offsets)} samples, not {kept}")
     values = np.array([file.array("f4", offset + SAMPLE_HEADER, points) for offset in offsets])
 
-    columns = [
-        (name, [file.text(at + start, size) for at in offsets])
-        for name, (start, size) in _TEXT_FIELDS.items()
-    ]
+    columns = [(name, [file.text(at + start, size) for at in offsets]) for name, start, size in _TEXT_FIELDS]
     products = [file.fields("H", offset + 18)[0] for offset in offsets]
     columns.append(("product", list(map(str, products)) if any(products) else []))
     for index in range(constituents):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import Array, InputError, listing, note, unknown_name
+from bandwise.data import Array, InputError, listing, note, option, unknown_name
 from bandwise.io.cubes.matlab_variables import load_variables
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored, named_columns
@@ -21,14 +21,12 @@ _MOST_OTHER_COLUMNS = 32
 
 def read(path: Path, options: ReadOptions) -> Stored:
     variables = load_variables(path)
-    datasets = [
-        name.removesuffix(".datasetversion") for name in variables if name.endswith(".datasetversion")
-    ]
+    datasets = [name.rpartition(".")[0] for name in variables if name.endswith(".datasetversion")]
     loose = {n: v for n, v in variables.items() if not n.startswith(tuple(f"{d}." for d in datasets))}
     matrices = {name: value for name, value in loose.items() if _is_numeric(value)}
-    matrices |= {
-        name: variables[f"{name}.data"] for name in datasets if _is_numeric(variables.get(f"{name}.data"))
-    }
+    for name in datasets:
+        if _is_numeric(variables.get(f"{name}.data")):
+            matrices[name] = variables[f"{name}.data"]
     name = _choose(matrices, options.sheet, path)
     values = np.asarray(matrices.pop(name), dtype=np.float64)
     if name in datasets:
@@ -57,9 +55,8 @@ def _choose(matrices: Variables, wanted: str | None, path: Path) -> str:
             raise unknown_name("matrix", wanted, matrices, path)
         return wanted
     wide = {name: value for name, value in matrices.items() if min(value.shape) > 1}
-    wide = wide or {
-        name: value for name, value in matrices.items() if value.size > 1 and not _is_axis_name(name)
-    }
+    vectors = {name: value for name, value in matrices.items() if value.size > 1 and not _is_axis_name(name)}
+    wide = wide or vectors
     if not wide:
         raise NoSpectraError(
             f"{path} holds no matrix of spectra. In MATLAB, save a numeric matrix (table2array makes one of a "
@@ -68,7 +65,9 @@ def _choose(matrices: Variables, wanted: str | None, path: Path) -> str:
     largest = max(wide.values(), key=np.size)
     rivals = [n for n, v in wide.items() if 4 * v.size >= largest.size or min(v.shape) > _MOST_OTHER_COLUMNS]
     if len(rivals) > 1:
-        raise InputError(f"{path} holds several matrices: {listing(rivals)}. Choose one with --sheet NAME.")
+        raise InputError(
+            f"{path} holds several matrices: {listing(rivals)}. Choose one with {option('sheet')}."
+        )
     return rivals[0]
 
 
@@ -85,6 +84,10 @@ def _vector(value: Array) -> Array | None:
     return np.ravel(value).astype(np.float64) if _is_numeric(value) and min(value.shape) == 1 else None
 
 
+def _could_be_axis(vector: Array) -> bool:
+    return bool(np.isfinite(vector).all()) and evidence.is_ordered(vector)
+
+
 def _oriented(
     values: Array, name: str, variables: Variables, options: ReadOptions, path: Path
 ) -> tuple[Array, str, Array | None]:
@@ -94,23 +97,21 @@ def _oriented(
     found = []
     for other, value in others.items():
         vector = _vector(value)
-        if (
-            vector is not None
-            and len(vector) > 1
-            and np.isfinite(vector).all()
-            and evidence.is_ordered(vector)
-        ):
+        if vector is not None and len(vector) > 1 and _could_be_axis(vector):
             weight = evidence.weight(vector, "", None) + evidence.TITLE_BONUS * _is_axis_name(other)
             found += [(weight, side, other, vector) for side in sides if values.shape[side] == len(vector)]
     found = [entry for entry in found if entry[0] > evidence.PHYSICAL]
     if not found:
         for side in sides:  # the positions as the first row or column of the matrix itself
             vector, *rest = rows = values if side else values.T
-            even = (
-                np.isfinite(vector).all() and evidence.is_even(vector, 0.05) and evidence.is_physical(vector)
-            )
+            even = np.isfinite(vector).all() and evidence.is_even(vector, 0.05)
             ids = evidence.is_counter(vector) and options.layout is None
-            if even and rest and not ids and not evidence.resembles(vector, rest[0]):
+            if (
+                even
+                and evidence.is_physical(vector)
+                and rest
+                and not (ids or evidence.resembles(vector, rest[0]))
+            ):
                 return rows[1:], "", vector
     if found:
         weight, side, other, vector = max(found, key=lambda entry: entry[0])
@@ -119,15 +120,12 @@ def _oriented(
         other, vector = "", None
         # Labels have one entry per spectrum.
         lengths = {value.size for value in others.values() if value.size in value.shape}
-        labelled = [
-            side for side in sides if values.shape[1 - side] in lengths or values.shape[1 - side] == 1
-        ]
-        sides = labelled or sides
+        sides = [side for side in sides if values.shape[1 - side] in (*lengths, 1)] or sides
         side = sides[0]
     if len(sides) > 1:
         raise InputError(
             f"{path}: nothing shows whether the spectra of '{name}' ({values.shape[0]} × {values.shape[1]}) are its "
-            "rows or its columns. Say which with --layout rows or --layout columns."
+            f"rows or its columns. Say which with {option('layout', 'rows')} or {option('layout', 'columns')}."
         )
     return (values if side else values.T), other, vector
 
@@ -145,10 +143,9 @@ def _columns(name: str, value: Array, count: int, titles: Array | None) -> list[
         return [(name, _texts(value))]
     if not _is_numeric(value) or len(value) != count or value.shape[1] > _MOST_OTHER_COLUMNS:
         return []
-    named = titles is not None and titles.size == value.shape[1]
-    names = (
-        _texts(titles) if named and titles is not None else [f"{name}_{i + 1}" for i in range(value.shape[1])]
-    )
+    names = [f"{name}_{index + 1}" for index in range(value.shape[1])]
+    if titles is not None and titles.size == len(names):
+        names = _texts(titles)
     return list(zip(names, map(_texts, value.T), strict=True))
 
 
@@ -191,6 +188,4 @@ def _class_names(variables: Variables, lookup: str) -> dict[str, str]:
         if re.fullmatch(re.escape(lookup) + r"\.\d+", key)
     }
     count = sum(variables[f"{lookup}.{index}"].dtype.kind != "U" for index in cells)
-    return {
-        cells[index]: cells[index + count] for index in range(count) if {index, index + count} <= set(cells)
-    }
+    return {cells[code]: cells[code + count] for code in range(count) if {code, code + count} <= set(cells)}

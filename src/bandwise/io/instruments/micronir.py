@@ -23,6 +23,5 @@ def read(path: Path, options: ReadOptions) -> Stored:
     _, offset = text(offset + 36)  # operator
     if offset + 8 * (points + pixels) != len(file) or not 500 < first < last < 3000:
         raise InputError(f"{path} is cut short, or from another version of MicroNIR Pro. Export it as CSV.")
-    return Stored(
-        file.array("f8", offset, points)[None], file.even_axis(first, last, points), "nm", {"name": [name]}
-    )
+    values, positions = file.array("f8", offset, points), file.even_axis(first, last, points)
+    return Stored(values[None], positions, "nm", {"name": [name]})

@@ -24,8 +24,8 @@ PLAIN, SERIES, COMPACT = 0, 2, 4
 REFERENCE = 2
 
 
-class Block(NamedTuple):
-    """A directory entry. `code` is a set of bit fields."""
+class DirectoryEntry(NamedTuple):
+    """Where one block lies. `code` is a set of bit fields."""
 
     code: int
     words: int
@@ -49,11 +49,8 @@ class Block(NamedTuple):
     @property
     def is_spectrum(self) -> bool:
         plain = self.role == DATA and self.form in (PLAIN, SERIES, COMPACT) and not self.bits(22, 8)
-        return (
-            plain
-            and self.bits(2, 2) != REFERENCE
-            and (self.content in _RESULTS or self.content == SINGLE_BEAM)
-        )
+        is_sample = self.bits(2, 2) != REFERENCE
+        return plain and is_sample and self.content in (*_RESULTS, SINGLE_BEAM)
 
     @property
     def signal(self) -> Signal | None:
@@ -65,7 +62,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
     file = Binary(path, "OPUS")
     directory, _, count = file.fields("III", 12)
     file.require(directory, 12 * count)
-    blocks = [Block(*file.fields("III", directory + 12 * index)) for index in range(count)]
+    blocks = [DirectoryEntry(*file.fields("III", directory + 12 * index)) for index in range(count)]
     blocks = [block for block in blocks if block.offset]
     for block in blocks:
         file.require(block.offset, 4 * block.words)
@@ -90,12 +87,14 @@ def read(path: Path, options: ReadOptions) -> Stored:
     return Stored(values, positions, _UNITS[unit], meta, chosen.signal)
 
 
-def _preference(block: Block, wanted: Signal | None) -> tuple[bool, ...]:
+def _preference(block: DirectoryEntry, wanted: Signal | None) -> tuple[bool, ...]:
     result, derivative = block.content != SINGLE_BEAM, bool(block.bits(17, 2))
     return (bool(wanted) and block.signal == wanted, result, not derivative, block.signal == "absorbance")
 
 
-def _spectra(file: Binary, block: Block, blocks: list[Block]) -> tuple[Floats, dict[str, Any]]:
+def _spectra(
+    file: Binary, block: DirectoryEntry, blocks: list[DirectoryEntry]
+) -> tuple[Floats, dict[str, Any]]:
     """The block's values, with the parameters whose point count and extremes they bear out."""
     fitting = []
     twins = [other for other in blocks if other.code == block.code | DATA_PARAMETERS << 4]
@@ -121,19 +120,18 @@ def _spectra(file: Binary, block: Block, blocks: list[Block]) -> tuple[Floats, d
     return fitting[0]
 
 
-def _series(file: Binary, block: Block, dtype: str, points: int) -> Floats:
+def _series(file: Binary, block: DirectoryEntry, dtype: str, points: int) -> Floats:
     _, count, start, data_size, info_size = file.fields("5I", block.offset)
     stride = data_size + info_size
     # A series that was stopped early, or stores only some runs, holds fewer spectra than it counts.
     count = min(count, (4 * block.words - start + info_size) // max(stride, 1))
     if count < 1 or data_size < 4 * points:
         raise file.damaged("its series of spectra is incomplete")
-    return np.array(
-        [file.array(dtype, block.offset + start + index * stride, points) for index in range(count)]
-    )
+    offsets = range(block.offset + start, block.offset + start + count * stride, stride)
+    return np.array([file.array(dtype, offset, points) for offset in offsets])
 
 
-def _parameters(file: Binary, block: Block) -> dict[str, Any]:
+def _parameters(file: Binary, block: DirectoryEntry) -> dict[str, Any]:
     found: dict[str, Any] = {}
     offset = block.offset
     while offset + 8 <= block.offset + 4 * block.words and (name := file.text(offset, 3)) != "END":

@@ -68,3 +68,7 @@ def _has_decimals(cell: str) -> bool:
 def as_text(cell: str) -> str:
     """A label or name as written, less padding, in one Unicode form so that equal words are equal."""
     return from_text_cell(unicodedata.normalize("NFC", cell).strip(" \t\0\u00a0\ufeff"))
+
+
+def filled(cells: Iterable[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

@@ -1,15 +1,22 @@
-"""Tables with band positions down one column and a spectrum in each of the others."""
+"""Tables with band positions down one column and a spectrum in each of the others.
+
+The axis is a run of ordered numbers beside other numbers. So is a column of sample numbers or of sorted lab
+values beside spectra in rows. It is therefore believed if it is named (by a title, a unit or a model), or else
+if its numbers look like wavelengths. `table.read_grid` weighs it against the best header row.
+"""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.data import Floats, InputError, Signal, check_limit, listing, note
+from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note, option
+from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, named_columns, seems_percent
 from bandwise.io.tables import evidence
-from bandwise.io.tables.axis_column import AxisColumn, declared, no_position
-from bandwise.io.tables.cells import as_text, is_gap, measurement, number
+from bandwise.io.tables.cells import as_text, decimal_mark, filled, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
 from bandwise.io.tables.titles import (
@@ -20,9 +27,12 @@ from bandwise.io.tables.titles import (
     position,
     says_percent,
     signal_of,
+    unit_of,
 )
 from bandwise.io.tables.values import read_values
 
+TITLE_ROWS = 3  # how far above the positions their title may stand
+_DECLARATION = re.compile(r"(?i)#* ?([xy])[ _-]?units?[\t;,:= ]+([^\t;,]{1,40})")
 _AUXILIARY = re.compile(
     r"(?i)(?<![a-z])(?:ref(?:erence)?|dark|white|signal|raw|counts?|intensity|(?:ir)?rad(?:iance)?|error"
     r"|std ?(?:dev)?|sigma|pixel|target)(?![a-z]|[ _-]?\d)|^sample$"
@@ -30,29 +40,191 @@ _AUXILIARY = re.compile(
 _REPEATS_OF_A_LABEL = 6
 
 
+@dataclass(frozen=True, eq=False)
+class AxisColumn:
+    column: int
+    rows: range
+    positions: Floats
+    unit: StoredUnit
+    title: str
+    weight: float
+
+
+def find_axis_column(grid: Grid, expect: Axis | None, trusted: bool = False) -> AxisColumn | None:
+    """The likeliest column of positions: one of the first three that hold anything, or the last."""
+    middle = grid.cells(len(grid) // 2)
+    used = [column for column, cell in enumerate(middle) if cell.strip()]
+    best = None
+    for column in dict.fromkeys(used[:3] + used[-1:]) if len(used) > 1 else ():
+        found = _axis_in(grid, column, expect, trusted and column == used[0], column == used[0])
+        if found and (best is None or found.weight > best.weight):
+            best = found
+        if best and best.weight > evidence.PHYSICAL:
+            break
+    return best
+
+
+def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first: bool) -> AxisColumn | None:
+    """This column as the axis, with its weight of evidence, unless something rules it out."""
+    rows = _body(grid, column)
+    if len(rows) < (1 if expect else 2):
+        return None
+    above = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - TITLE_ROWS), rows[0])][::-1]
+    titles = [as_text(cells[column]) for cells in above]
+    title = " ".join(filter(names_axis, titles)) or (_declared(grid, rows, "x") if first else "")
+    # A column of text is a column of labels, beside spectra in rows; and their `x` is a coordinate.
+    if len(title) < 2 and not trusted and all(_has_text(grid.cells(row), column) for row in spread(rows, 3)):
+        return None
+    titled_as_counter = bool(titles) and names_counter(titles[0])
+    if not (first or title or titled_as_counter):  # only the first column needs no title
+        return None
+    positions, unit = _positions(grid, rows, column)
+    known = positions[np.isfinite(positions)]
+    if not len(known) or np.abs(known).max() > 1e9:
+        return None
+    expected, few = evidence.holds(known, expect), len(known) < evidence.MANY_BANDS
+    if few and not expected and 0 < 1000 * np.abs(known).min() < known.max():
+        return None  # a position above its values
+    named = bool(title or unit) or expected
+    sortable = named and len(set(known)) == len(known) and (few or evidence.is_even(np.sort(known)))
+    if not (evidence.is_ordered(known) or sortable):
+        if title:
+            _refuse_repeats(grid, rows, positions, title)
+        return None
+
+    weight = evidence.weight(known, unit, expect)
+    # Two columns that are long, or have no header, are an instrument's export of one scan.
+    one_scan = grid.width(rows[0]) == 2 and (not few or (not titles and len(known) > 2))
+    if evidence.is_counter(known) and not evidence.is_physical(known):  # 1, 2, 3 may as well number samples
+        weight += evidence.CLEAR_LEAD * titled_as_counter
+        credible = titled_as_counter or one_scan
+    else:
+        titled_otherwise = bool(titles and titles[0]) and filled(above[0]) > 1  # such as `lot` or `fat`
+        weight += evidence.TITLE_BONUS if title else -evidence.CLEAR_LEAD * titled_otherwise
+        credible = weight > evidence.COUNTED and len(known) > 2
+        if few and not evidence.is_even(known):  # a sorted measurement has its neighbour's size
+            beside = np.array([measurement(grid.cell(row, column + 1)) for row in rows], float)
+            credible = credible and not evidence.same_scale(positions, beside)
+        if one_scan and not titles and np.ptp(np.diff(known)) < 0.02 * abs(known[1] - known[0]):
+            credible = True  # even steps in any unit
+    if not (named or rows[0]) and evidence.is_counter(known) and _runs_across(grid, rows, column):
+        credible = False  # sample numbers, in a table without a header
+    if not (named or credible or trusted):
+        return None
+    return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight)
+
+
+def _runs_across(grid: Grid, rows: range, column: int) -> bool:
+    """Whether the values are smoother along the rows than down the columns."""
+    width = grid.width(rows[0])
+    split = (grid.cells(row, width)[column + 1 : min(width, 60)] for row in rows[:60])
+    patch = np.array([[number(cell) for cell in cells] for cells in split], float)
+    if min(patch.shape) < 6:
+        return False
+    down, across = (np.median(np.nan_to_num(np.abs(np.diff(patch, 2, axis)))) for axis in (0, 1))
+    return bool(2 * across < down)
+
+
+def _declared(grid: Grid, rows: range, which: str) -> str:
+    """What a preamble line such as 'YUNITS,%T' says."""
+    lines = (_DECLARATION.match(grid.lines[row]) for row in range(rows[0]))
+    return next((line[2].strip() for line in lines if line and line[1].lower() == which), "")
+
+
+def _has_text(cells: list[str], axis_column: int) -> bool:
+    others = cells[:axis_column] + cells[axis_column + 1 :]
+    return any(measurement(cell) is None for cell in others[:20] + others[20:][-20:])
+
+
+def _body(grid: Grid, column: int) -> range:
+    """From the first to the last row that has a position in this column and a number in another."""
+    model = position(grid.cell(len(grid) // 2, column)) or position(grid.cell(len(grid) - 1, column))
+
+    def is_band(row: int) -> bool:
+        place = position(grid.cell(row, column))
+        if place is None or model is None or place.words != model.words:
+            return False
+        cells = grid.cells(row)
+        others = spread(cells[:column] + cells[column + 1 :], 9)
+        return len(cells) > 1 and 2 * sum(measurement(cell) is not None for cell in others) >= len(others)
+
+    top = range(min(len(grid), MOST_TITLE_ROWS) if model else 0)
+    # In a preamble, a lone line can look like a band.
+    start = next((row for row in top if is_band(row) and (row + 1 == len(grid) or is_band(row + 1))), None)
+    if start is None:
+        return range(0)
+    start += _is_codes(grid, start, column)
+    stop = next(row for row in reversed(range(len(grid))) if is_band(row))
+    return range(_outermost(grid, column, start, -1), _outermost(grid, column, stop, 1) + 1)
+
+
+def _is_codes(grid: Grid, row: int, column: int) -> bool:
+    """Whole numbers above the spectra, such as classes, with a filler such as 0 above the positions."""
+    if row + 3 >= len(grid):
+        return False
+    first, second, third = (number(grid.cell(row + step, column)) or 0 for step in range(3))
+    whole = [all(cell.strip().isdigit() for cell in grid.cells(row + step)) for step in (0, 1)]
+    return whole == [True, False] and abs(second - first) > 20 * abs(third - second) > 0
+
+
+def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
+    """The last row in that direction whose position continues the axis, whatever its other cells hold."""
+    if not 0 <= edge - outwards < len(grid) or not 0 <= edge < len(grid):
+        return edge
+    inner, outer = number(grid.cell(edge - outwards, column)), number(grid.cell(edge, column))
+    if inner is None or outer is None or inner == outer:
+        return edge
+    last = edge
+    for distance in range(1, MOST_TITLE_ROWS):
+        row = edge + outwards * distance
+        if not 0 <= row < len(grid) or abs(row - last) > 3:
+            break
+        value = number(grid.cell(row, column))
+        if value is not None and 0.5 < (value - outer) / (outer - inner) / distance < 2:
+            last = row
+    return last
+
+
+def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
+    """NaN where a cell is no position."""
+    cells = grid.column(rows, column)
+    decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
+    if decimal != ",":
+        with suppress(ValueError):
+            return np.array(cells, dtype=float), ""
+    places = [position(cell, decimal) for cell in cells]
+    unit: StoredUnit = places[0].unit if places[0] else ""
+    return np.array([place.value if place else np.nan for place in places]), unit
+
+
+def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
+    seen = set()
+    for row, value in zip(rows, positions, strict=True):
+        if value in seen:
+            raise InputError(
+                f"{grid.where}, {grid.place(row)}: {value:g} comes again under '{title}', as where spectra are "
+                "stacked one below another. Add a column that names each, or give each its own row, column or file."
+            )
+        seen.add(value)
+
+
 def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     rows = axis.rows
     check_limit("bands", len(rows), grid.where)
     if not np.isfinite(axis.positions).all():
-        raise no_position(grid, rows[int(np.argmin(np.isfinite(axis.positions)))], axis.column)
+        raise grid.no_position(rows[int(np.argmin(np.isfinite(axis.positions)))], axis.column)
     width = max(map(grid.width, spread(rows)))
     heading = grid.cells(rows[0] - 1, width) if rows[0] else [""] * width
     columns = [column for column in range(width) if column != axis.column]
     columns = _without_remarks(grid, rows, _without_counters(grid, axis, columns, heading))
     values = read_values(grid, rows, columns, width, heading).T
-    kept = [
-        index
-        for index in range(len(columns))
-        if _is_spectrum(grid, axis, values[index], columns[index], heading)
-    ]
+    kept = [i for i, column in enumerate(columns) if _is_spectrum(grid, axis, values[i], column, heading)]
     titles = [as_text(heading[columns[index]]) for index in kept]
     bracketed = rows[0] > 1 and all(re.fullmatch(r"\[.*\]|\(.*\)", title) for title in titles)
     if bracketed:  # units, under the titles proper
-        titles = [
-            f"{grid.cell(rows[0] - 2, columns[i])} {unit}" for i, unit in zip(kept, titles, strict=True)
-        ]
+        titles = [f"{grid.cell(rows[0] - 2, columns[i])} {as_text(heading[columns[i]])}" for i in kept]
     kept, signal_title = _one_signal(kept, titles, options.signal)
-    signal_title = signal_title if signal_of(signal_title) else declared(grid, rows, "y")
+    signal_title = signal_title if signal_of(signal_title) else _declared(grid, rows, "y")
     if not kept:
         raise InputError(f"{grid.where} has band positions but no values. Export it again with its data.")
     columns, values = [columns[index] for index in kept], values[kept]
@@ -109,14 +281,11 @@ def _one_signal(kept: list[int], titles: list[str], wanted: Signal | None) -> tu
     signals = [signal_of(title) for title in titles]
     if len(set(signals)) == 1:
         return kept, titles[0]
-    if not titles or not all(
-        signal or _AUXILIARY.search(t) for signal, t in zip(signals, titles, strict=True)
-    ):
+    if not titles or not all(signal_of(title) or _AUXILIARY.search(title) for title in titles):
         return kept, ""
     chosen = wanted if wanted and wanted in signals else min(filter(None, signals), key="counts".__eq__)
-    return [index for index, signal in zip(kept, signals, strict=True) if signal == chosen], titles[
-        signals.index(chosen)
-    ]
+    kept = [index for index, signal in zip(kept, signals, strict=True) if signal == chosen]
+    return kept, titles[signals.index(chosen)]
 
 
 def _check_scales(grid: Grid, columns: list[int], values: Floats) -> None:
@@ -125,7 +294,7 @@ def _check_scales(grid: Grid, columns: list[int], values: Floats) -> None:
     if 1 < len(columns) <= 4 and sizes.max() > 15 * sizes.min():
         raise InputError(
             f"{grid.where}: columns {listing(column + 1 for column in columns)} have no names and differ much in "
-            "size. Head them as in Reference, Sample, Absorbance; if each is a spectrum, give --layout columns."
+            f"size. Head them as in Reference, Sample, Absorbance; or, for spectra, give {option('layout', 'columns')}."
         )
 
 
@@ -158,13 +327,9 @@ def _meta(
             beside = row in (rows[0] - 1, rows[-1] + 1)
             numbers = np.array([number(text) for text in texts], float)
             worded = re.fullmatch(r"\D+", corner) and measurement(corner) is None
-            if (
-                beside
-                and not worded
-                and np.any(numbers % 1 > 0)
-                and np.allclose(numbers, values[:, edge], rtol=0.2)
-            ):
-                raise no_position(grid, row, axis.column)
+            measured = np.any(numbers % 1 > 0) and np.allclose(numbers, values[:, edge], rtol=0.2)
+            if beside and measured and not worded:  # a band whose position is damaged
+                raise grid.no_position(row, axis.column)
             if beside and not edge and not any(texts):
                 continue  # the axis title on a row of its own, as pandas writes it
             gap = grid.follows_blank(max(row, row - side.step))

@@ -9,20 +9,16 @@ COUNTED, PHYSICAL, WITH_UNIT = 1.0, 2.0, 4.0
 EVEN_BONUS, TITLE_BONUS, EXPECTED_BONUS = 0.5, 1.5, 4.0
 CLEAR_LEAD = 1.0
 HIGHEST_POSITION = 60_000
+MANY_BANDS = 16  # so many numbers are not in order, or evenly spaced, by chance
 
 
 def is_physical(positions: Floats) -> bool:
     """In the range of optical wavelengths in nm, or of wavenumbers."""
     low, high = positions.min(), positions.max()
-    return bool(
-        high < HIGHEST_POSITION
-        and (low >= 100 or (high >= 400 and not is_counter(positions) and _mostly(positions)))
-    )
-
-
-def _mostly(positions: Floats) -> bool:
-    # Raman shifts and far-infrared axes start near zero.
-    return len(positions) >= 16 and is_even(positions)
+    if low < 100:  # Raman shifts and far-infrared axes start near zero
+        long_and_even = len(positions) >= MANY_BANDS and not is_counter(positions) and is_even(positions)
+        return bool(400 <= high < HIGHEST_POSITION and long_and_even)
+    return bool(high < HIGHEST_POSITION)
 
 
 def is_counter(positions: Floats) -> bool:
@@ -40,8 +36,8 @@ def is_even(positions: Floats, within: float = 0.55) -> bool:
     """Nearly all steps alike, in these numbers or in their reciprocals."""
     if len(positions) < 4:
         return False
-    return steps_alike(positions, within) or (
-        bool(positions.min() > 1e-9) and steps_alike(1 / positions, within)
+    return steps_alike(positions, within) or bool(
+        positions.min() > 1e-9 and steps_alike(1 / positions, within)
     )
 
 
@@ -83,7 +79,7 @@ def weight(positions: Floats, unit: str, expect: Axis | None) -> float:
     total = WITH_UNIT if optical else PHYSICAL if physical else COUNTED
     # Sample numbers count up by one too, but seldom for long from so high a start.
     if is_even(positions) and (not counter or (physical and len(positions) >= 100)):
-        total += EVEN_BONUS * (2 if len(positions) >= 16 and not counter else 1)
+        total += EVEN_BONUS * (2 if len(positions) >= MANY_BANDS and not counter else 1)
     if expect is not None and holds(positions, expect) and (physical or not counter or not expect.unit):
         total += EXPECTED_BONUS
     return total

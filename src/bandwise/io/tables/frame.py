@@ -21,18 +21,13 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
     if frame.empty:
         raise InputError(f"{WHERE} is empty. Give one row per spectrum, and one column per band.")
     if _index_matters(frame, expect):
-        frame = frame.copy().reset_index(  # the copy joins the columns, or pandas warns
-            names=frame.index.name or "" if frame.index.nlevels == 1 else None, allow_duplicates=True
-        )
+        names = (frame.index.name or "") if frame.index.nlevels == 1 else None
+        frame = frame.copy().reset_index(names=names, allow_duplicates=True)  # pandas warns without the copy
     with np.errstate(all="ignore"):
         header = None if options.layout == "columns" else find_header(_grid(frame.head(9)), expect)
         bands = frame.iloc[:, header.columns if header else []]
-        plain = (
-            header is not None
-            and header.row == 0
-            and header.weight >= evidence.PHYSICAL + evidence.EVEN_BONUS
-        )
-        if header is None or not plain or not all(map(pd.api.types.is_numeric_dtype, bands.dtypes)):
+        numeric = all(map(pd.api.types.is_numeric_dtype, bands.dtypes))
+        if not header or header.row or header.weight < evidence.PHYSICAL + evidence.EVEN_BONUS or not numeric:
             return read_grid(_grid(frame), options, expect).settled(WHERE, options)
         described = read_grid(_grid(frame.head(9)), replace(options, layout="rows"), expect)
         others = frame.iloc[:, sorted(set(range(frame.shape[1])) - set(header.columns))]

@@ -133,6 +133,12 @@ class Grid:
         cells = separator.join(lines).split(separator)
         return list(map(separator.join, zip(*(cells[column::width] for column in columns), strict=True)))
 
+    def no_position(self, row: int, column: int) -> InputError:
+        return InputError(
+            f"{self.where}, {self.place(row)}, column {column + 1}: {self.cell(row, column)[:40]!r} is no "
+            "band position. Correct it, or save each table as its own file."
+        )
+
     def check_width(self, row: int, cells: list[str], width: int) -> None:
         if any(cell.strip() for cell in cells[width:]):
             raise InputError(

@@ -1,6 +1,7 @@
 """Finding the row that gives band positions, in a table with one spectrum per row."""
 
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,14 @@ import numpy as np
 from bandwise.data import Axis, Floats, check_limit
 from bandwise.data.axis import StoredUnit
 from bandwise.io.tables import evidence
-from bandwise.io.tables.band_columns import band_sets, without_strays
-from bandwise.io.tables.cells import decimal_mark, is_gap, measurement, number
+from bandwise.io.tables.cells import decimal_mark, filled, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.titles import Position, names_samples, position
 
 MOST_TITLE_ROWS = 300
 _MOST_TITLE_CELLS = 100_000
 _SAMPLE_WORDS = re.compile(r"s|sample|samp|rep|replicate|scan|run|trial|lot|batch|day|pc|lv|unnamed")
+_MOST_STRAYS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +35,11 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
     """The first row whose positions stand above numbers, before the measurements begin."""
     body = [grid.cells(row) for row in spread(range(len(grid) // 2, len(grid)), 3)]
     check_limit("rows", max(map(len, body), default=0), grid.where)  # a column may be a spectrum
-    filled = sorted(sum(bool(cell.strip()) for cell in cells) for cells in body)[len(body) // 2]
+    usual = sorted(map(filled, body))[len(body) // 2]
     numeric_rows = seen = 0
     for row in range(min(len(grid), MOST_TITLE_ROWS)):
         cells = grid.cells(row)
-        if 2 * sum(bool(cell.strip()) for cell in cells) < filled and row + 1 < len(grid) and filled < 50:
+        if 2 * filled(cells) < usual < 50 and row + 1 < len(grid):  # a line of the preamble
             continue
         header = header_at(grid, row, expect, trusted)
         if header and not _stands_below_names(grid, header) and _stands_above_numbers(grid, header):
@@ -54,24 +55,16 @@ def find_header(grid: Grid, expect: Axis | None, trusted: bool = False) -> Heade
 
 def _stands_below_names(grid: Grid, header: Header) -> bool:
     """A few bare numbers, each under a name such as `fat`, are data."""
-    if (
-        not header.row
-        or header.unit
-        or header.words
-        or header.weight > evidence.PHYSICAL
-        or len(header.columns) > 8
-    ):
+    bare = not (header.unit or header.words) and header.weight <= evidence.PHYSICAL
+    if not header.row or not bare or len(header.columns) > 8:
         return False
     above = [grid.cell(header.row - 1, column) for column in header.columns]
     return len(set(above)) == len(above) and all(measurement(cell) is None for cell in above)
 
 
 def _stands_above_numbers(grid: Grid, header: Header) -> bool:
-    if (
-        header.row == 0
-        and header.weight >= evidence.PHYSICAL
-        and len(header.cells) >= grid.width(len(grid) // 2)
-    ):
+    spans_table = len(header.cells) >= grid.width(len(grid) // 2)
+    if header.row == 0 and header.weight >= evidence.PHYSICAL and spans_table:
         return True
     if header.row + 1 == len(grid):
         return header.row == 0 or header.weight >= evidence.WITH_UNIT
@@ -94,8 +87,8 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     found = {column: place for column, cell in enumerate(cells) if (place := position(cell, decimal))}
     trusted = trusted or any(map(names_samples, cells[:20] + cells[-20:]))
     headers = []
-    for (unit, words), members in band_sets(found).items():
-        columns = members if unit or words else without_strays(members, found, below, expect)
+    for (unit, words), members in _band_sets(found).items():
+        columns = members if unit or words else _without_strays(members, found, below, expect)
         positions = np.array([found[column].value for column in columns])
         if np.abs(positions).max() > 1e9:
             continue
@@ -105,9 +98,8 @@ def header_at(grid: Grid, row: int, expect: Axis | None, trusted: bool = False) 
     if not headers:
         return None
     best = _with_odd_spellings(max(headers, key=lambda header: _rank(header, headers)), found)
-    others = [
-        h for h in headers if h.columns[0] not in best.columns and 2 * len(h.columns) >= len(best.columns)
-    ]
+    apart = (other for other in headers if other.columns[0] not in best.columns)
+    others = [other for other in apart if 2 * len(other.columns) >= len(best.columns)]
     return replace(best, rivals=tuple(h for h in others if len(h.columns) > 3 or h.weight == best.weight))
 
 
@@ -169,16 +161,57 @@ def _is_credible(header: Header, below: list[str], expect: Axis | None, trusted:
         return physical and not evidence.same_scale(positions, values)
     if trusted:
         return ordered or len(set(positions)) == len(positions) or physical
-    if physical and ordered and len(positions) >= 16:
+    many = len(positions) >= evidence.MANY_BANDS
+    if physical and ordered and many:
         return not evidence.resembles(positions, values)
     whole = not np.any(positions % 1) and positions.min() >= 0 and len(set(positions)) == len(positions)
     if physical or (whole and ordered and positions.max() > len(positions) - 2):
-        return not evidence.same_scale(positions, values) or (
-            whole and ordered and bool(np.all(values % 1 > 0))
-        )
+        above_fractions = whole and ordered and bool(np.all(values % 1 > 0))
+        return above_fractions or not evidence.same_scale(positions, values)
     return (
-        ordered
-        and len(positions) >= 16
-        and evidence.is_even(positions, 0.25)
-        and not evidence.resembles(positions, values)
+        ordered and many and evidence.is_even(positions, 0.25) and not evidence.resembles(positions, values)
     )
+
+
+def _band_sets(found: dict[int, Position]) -> dict[tuple[StoredUnit, str], list[int]]:
+    """Columns whose names differ only in a number, or in a name for each band, as in blue 475nm, red 668nm."""
+    shared = Counter((place.unit, place.words) for place in found.values())
+    sets: dict[tuple[StoredUnit, str], list[int]] = defaultdict(list)
+    named: dict[StoredUnit, list[int]] = defaultdict(list)
+    for column, (value, unit, words) in found.items():
+        sets[unit, words].append(column)
+        if words and shared[unit, words] <= 2 and (unit or value >= 100):
+            named[unit].append(column)
+    for unit, columns in named.items():
+        positions = np.array([found[column].value for column in columns])
+        distinct = len(set(positions)) == len(columns) > 1
+        if distinct and (unit or (len(columns) > 3 and evidence.is_ordered(positions))):
+            for column in columns:
+                sets.pop((unit, found[column].words), None)
+            sets[unit, "named"] = columns
+    return sets
+
+
+def _without_strays(
+    columns: list[int], found: dict[int, Position], below: list[str], expect: Axis | None
+) -> list[int]:
+    """Less the few numbers, such as years, that head columns beside an even axis and far from it."""
+    positions = np.array([found[column].value for column in columns])
+    steps = np.abs(np.diff(positions))
+    if len(steps) < 3:
+        return columns
+    breaks = np.flatnonzero(steps > 20 * np.median(steps)) + 1
+    start = max((index for index in breaks if index <= min(_MOST_STRAYS, len(steps) // 2)), default=0)
+    stop = min((i for i in breaks if i > start and i >= len(columns) - _MOST_STRAYS), default=len(columns))
+    inner, strays = positions[start:stop], np.r_[positions[:start], positions[stop:]]
+    if not len(strays) or len(inner) < 3 or (expect is not None and not evidence.holds(inner, expect)):
+        return columns
+    if np.any((strays > inner.min()) & (strays < inner.max())):
+        return columns
+    values = np.array([measurement(below[column]) for column in columns], dtype=float)
+    sizes, usual = np.abs(np.r_[values[:start], values[stop:]]), np.abs(values[start:stop])
+    alike = not np.any((sizes > 3 * usual.max()) | (3 * sizes < usual.min()))
+    unlikely = (strays < 100) | ((strays % 1 == 0) & (strays >= 1980) & (strays <= 2050))
+    signs = int(unlikely.all()) + (not alike) + (not evidence.is_ordered(positions))
+    long = len(inner) > 10 and evidence.is_even(inner)
+    return columns[start:stop] if (signs if long else unlikely.all() and signs > 1) else columns

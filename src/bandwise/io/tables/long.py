@@ -7,23 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Floats, Indices, InputError, check_limit, listing, note
+from bandwise.data import Floats, Indices, InputError, check_limit, listing, note, option
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, named_columns, seems_percent
 from bandwise.io.tables import evidence
-from bandwise.io.tables.axis_column import no_position
 from bandwise.io.tables.cells import as_text, decimal_mark, is_gap, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
-from bandwise.io.tables.titles import (
-    names_axis,
-    names_samples,
-    position,
-    says_percent,
-    signal_of,
-    unit_of,
-)
+from bandwise.io.tables.titles import names_axis, names_samples, position, says_percent, signal_of, unit_of
 from bandwise.io.tables.values import read_values
 
 _MOST_COLUMNS = 100
@@ -78,9 +70,7 @@ def _with_axis(
     if 2 * kinds.total() <= len(places):
         return None
     unit, words = kinds.most_common(1)[0][0]
-    alike = [
-        place.value if place and (place.unit, place.words) == (unit, words) else np.nan for place in places
-    ]
+    alike = [band.value if band and (band.unit, band.words) == (unit, words) else np.nan for band in places]
     positions, bands = np.unique(alike, return_inverse=True)
     if not (named or unit or evidence.is_physical(positions[np.isfinite(positions)])):
         return None
@@ -103,7 +93,7 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
     titles, rows = table.titles, table.rows
     check_limit("bands", len(table.positions), grid.where)
     if np.isnan(table.positions[-1]):
-        raise no_position(grid, rows[table.bands.argmax()], table.column)
+        raise grid.no_position(rows[table.bands.argmax()], table.column)
     others = [column for column in range(len(titles)) if column != table.column]
     value_column = _value_column(grid, table, others, options)
     measured = read_values(grid, rows, [value_column], len(titles), titles)[:, 0]
@@ -173,11 +163,9 @@ def _value_column(grid: Grid, table: LongTable, others: list[int], options: Read
     found = found or [column for column in others if _varies(grid, table, column)]
     if len(found) != 1:
         which = f"{listing(titles[column] for column in found)} could each" if found else "no column seems to"
-        remedy = (
-            "Choose one with --signal."
-            if len({signals.get(column) for column in found} - {None}) > 1
-            else "Title that one column as its signal, such as Absorbance, or as Value."
-        )
+        remedy = "Title that one column as its signal, such as Absorbance, or as Value."
+        if len({signals.get(column) for column in found} - {None}) > 1:
+            remedy = f"Choose one with {option('signal')}."
         raise InputError(
             f"{grid.where} has a row for each spectrum and band, and {which} hold the values. {remedy}"
         )
@@ -192,10 +180,8 @@ def _varies(grid: Grid, table: LongTable, column: int) -> bool:
     codes, distinct = _distinct(grid.column(table.rows, column))
     if _describes_spectra(table, codes, len(distinct)):
         return False
-    whole = all(cell.isdigit() for cell in distinct)
-    counts_rows = (
-        whole and len(distinct) == len(codes) and evidence.is_counter(np.sort(np.array(distinct, float)))
-    )
+    numbered = len(distinct) == len(codes) and all(cell.isdigit() for cell in distinct)
+    counts_rows = numbered and evidence.is_counter(np.sort(np.array(distinct, float)))
     of_band = len(pd.unique(codes * len(table.positions) + table.bands)) == len(table.positions) < len(codes)
     return not (counts_rows or of_band)
 

@@ -1,4 +1,4 @@
-"""Tables with one spectrum per row."""
+"""Tables with one spectrum per row: the rows of the header, the spectra, and tables stacked in one file."""
 
 import re
 from collections.abc import Sequence
@@ -6,19 +6,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from bandwise.data import InputError, check_limit, listing, note
+from bandwise.data import InputError, check_limit, listing, note, option, unknown_name
+from bandwise.data.axis import NM_TIMES_WAVENUMBER
 from bandwise.io.stored import NoSpectraError, Stored, named_columns
 from bandwise.io.tables import evidence
-from bandwise.io.tables.cells import as_text, measurement, number
+from bandwise.io.tables.cells import as_text, filled, is_gap, measurement, number
 from bandwise.io.tables.grid import Grid, spread
-from bandwise.io.tables.header import Header
-from bandwise.io.tables.header_rows import whole_header
-from bandwise.io.tables.titles import names_axis, says_percent, signal_of, unit_of
+from bandwise.io.tables.header import Header, header_at
+from bandwise.io.tables.titles import (
+    LONGEST_GRATING_NM,
+    describes_bands,
+    names_axis,
+    position,
+    says_percent,
+    signal_of,
+    unit_of,
+    unit_symbol,
+)
 from bandwise.io.tables.values import read_values
+
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[acrt%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
+)
+_ROLE = re.compile(r"(?:(?:class|meta|ignore|weight|[cmi]|\S+=\S*)(?: |$))*")  # Orange's third header row
+_MOST_LOOKS = 2000
 
 
 def read_rows(grid: Grid, header: Header) -> Stored:
-    header, extra, first = whole_header(grid, header)
+    header, extra, first = _whole_header(grid, header)
     rows = _without_remarks(grid, range(first, len(grid)), header)
     if not rows:
         raise NoSpectraError(
@@ -36,28 +51,22 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     raw = [rival.columns for rival in header.rivals if np.array_equal(rival.positions, header.positions)]
     others = sorted(set(range(width)).difference(header.columns, *raw))
     titles = [_title(column, [header.cells, *extra]) for column in others]
-    columns = [
-        pair for pair in zip(titles, grid.texts(rows, others, width), strict=True) if pair[0] or any(pair[1])
-    ]
+    columns = zip(titles, grid.texts(rows, others, width), strict=True)
     meta = named_columns(
-        ("" if names_axis(title) and "/" in title else title, cells) for title, cells in columns
+        ("" if names_axis(title) and "/" in title else title, cells)  # a corner such as 'sample/wavelength'
+        for title, cells in columns
+        if title or any(cells)
     )
 
     above = [_title(header.columns[0], [cells]) for cells in extra]
     corner = _title(header.columns[0] - 1, [header.cells]) if header.columns[0] else ""
     said = [header.words, *above, corner if names_axis(corner) else ""]
     unit = header.unit or next(filter(None, (unit_of(title, header.positions) for title in said)), "")
-    signal = next(filter(signal_of, said), "")
+    title = next(filter(signal_of, said), "")
+    signal, percent = signal_of(title), says_percent(title)
     order = evidence.band_order(header.positions)
     return Stored(
-        values[:, order],
-        header.positions[order],
-        unit,
-        meta,
-        signal_of(signal),
-        says_percent(signal),
-        (),
-        grid.places(rows),
+        values[:, order], header.positions[order], unit, meta, signal, percent, (), grid.places(rows)
     )
 
 
@@ -103,11 +112,7 @@ def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
     split = [grid.cells(row) for row in spread(rows)]
     if not all(len(cells) == len(header.cells) + 1 and cells[-1].strip() for cells in split):
         return header
-    if header.columns[0] == 0:
-        named = all(number(cells[0]) is None or cells[0].strip().isdigit() for cells in split)
-    else:
-        last_label = header.columns[0]
-        named = all(number(cells[last_label]) is None or cells[0].strip().isdigit() for cells in split)
+    named = all(number(cells[header.columns[0]]) is None or cells[0].strip().isdigit() for cells in split)
     if not named or len({cells[0] for cells in split}) < len(split):
         return header
     return replace(header, cells=["", *header.cells], columns=[column + 1 for column in header.columns])
@@ -179,3 +184,154 @@ def _check_short_rows(grid: Grid, header: Header, rows: Sequence[int]) -> None:
                     f"{grid.where}, {grid.place(row)} has {grid.width(row)} cells where the table has "
                     f"{width} columns. Put an empty cell where a value is missing."
                 )
+
+
+def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], int]:
+    """The best row of positions, the header's other rows, and the first row of spectra."""
+    extra = []
+    if header.row and not grid.follows_blank(header.row):
+        above = grid.cells(header.row - 1, len(header.cells))
+        if sum(number(above[column]) is not None for column in header.columns) > len(header.columns) / 2:
+            note(
+                f"{grid.where}: the numbers on {grid.place(header.row - 1)}, above the header, are left out."
+            )
+        elif filled(above) > 1 or above[header.columns[0]].strip():
+            extra.append(above)
+    row = header.row + 1
+    while row < min(len(grid) - 1, header.row + 5):
+        cells = grid.cells(row, len(header.cells))
+        bands = [cells[column] for column in spread(header.columns, 30)]
+        unnamed = header.columns[0] > 0 and not any(map(str.strip, header.cells[1 : header.columns[0]]))
+        blank = not filled(bands)
+        roles = extra and blank and all(map(_ROLE.fullmatch, cells))
+        if second := _second_axis(grid, header, row):
+            better = second.weight > header.weight + evidence.EVEN_BONUS
+            best, other = (second, header) if better else (header, second)
+            note(f"{grid.where} has two rows of band positions. Those on {grid.place(best.row)} are used.")
+            header = _with_unit_of_pair(grid, best, other)
+            extra.append([cell * (column not in other.columns) for column, cell in enumerate(other.cells)])
+        elif _is_units(cells, bands):
+            note(f"{grid.where}: {grid.place(row)} has no numbers, and is taken as part of the header.")
+            extra.insert(0, cells)
+        elif roles or any(map(describes_bands, cells[: header.columns[0]])):
+            note(f"{grid.where}: {grid.place(row)} describes the columns, and is no spectrum.")
+        elif unnamed and not header.cells[0].strip() and row == header.row + 1 and blank:
+            extra.insert(0, cells)
+        else:
+            break
+        row += 1
+    return header, extra, row
+
+
+def _with_unit_of_pair(grid: Grid, header: Header, other: Header) -> Header:
+    """Wavelengths beside their wavenumbers, under titles such as 'Wavenumber (nm)' that contradict themselves.
+
+    The symbols are believed where the wavenumbers are then those of an interferometer: evenly
+    spaced, and reaching further than a grating's nanometres do.
+    """
+    titles = [row.cells[row.columns[0] - 1] if row.columns[0] else "" for row in (header, other)]
+    units = [unit_symbol(title) for title in titles]
+    if header.unit or unit_of(titles[0], header.positions) or set(units) != {"nm", "cm-1"}:
+        return header
+    wavenumbers = header.positions if units[0] == "cm-1" else NM_TIMES_WAVENUMBER / header.positions
+    if wavenumbers.max() <= LONGEST_GRATING_NM or not evidence.steps_alike(wavenumbers, 0.02):
+        return header
+    note(
+        f"{grid.where}: the title {titles[0].strip()!r} contradicts itself. Its bands are taken as {units[0]}, "
+        "since that makes the wavenumbers evenly spaced."
+    )
+    return replace(header, unit=units[0])
+
+
+def _is_units(cells: list[str], bands: list[str]) -> bool:
+    """Units, types or names under the bands. Other words or gaps there are a spectrum that failed."""
+    said = {cell.strip() for cell in bands} - {""}
+    if all(map(is_gap, said)):
+        return {cell.strip() for cell in cells} == {"", "-"} and all(cell.strip() for cell in bands)
+    if any(measurement(cell) is not None and not is_gap(cell) for cell in said):
+        return False
+    words = (cell for cell in said if not _UNIT.fullmatch(cell) and not position(cell))
+    return all(signal_of(word) or (len(word) > 1 and names_axis(word)) for word in words)
+
+
+def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
+    """The same bands in another unit, or wavelengths and band numbers one above the other."""
+    cells = grid.cells(row, len(header.cells))
+    if len(header.columns) >= 5:
+        first, last = (number(cells[column]) or 0 for column in (header.columns[0], header.columns[-1]))
+        products = np.array([first, last]) * header.positions[[0, -1]]
+        counted = first in (0, 1) and all(
+            number(cells[column]) == first + index for index, column in enumerate(header.columns)
+        )
+        if counted or np.allclose(products, NM_TIMES_WAVENUMBER, rtol=0.01):
+            return replace(header, row=row, cells=cells, weight=0)
+    labelled = any(cells[column].strip() for column in range(header.columns[0])) or not header.columns[0]
+    if evidence.is_physical(header.positions) or (len(header.columns) < 5 and labelled):
+        return None
+    second = header_at(grid, row, None)
+    if second is None or second.columns != header.columns or not evidence.is_physical(second.positions):
+        return None
+    below = [measurement(grid.cell(row + 1, column)) for column in spread(header.columns, 30)]
+    spectrum = evidence.same_scale(np.array(spread(list(second.positions), 30)), np.array(below, float))
+    credible = (evidence.is_even(second.positions) or not labelled) and not spectrum
+    return second if second.unit or credible else None
+
+
+def one_table(grid: Grid, header: Header, wanted: str | None) -> Grid:
+    """The grid without repeats of its header, or the wanted one of several tables."""
+    names = _names(header.cells)
+    repeats, starts = set(), [header.row]
+    for row in _suspects(grid, header):
+        if _names(grid.cells(row)) == names:
+            repeats.add(row)
+        elif row > header.row + 2 and (other := header_at(grid, row, None)) and _is_axis(other, header):
+            starts.append(row)
+    if len(starts) == 1:
+        return grid.take([row for row in range(len(grid)) if row not in repeats]) if repeats else grid
+    numbers = [str(index + 1) for index in range(len(starts))]
+    if wanted is None:
+        raise InputError(
+            f"{grid.where} holds {len(starts)} tables with different headers, stacked one below another "
+            f"(from {listing(map(grid.place, starts))}). Save each as its own file"
+            + (
+                f", or choose one with {option('sheet', 1)} to {len(starts)}."
+                if grid.row_word == "line"
+                else "."
+            )
+        )
+    if wanted not in numbers:
+        raise unknown_name("table", wanted, numbers, grid.where)
+    start, stop = [*starts, len(grid)][int(wanted) - 1 : int(wanted) + 1]
+    return grid.take([row for row in range(start, stop) if row == start or row not in repeats])
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [as_text(cell).casefold() for cell in cells if cell.strip()]
+
+
+def _is_axis(header: Header, first: Header) -> bool:
+    positions = header.positions
+    if len(positions) < 2 or not evidence.is_physical(positions):
+        return False
+    regular = evidence.is_ordered(positions) and evidence.is_even(positions)
+    return bool(header.unit or header.words) or regular or np.array_equal(positions, first.positions)
+
+
+def _suspects(grid: Grid, header: Header) -> list[int]:
+    """Rows whose first band is text, repeats the header, or is far larger than in the row before."""
+    column = header.columns[0]
+    title = header.cells[column].strip()
+    suspects, previous = [], float("inf")
+    rows = range(header.row + 1, len(grid))
+    for row, cell in zip(rows, grid.column(rows, column), strict=True):
+        try:
+            value = abs(float(cell.replace(",", ".")))
+        except ValueError:
+            if not is_gap(cell):
+                suspects.append(row)
+            continue
+        if cell == title or (value >= 100 and (value > 5 * previous or grid.follows_blank(row))):
+            suspects.append(row)
+        previous = value
+    exact = [row for row in suspects if grid.cell(row, column) == title]
+    return sorted({*exact, *suspects[:_MOST_LOOKS]})

@@ -9,13 +9,12 @@ import pandas as pd
 from bandwise.data import InputError, listing, note
 from bandwise.io.stored import named_columns, opening
 from bandwise.io.tables import evidence
-from bandwise.io.tables.axis_column import find_axis_column
-from bandwise.io.tables.cells import as_text
+from bandwise.io.tables.cells import as_text, filled
+from bandwise.io.tables.columns import find_axis_column
+from bandwise.io.tables.files import is_workbook, text_grid, workbook_grids
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS, find_header
 from bandwise.io.tables.long import find_long_table
-from bandwise.io.tables.table import is_workbook
-from bandwise.io.tables.text import text_grid
 
 FILE_COLUMN = re.compile(r"(?i)file[ _-]?(?:name)?s?")
 
@@ -37,9 +36,8 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
         raise InputError(f"{path} is empty. It needs a row of column names, then one row per file.")
     top = _header_row(grid)
     header = grid.cells(top)
-    rows = [
-        row for row in range(top + 1, len(grid)) if grid.cells(row) != header and grid.lines[row] != "```"
-    ]
+    below = range(top + 1, len(grid))
+    rows = [row for row in below if grid.cells(row) != header and grid.lines[row] != "```"]
     if len(rows) > 1 and set(map(str.strip, grid.cells(rows[0]))) <= {"", "-"}:  # units
         del rows[0]
     if len(rows) > 1 and grid.cell(rows[-1], 0).casefold() in ("total", "sum"):
@@ -79,11 +77,7 @@ def _has_bands(grid: Grid) -> bool:
 
 
 def _grids(path: Path, whole: bool = True) -> dict[str, Grid]:
-    if not is_workbook(path):
-        return {"": text_grid(path, whole, of_numbers=False)}
-    from bandwise.io.tables.excel import workbook_grids
-
-    return workbook_grids(path)
+    return workbook_grids(path) if is_workbook(path) else {"": text_grid(path, whole, of_numbers=False)}
 
 
 def _file_row(grid: Grid) -> int | None:
@@ -103,14 +97,10 @@ def _header_row(grid: Grid) -> int:
     usual = _usual_width(grid)
     # pandas and R leave the cell above their row numbers empty.
     indexed = (row for row in range(len(grid) - 1) if not grid.cell(row, 0) and grid.cell(row + 1, 0))
-    full = next(row for row in range(len(grid)) if _filled(grid, row) >= usual)
-    return next((row for row in indexed if row == full - 1 and _filled(grid, row) == usual - 1), full)
-
-
-def _filled(grid: Grid, row: int) -> int:
-    return sum(bool(cell.strip()) for cell in grid.cells(row))
+    full = next(row for row in range(len(grid)) if filled(grid.cells(row)) >= usual)
+    return next((row for row in indexed if row == full - 1 and filled(grid.cells(row)) == usual - 1), full)
 
 
 def _usual_width(grid: Grid) -> int:
-    widths = sorted(_filled(grid, row) for row in spread(range(len(grid) // 2, len(grid))))
+    widths = sorted(filled(grid.cells(row)) for row in spread(range(len(grid) // 2, len(grid))))
     return widths[len(widths) // 2] if widths else 0

@@ -4,50 +4,46 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from bandwise.data import Axis, InputError, listing, note
+import numpy as np
+
+from bandwise.data import Axis, InputError, listing, note, option
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
 from bandwise.io.tables import evidence
-from bandwise.io.tables.axis_column import find_axis_column
-from bandwise.io.tables.columns import read_columns
+from bandwise.io.tables.columns import find_axis_column, read_columns
+from bandwise.io.tables.files import is_workbook, text_grid, workbook_grids
 from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.header import Header, find_header
 from bandwise.io.tables.long import find_long_table, read_long
-from bandwise.io.tables.rows import numbered_header, read_rows
-from bandwise.io.tables.stacked import one_table
-from bandwise.io.tables.summaries import without_summaries
-from bandwise.io.tables.text import text_grid
+from bandwise.io.tables.rows import numbered_header, one_table, read_rows
 from bandwise.io.tables.titles import names_axis, says_percent, signal_of
 
 SIGNAL_COLUMN, JOINS_COLUMN = "signal", "detector_joins"
+_JOINS = re.compile(r"\d+(\.\d+)?( \d+(\.\d+)?)*")
 _COUNT = re.compile(r"(?i)(?:digital resolution|npoints|num_wavelengths)[\t;,:= ]+(\d{1,9})\b")
-
-
-def is_workbook(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SUMMARY = re.compile(
+    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd|min|max|median):?"
+)
 
 
 def read_table(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
     if not is_workbook(path):
         return read_grid(text_grid(path), options, expect)
-    from bandwise.io.tables.excel import workbook_grids
-
     grids = workbook_grids(path, options.sheet)
     options = replace(options, sheet=None)
     if len(grids) > 1:
-        grids = {
-            name: grid
-            for name, grid in grids.items()
-            if find_header(grid, expect) or find_long_table(grid) or find_axis_column(grid, expect)
-        }
+        grids = {name: grid for name, grid in grids.items() if _holds_spectra(grid, expect)}
     if len(grids) > 1:
         raise InputError(
-            f"{path} has spectra on several sheets: {listing(grids)}. Choose one with --sheet NAME."
+            f"{path} has spectra on several sheets: {listing(grids)}. Choose one with {option('sheet')}."
         )
     if not grids:
         raise _no_bands(path)
     return read_grid(next(iter(grids.values())), options, expect)
+
+
+def _holds_spectra(grid: Grid, expect: Axis | None) -> bool:
+    return bool(find_header(grid, expect) or find_long_table(grid) or find_axis_column(grid, expect))
 
 
 def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
@@ -65,7 +61,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     if header and axis and abs(header.weight - axis.weight) < evidence.CLEAR_LEAD:
         raise InputError(
             f"{grid.where}: both {grid.place(header.row)} and column {axis.column + 1} could be the band "
-            "positions. Say where the spectra lie with --layout rows or --layout columns."
+            f"positions. Say where the spectra lie with {option('layout', 'rows')} or {option('layout', 'columns')}."
         )
     if axis and (header is None or axis.weight > header.weight):
         _check_count(grid, axis.rows[0], len(axis.rows))
@@ -109,9 +105,8 @@ def _check_count(grid: Grid, preamble: int, bands: int) -> None:
 def _is_beyond_doubt(header: Header) -> bool:
     """Bands with a unit. Beside a column called 'Wavelength' they may be names, such as of particle sizes."""
     titled = any(map(names_axis, header.cells[:3]))
-    return (
-        bool(header.unit) and header.weight >= evidence.WITH_UNIT and len(header.columns) > 1 and not titled
-    )
+    optical = bool(header.unit) and header.weight >= evidence.WITH_UNIT
+    return optical and len(header.columns) > 1 and not titled
 
 
 def with_stated_signal(stored: Stored, where: str) -> Stored:
@@ -126,9 +121,7 @@ def with_stated_signal(stored: Stored, where: str) -> Stored:
                 )
             stored = replace(stored, signal=signal_of(cells[0]), percent=says_percent(cells[0]))
             del meta[name]
-        elif (
-            name == JOINS_COLUMN and len(texts) == 1 and re.fullmatch(r"\d+(\.\d+)?( \d+(\.\d+)?)*", cells[0])
-        ):
+        elif name == JOINS_COLUMN and len(texts) == 1 and _JOINS.fullmatch(cells[0]):
             stored = replace(stored, joins=tuple(map(float, cells[0].split())))
             del meta[name]
     return replace(stored, meta=meta)
@@ -138,5 +131,27 @@ def _no_bands(where: object) -> InputError:
     return NoSpectraError(
         f"{where}: no row or column gives band positions. Head each band's column as in 1450, 1450.5nm or X1450, "
         "or put the positions in the first column. If the file has none, say where the spectra lie with "
-        "--layout rows or --layout columns, and the bands are numbered."
+        f"{option('layout', 'rows')} or {option('layout', 'columns')}, and the bands are numbered."
     )
+
+
+def without_summaries(stored: Stored, where: str) -> Stored:
+    """Less the last spectra, where they are named as a total, mean, extreme or deviation of the rest, and are that."""
+    kept = total = len(stored.values)
+    names = stored.meta.values()
+    while kept > max(2, total - 6) and any(_SUMMARY.fullmatch(cells[kept - 1]) for cells in names):
+        kept -= 1
+    if kept == total or stored.places is None:
+        return stored
+    body = stored.values[:kept]
+    summaries = [body.sum(axis=0), body.mean(axis=0), body.std(axis=0), body.std(axis=0, ddof=1)]
+    summaries += list(np.quantile(body, [0, 0.5, 1], axis=0))
+    last = listing(stored.places[kept:])
+    for row in stored.values[kept:]:
+        known = np.isfinite(row + summaries[0])
+        if not any(np.allclose(row[known], summary[known], rtol=0.02, atol=0.005) for summary in summaries):
+            note(f"{where}: {last} does not sum up the others, and is read as a spectrum.")
+            return stored
+    note(f"{where}: {last} sums up the other spectra, and is left out.")
+    meta = {name: cells[:kept] for name, cells in stored.meta.items()}
+    return replace(stored, values=body, meta=meta, places=stored.places[:kept])

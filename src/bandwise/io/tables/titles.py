@@ -28,12 +28,13 @@ _WAVELENGTH = re.compile(
 )
 _WAVENUMBER = re.compile(r"wave ?_?num|wellenzahl|nombre d.onde|n[uú]mero d.? ?onda|raman ?shift|波数|^wn\b")
 _COUNTER = re.compile(r"(?:band|channel|pixel|variable|point)s?\b")
+_ABOUT_BANDS = re.compile(r"(?:fwhm|band ?width)(?: ?[(\[].*)?|(?:energy ?)?[(\[]?ev[)\]]")
 _SAMPLES = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
-_SIGNALS: dict[Signal, re.Pattern[str]] = {
-    "absorbance": re.compile(r"abs(?:orb\w*|orption)?|log ?(?:10)? ?\(? ?1 ?/ ?[rt]\)?|extinktion|吸光度"),
-    "reflectance": re.compile(r"r[eé]fl(?:e[ckx]\w*)?|r(?= ?\(?%)|(?<=%)r"),
-    "transmittance": re.compile(r"trans(?:mi\w*)?|t(?= ?\(?%)|(?<=%)t"),
-    "counts": re.compile(r"(?:raw )?counts?|sample signal"),
+_SIGNALS: dict[Signal, str] = {
+    "absorbance": r"abs(?:orb\w*|orption)?|log ?(?:10)? ?\(? ?1 ?/ ?[rt]\)?|extinktion|吸光度",
+    "reflectance": r"r[eé]fl(?:e[ckx]\w*)?|r(?= ?\(?%)|(?<=%)r",
+    "transmittance": r"trans(?:mi\w*)?|t(?= ?\(?%)|(?<=%)t",
+    "counts": r"(?:raw )?counts?|sample signal",
 }
 SIGNAL_LETTERS: dict[str, Signal] = {"A": "absorbance", "T": "transmittance", "R": "reflectance"}
 _LONGEST_TITLE = 80
@@ -95,10 +96,7 @@ def names_samples(title: str) -> bool:
 
 def describes_bands(title: str) -> bool:
     """Whether a row or column with this title gives the bands' widths or energies, and not a spectrum."""
-    return (
-        re.fullmatch(r"(?:fwhm|band ?width)(?: ?[(\[].*)?|(?:energy ?)?[(\[]?ev[)\]]", _folded(title))
-        is not None
-    )
+    return _ABOUT_BANDS.fullmatch(_folded(title)) is not None
 
 
 def unit_symbol(title: str) -> StoredUnit:
@@ -124,12 +122,9 @@ def unit_of(title: str, positions: Floats) -> StoredUnit:
 def signal_of(title: str) -> Signal | None:
     """The signal that a whole title such as 'Absorbance (AU)' or '%T' names."""
     text = re.sub(r"^% ", "%", _folded(title))
-    for signal, pattern in _SIGNALS.items():
-        if re.fullmatch(
-            rf"(?:%|percent )?(?:{pattern.pattern})[. _]*(?:[(\[].*[)\]]|%|/? ?a\.?u\.?|units)?", text
-        ):
-            return signal
-    return None
+    title_form = r"(?:%|percent )?(?:{})[. _]*(?:[(\[].*[)\]]|%|/? ?a\.?u\.?|units)?"
+    found = (signal for signal, words in _SIGNALS.items() if re.fullmatch(title_form.format(words), text))
+    return next(found, None)
 
 
 def says_percent(title: str) -> bool:

@@ -1,22 +1,24 @@
-"""A table's cells as measurements: plain rows in blocks, any others cell by cell."""
+"""A table's cells as measurements: plain rows in blocks through pandas, any others cell by cell."""
 
+import csv
 import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from io import BytesIO
+from itertools import chain, repeat
 
 import numpy as np
+import pandas as pd
 
-from bandwise.data import Floats, InputError, check_limit
-from bandwise.data.blocks import line_blocks
+from bandwise.data import Floats, InputError, check_limit, option
 from bandwise.data.threads import thread_count
 from bandwise.io.tables.cells import decimal_mark, is_doubtful, measurement, number
 from bandwise.io.tables.grid import INNER_SEPARATOR, Grid, spread
-from bandwise.io.tables.plain_numbers import plain_numbers
 
 BLOCK_CELLS = 100_000  # stays in the cache
-PARTS = 16
-LARGE = 2**24  # values from which the compiled parser is worth the start of numba
+PARTS = 16  # of a block that pandas refuses: one odd cell must not send all of it down the slow path
+_USUAL_GAPS = ["", "NA", "NaN", "nan", "N/A", "#N/A", "-", "#DIV/0!", "#NUM!", "#VALUE!"]
+_ROW_MARK = "-7e-301"  # no measurement; where it lands shows whether every row has its width
 
 
 def read_values(
@@ -27,34 +29,22 @@ def read_values(
     decimal = grid.decimal or _decimal(grid, rows, columns)
     values = np.empty((len(rows), len(columns)))
     step = max(1, BLOCK_CELLS // width)
-    blocks = line_blocks(0, len(rows), step)
-    are_adjacent = columns[-1] - columns[0] < len(columns)
-    is_large = values.size >= LARGE and are_adjacent and grid.separator in ",;\t|"
 
-    def fill(block: slice) -> list[int]:
-        """Gives the rows that are left for the slow path."""
-        left = np.arange(block.start, block.stop)
-        if is_large:
-            from bandwise.io.tables.large import parse_rows
-
-            lines = [grid.lines[row] for row in rows[block]]
-            mark = INNER_SEPARATOR if decimal == grid.separator else decimal
-            left = left[~parse_rows(lines, grid.separator, mark, columns[0], width, values[block])]
-        if not len(left) or fill_plain(left.tolist()):
-            return []
-        # One odd cell must not send a whole block down the slow path.
-        parts = [left[part].tolist() for part in line_blocks(0, len(left), step // PARTS + 1)]
-        return [index for part in parts if len(parts) == 1 or not fill_plain(part) for index in part]
-
-    def fill_plain(some: list[int]) -> bool:
-        lines = grid.only([rows[index] for index in some], columns, width)
+    def fill(block: Sequence[int]) -> Sequence[int]:
+        """Parse these rows with pandas, or else give them back."""
+        lines = grid.only([rows[index] for index in block], columns, width)
         plain = plain_numbers(lines, grid.separator, decimal, len(columns)) if lines else None
-        if plain is not None:
-            values[some] = plain
-        return plain is not None
+        if plain is None:
+            return block
+        values[list(block)] = plain
+        return ()
 
+    odd: Sequence[int] = range(len(rows))
     with ThreadPoolExecutor(thread_count()) as threads:
-        odd = list(chain.from_iterable((threads.map if len(blocks) > 1 else map)(fill, blocks)))
+        for size in (step, step // PARTS + 1):
+            blocks = [odd[start : start + size] for start in range(0, len(odd), size)]
+            mapper = threads.map if len(blocks) > 1 else map  # a folder's small files start no threads
+            odd = list(chain.from_iterable(mapper(fill, blocks)))
     for index in odd:
         values[index] = _row_numbers(grid, rows[index], columns, width, decimal, names)
     large = [index for index in odd if np.any(np.abs(values[index]) >= 1000)]
@@ -69,7 +59,7 @@ def _row_numbers(
 ) -> list[float]:
     cells = grid.cells(row, width)
     grid.check_width(row, cells, width)
-    simple = "_" not in grid.lines[row] and decimal == "."
+    simple = "_" not in grid.lines[row] and decimal == "."  # then float(), which is faster, reads the same
     values = []
     for column in columns:
         try:
@@ -92,15 +82,14 @@ def _check_grouping(grid: Grid, row: int, columns: Iterable[int]) -> None:
         if re.fullmatch(r"-?\d+([.,])\d{3}(?:\1\d{3})*", cell := grid.cell(row, column)):
             raise InputError(
                 f"{grid.where}, {grid.place(row)}, column {column + 1}: '{cell}' seems to have another decimal "
-                "mark than the other values. Correct it; or, if it groups thousands, give --decimal."
+                f"mark than the other values. Correct it; or, if it groups thousands, give {option('decimal')}."
             )
 
 
 def _decimal(grid: Grid, rows: Sequence[int], columns: Sequence[int]) -> str:
     """The decimal mark: from a few cells where they settle it, otherwise from many more."""
-    cells: list[tuple[int, str]] = []
     for count in (5, 200):
-        cells = []
+        cells: list[tuple[int, str]] = []
         for row in spread(rows, count):
             split = grid.cells(row, columns[-1] + 1)
             cells += [(row, split[column].strip()) for column in spread(columns, count)]
@@ -114,7 +103,40 @@ def _decimal(grid: Grid, rows: Sequence[int], columns: Sequence[int]) -> str:
             return ","
     elif not (doubtful and hundreds and grid.separator == ";"):
         return "."
+    grouped = re.sub("[.,]", "", doubtful)
     raise InputError(
-        f"{grid.where}, {grid.place(row)}: '{doubtful}' could be {number(doubtful):g} or "
-        f"{doubtful.replace(',', '').replace('.', '')}. Say which with --decimal point or --decimal comma."
+        f"{grid.where}, {grid.place(row)}: '{doubtful}' could be {number(doubtful):g} or {grouped}. "
+        f"Say which with {option('decimal', 'point')} or {option('decimal', 'comma')}."
     )
+
+
+def plain_numbers(lines: list[str], separator: str, decimal: str, width: int) -> Floats | None:
+    """Lines of `width` numbers and gaps each; None if they hold anything else.
+
+    pandas rounds correctly and frees the interpreter. It is given all cells as one column. It
+    converts a table column by column, which in a wide one misses the cache and costs a Python call for each.
+    """
+    text = separator.join([*chain.from_iterable(zip(repeat(_ROW_MARK), lines)), ""])
+    if decimal == ",":
+        if "." in text:  # it may group thousands
+            return None
+        text = text.replace(INNER_SEPARATOR if separator == "," else ",", ".")
+    if "\0" in text or INNER_SEPARATOR in text:
+        return None
+    try:
+        column = pd.read_csv(
+            BytesIO(text.encode("ascii")),
+            sep=INNER_SEPARATOR,
+            lineterminator=separator,
+            header=None,
+            dtype=float,
+            quoting=csv.QUOTE_NONE,
+            skip_blank_lines=False,
+            na_values=_USUAL_GAPS,
+            keep_default_na=False,
+            low_memory=False,
+        )
+        table = column.to_numpy().reshape(len(lines), 1 + width)
+    except ValueError:
+        return None
+    return table[:, 1:] if np.all(table[:, 0] == float(_ROW_MARK)) else None

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.data import Axis, Cube, InputError
-from bandwise.io.cubes.envi import describe
-from bandwise.io.cubes.envi_header import read_header
+from bandwise.io.cubes.envi import describe, read_header
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting.sources import FrameFormat, describe_frames, is_mean_of_counts
 from bandwise.workflows.options import flag, parse_wavelengths

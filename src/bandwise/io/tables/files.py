@@ -1,4 +1,4 @@
-"""Delimited text: CSV, TSV and columns set apart by spaces."""
+"""Delimited text and workbooks as grids of cells."""
 
 import csv
 import re
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from bandwise.data import InputError
+from bandwise.data import InputError, check_limit, find_column, unknown_name
 from bandwise.data.limits import LIMITS
 from bandwise.io.decoding import decode, is_wide, not_text
 from bandwise.io.stored import NoSpectraError
@@ -24,6 +25,11 @@ _BUFFER_BYTES = 2**23
 _SPARE_LINES = 1000  # for headers and remarks
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
+
+
+def is_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
@@ -63,10 +69,7 @@ def _lines(path: Path, whole: bool) -> list[str]:
         _refuse_too_many_values(text, path.stat().st_size / len(head), path)
         if not is_wide(head):
             # Line by line, a large file is held once and not three times.
-            with (
-                suppress(UnicodeDecodeError),
-                path.open(encoding="utf-8-sig", buffering=_BUFFER_BYTES) as file,
-            ):
+            with path.open(encoding="utf-8-sig", buffering=_BUFFER_BYTES) as file, suppress(UnicodeError):
                 return [line.rstrip("\n") for line in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)]
         text = decode(path.read_bytes(), path)
     return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
@@ -89,11 +92,9 @@ def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> Non
 
 def _words(line: str) -> list[str]:
     line = line.removeprefix("#")  # NumPy and gnuplot write the header as a comment
-    return (
-        re.findall(r'"[^"]*"|\S+(?: [(\[]\S{1,20}[)\]])?', line)
-        if '"' in line or "(" in line
-        else line.split()
-    )
+    if '"' in line or "(" in line:  # a quoted name, or a title with its unit, is one word
+        return re.findall(r'"[^"]*"|\S+(?: [(\[]\S{1,20}[)\]])?', line)
+    return line.split()
 
 
 def _separator(lines: list[str], of_numbers: bool) -> str:
@@ -149,3 +150,45 @@ def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[in
             ) from None
         record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)
         yield line_number, record + tail * closed
+
+
+def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:
+    """The wanted worksheet, or every one that is not empty. Of .xlsx, .xlsm, .xlsb, .xls and .ods."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            if wanted is not None:
+                names = [_sheet_name(names, wanted, path)]
+            merges = path.suffix.lower() in (".xlsx", ".xlsm", ".xls")  # the others do not give theirs
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
+            grids = {sheet.name: _grid(sheet, f"{path}, sheet '{sheet.name}'", merges) for sheet in sheets}
+    except CalamineError as error:
+        raise NoSpectraError(
+            f"{path} cannot be opened as a workbook ({error}). Save it again as .xlsx or CSV, without a password."
+        ) from None
+    return {name: grid for name, grid in grids.items() if len(grid)}
+
+
+def _sheet_name(names: list[str], wanted: str, path: Path) -> str:
+    try:
+        return find_column(names, wanted, path)
+    except InputError:
+        raise unknown_name("sheet", wanted, names, path) from None
+
+
+def _grid(sheet: Any, where: str, merges: bool) -> Grid:
+    last_row, last_column = sheet.end or (0, 0)
+    check_limit("values in memory", last_row * last_column, where)
+    rows = sheet.to_python(skip_empty_area=False)
+    # A merged cell, such as one label over several spectra, holds its value only in its first corner.
+    for (top, left), (bottom, right) in (merges and sheet.merged_cell_ranges) or ():
+        if top <= last_row and left <= last_column and (left or left == right):
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
+    return Grid.of_cells((map(_text, row) for row in rows), where)
+
+
+def _text(cell: object) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
