@@ -6,11 +6,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
+from bandwise.data import Axis, Cube, InputError, Spectra, option
 from bandwise.io.folder import read_folder
 from bandwise.io.formats import TABLE_ENDINGS, read_file
 from bandwise.io.labels import apply_pattern, join_labels
-from bandwise.io.options import TABLE_OPTIONS, BandUnit, DecimalMark, Layout, ReadOptions, refuse_for_cubes
+from bandwise.io.options import (
+    TABLE_OPTIONS,
+    DecimalOption,
+    LabelsOption,
+    LayoutOption,
+    PatternOption,
+    ReadOptions,
+    SheetOption,
+    SignalOption,
+    UnitOption,
+    refuse_for_cubes,
+)
 from bandwise.io.stored import opening
 from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.sheets import is_capture_sheet
@@ -19,13 +30,13 @@ from bandwise.io.tables.sheets import is_capture_sheet
 def read(
     path: Path | str | pd.DataFrame,
     *,
-    layout: Layout | None = None,
-    sheet: str | None = None,
-    decimal: DecimalMark | None = None,
-    unit: BandUnit | None = None,
-    signal: Signal | None = None,
-    labels: Path | str | None = None,
-    pattern: str | None = None,
+    layout: LayoutOption = None,
+    sheet: SheetOption = None,
+    decimal: DecimalOption = None,
+    unit: UnitOption = None,
+    signal: SignalOption = None,
+    labels: LabelsOption = None,
+    pattern: PatternOption = None,
     expect: Axis | None = None,
 ) -> Spectra | Cube:
     """Read a table, an instrument's file, a folder of them or a cube, with values as they are stored.
@@ -51,9 +62,7 @@ def read(
         >>> read(pd.DataFrame({"label": ["olive", "corn"], "900nm": [0.3, 0.2], "902nm": [0.4, 0.3]})).values.shape
         (2, 2)
     """
-    settings = ReadOptions(
-        layout, sheet, decimal, unit, signal, None if labels is None else Path(labels), pattern
-    )
+    settings = ReadOptions(layout, sheet, decimal, unit, signal, Path(labels) if labels else None, pattern)
     if isinstance(path, pd.DataFrame):
         return _labelled(read_frame(path, settings, expect).to_spectra(), settings)
     if not isinstance(path, str | PathLike):
