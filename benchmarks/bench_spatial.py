@@ -16,7 +16,7 @@ from torch import nn
 
 import bandwise
 from bandwise.io.cubes import read_mask
-from bandwise.networks.layers import ACTIVATIONS
+from bandwise.networks.module import ACTIVATIONS
 from bandwise.networks.spatial import ArrayImage, ResNet3D, Windows
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import classify_pixels

@@ -103,7 +103,7 @@ def test_xavier_is_used_for_saturating_activations_and_where_msra_is_off(setting
 
 
 def test_tobacco_rate_falls_599_times_at_even_intervals():
-    training = NETWORKS["cnn-msra"]().paper_regime().training(rows=10_696, seed=0)
+    training = NETWORKS["cnn-msra"]().paper_regime.training(rows=10_696, seed=0)
     assert (training.steps, training.batch_size, training.optimiser, training.l2) == (
         990_000,
         16,
@@ -118,7 +118,7 @@ def test_tobacco_rate_falls_599_times_at_even_intervals():
 
 @pytest.mark.parametrize(("name", "epochs"), [("cnn-bn", 100), ("mlp", 300)])
 def test_honey_paper_training(name, epochs):
-    training = NETWORKS[name]().paper_regime().training(rows=640, seed=0)
+    training = NETWORKS[name]().paper_regime.training(rows=640, seed=0)
     assert (training.epochs, training.steps, training.optimiser) == (epochs, 10 * epochs, "adam")
     assert training.rate(0) == training.rate(training.steps - 1) == 0.001
 

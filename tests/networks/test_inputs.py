@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import linalg
 
 from bandwise.data import InputError
+from bandwise.networks.batches import SpectrumBatches
 from bandwise.networks.inputs import fit_input_map, resampling_matrix
-from bandwise.networks.spectrum_batches import SpectrumBatches
 
 
 @given(bands=st.integers(1, 400), length=st.integers(1, 400))

@@ -7,11 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.networks import NETWORKS
-from bandwise.networks.layout import Block
+from bandwise.networks.layout import Convolution1D
 
 torch = pytest.importorskip("torch")
-from bandwise.networks.layers import ACTIVATIONS, ConvolutionBlock, Dense, _pool, initialise  # noqa: E402
-from bandwise.networks.module import SpectralModule  # noqa: E402
+from bandwise.networks.module import (  # noqa: E402
+    ACTIVATIONS,
+    ConvolutionBlock,
+    Dense,
+    SpectralModule,
+    _pool,
+    initialise,
+)
 
 nn = torch.nn
 
@@ -32,7 +38,7 @@ def plain_block(fast):
 
 @given(
     block=st.builds(
-        Block,
+        Convolution1D,
         st.integers(1, 9),
         st.integers(1, 5),
         st.integers(1, 3),

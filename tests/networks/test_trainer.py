@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from bandwise.data import InputError, collect_notes
 from bandwise.networks import NETWORKS, DivergedError
 from bandwise.networks.batches import UNLABELLED, draw_rows, pass_steps, set_aside
-from bandwise.networks.options import Regime
-from bandwise.networks.training import Training
+from bandwise.networks.training import Regime, Training
 
 torch = pytest.importorskip("torch")
 from bandwise.networks.devices import choose_device, number_format  # noqa: E402
@@ -103,7 +102,7 @@ def test_steps_equal_a_plain_loop_on_any_module(optimiser):
 
 
 def test_mixed_precision_steps_equal_plain_autocast(monkeypatch):
-    monkeypatch.setattr("bandwise.networks.stepper.number_format", lambda *_: torch.bfloat16)
+    monkeypatch.setattr("bandwise.networks.trainer.number_format", lambda *_: torch.bfloat16)
     torch.manual_seed(0)
     source, module = Pictures(), torch.nn.Conv2d(2, 2, 1)
     plain = copy.deepcopy(module)
@@ -145,7 +144,7 @@ def test_an_interrupted_run_resumes_after_its_last_epoch_to_the_same_bits(tmp_pa
 
 
 def test_a_float16_run_learns_and_resumes_with_its_loss_scale(tmp_path, monkeypatch):
-    monkeypatch.setattr("bandwise.networks.stepper.number_format", lambda *_: torch.float16)
+    monkeypatch.setattr("bandwise.networks.trainer.number_format", lambda *_: torch.float16)
     settings = {"epochs": 30, "learning_rate": 0.03, "device": "cpu"}
     resumed, _ = epochs_run(X, Y, checkpoint=interrupted(tmp_path / "run", **settings), **settings)
     np.testing.assert_array_equal(resumed.predict_proba(X), small(**settings).fit(X, Y).predict_proba(X))
@@ -302,7 +301,7 @@ def test_a_full_gpu_is_reported_with_a_remedy(monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("bandwise.networks.stepper.Stepper.step", full)
+    monkeypatch.setattr("bandwise.networks.trainer.Stepper.step", full)
     with pytest.raises(InputError, match="batch_size"):
         small().fit(X, Y)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bandwise.data import Axis, InputError, collect_notes
 from bandwise.selection import ANOVA, SELECTORS, Exact
-from bandwise.selection.space import Space
+from bandwise.selection.constraints import Space
 from bandwise.simulate import spectra_table
 from bandwise.workflows.fitting.settings import build
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from bandwise.data import Axis, collect_notes
 from bandwise.selection import Exact, scatter
 from bandwise.selection.base import class_starts, standardised
-from bandwise.selection.class_shapes import DOUBT, FREEDOM, POOLED_ROWS, shape_losses
+from bandwise.selection.class_shapes import DEGREES, FLOOR, POOLED_ROWS, shape_losses
+from bandwise.selection.constraints import Space
 from bandwise.selection.scatter import Scatter
-from bandwise.selection.space import Space
 
 
 def pillai(X, y):
@@ -73,8 +73,8 @@ def test_the_shape_loss_is_that_of_its_densities(seed, count, spectra):
         spread = (own + POOLED_ROWS * sum(scatters) / (len(y) - 3)) / (len(rows) - 1 + POOLED_ROWS)
         offset = X[:, :count] - rows.mean(axis=0)
         distance = np.sum(offset @ np.linalg.inv(spread) * offset, axis=1)
-        densities.append((1 + distance / FREEDOM) ** -8 / np.sqrt(np.linalg.det(spread)))
-    losses = -np.log(np.choose(y, densities) / sum(densities) + DOUBT)
+        densities.append((1 + distance / DEGREES) ** -8 / np.sqrt(np.linalg.det(spread)))
+    losses = -np.log(np.choose(y, densities) / sum(densities) + FLOOR)
     found = shape_losses(np.ascontiguousarray(X.T), class_starts(y), np.arange(count)[None])
     assert found[0] == pytest.approx(np.mean([losses[y == label].mean() for label in range(3)]), abs=1e-4)
 
@@ -130,7 +130,7 @@ def test_adding_one_band_at_a_time_equals_rescoring_each_step(seed, count):
     (X, y), expected = random_problem(seed, 9, 3), []
     for _ in range(count):
         expected.append(max(set(range(9)) - set(expected), key=lambda b: pillai(X[:, [*expected, b]], y)))
-    assert list(scatter.one_by_one(Scatter.of(X, y), Space(np.arange(9.0)), count)) == sorted(expected)
+    assert list(Scatter.of(X, y).forward_selection(Space(np.arange(9.0)), count)) == sorted(expected)
 
 
 def test_hundreds_of_bands_can_be_chosen_from_few_spectra():

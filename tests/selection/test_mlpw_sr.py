@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 from bandwise.data import InputError
 from bandwise.selection import MLPWSR, mlpw_sr
 from bandwise.selection.base import standardised
+from bandwise.selection.constraints import Space
 from bandwise.selection.fitness import COST, Fitness
 from bandwise.selection.mlpw_sr import rank_bands, taken_back
-from bandwise.selection.space import Space
 from bandwise.validation.splits import grouped_folds
 
 torch = pytest.importorskip("torch")

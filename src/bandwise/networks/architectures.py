@@ -3,17 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
-
 from bandwise.data import InputError
-from bandwise.networks.estimator import SpectralNetwork, to_depth
-from bandwise.networks.layout import Block, Layout, points_read
-from bandwise.networks.options import Regime, given_or
+from bandwise.networks.estimator import SpectralNetwork, about, given_or, to_depth
+from bandwise.networks.layout import Convolution1D, Layout, points_read
+from bandwise.networks.training import Regime
 
-NormPlacement = Annotated[
-    Literal["none", "last", "last-two", "all"],
-    Field(description="Convolutions with BatchNorm: none, last, last-two or all"),
-]
+NormPlacement = Literal["none", "last", "last-two", "all"]
 
 MOST_POINTS = 256  # the default protocol averages a longer spectrum down to this
 
@@ -22,22 +17,16 @@ HONEY_CHANNELS = (32, 64, 96, 128, 256, 512, 1024, 2048)
 HONEY_STRIDES = (1, 1, 1, 2, 2, 2, 2, 2, 1)
 TOBACCO_CHANNELS = (32, 48, 64, 128, 192, 256)
 TOBACCO_KERNELS = (9, 9, 9, 3, 3, 3)
-TOBACCO_REGIME = Regime(
-    max_steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
-)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class DenseNetwork(SpectralNetwork):
     published_units: ClassVar[tuple[int, ...]]
-
-    def paper_regime(self) -> Regime:
-        return Regime(epochs=300, batch_size=64)
+    paper_regime = Regime(epochs=300, batch_size=64)
 
     def _layout(self, bands: int) -> Layout:
         return Layout(
             length=_length(self, bands),
-            hidden=self._widths(self.published_units),
+            hidden=self._widths(self.published_units, self.depth),
             activation=self.activation or "leaky-relu",
             initialisation=self.initialisation or "uniform",
             dropout=self.dropout or 0.0,
@@ -59,12 +48,12 @@ class ANN(DenseNetwork):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConvolutionalNetwork(SpectralNetwork):
-    batch_norm: NormPlacement = "all"
-    kernel_size: Annotated[int | None, Field(ge=1, le=63, description="Of every convolution")] = None
-    dense_layers: Annotated[
-        int | None, Field(ge=1, le=8, description="After the convolutions, counting the classification layer")
-    ] = None
-    dense_width: Annotated[int | None, Field(ge=1, le=8192, description="Units of each hidden one")] = None
+    batch_norm: Annotated[NormPlacement, about("Convolutions with it: none, last, last-two or all")] = "all"
+    kernel_size: Annotated[int | None, about("Of every convolution", ge=1, le=63)] = None
+    dense_layers: Annotated[int | None, about("After the convolutions, with the last layer", ge=1, le=8)] = (
+        None
+    )
+    dense_width: Annotated[int | None, about("Units of each hidden one", ge=1, le=8192)] = None
 
     def _has_norm(self, at: int, depth: int) -> bool:
         return depth - at <= {"none": 0, "last": 1, "last-two": 2, "all": depth}[self.batch_norm]
@@ -73,18 +62,18 @@ class ConvolutionalNetwork(SpectralNetwork):
         return (self.dense_width or units,) * ((self.dense_layers or layers) - 1)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class HoneyCNN(ConvolutionalNetwork):
     """The honey paper's eight unpadded convolutions."""
 
-    def paper_regime(self) -> Regime:
-        return Regime(epochs=100, batch_size=64)
+    paper_regime = Regime(epochs=100, batch_size=64)
 
     def _layout(self, bands: int) -> Layout:
-        widths = self._widths(HONEY_CHANNELS)
+        widths = self._widths(HONEY_CHANNELS, self.depth)
         strides = to_depth(HONEY_STRIDES, len(widths))
         blocks = tuple(
-            Block(channels, self.kernel_size or 4, strides[at], batch_norm=self._has_norm(at, len(widths)))
+            Convolution1D(
+                channels, self.kernel_size or 4, strides[at], batch_norm=self._has_norm(at, len(widths))
+            )
             for at, channels in enumerate(widths)
         )
         return Layout(
@@ -98,7 +87,7 @@ class HoneyCNN(ConvolutionalNetwork):
             dropout=self.dropout or 0.0,
         )
 
-    def _length(self, blocks: tuple[Block, ...]) -> int:
+    def _length(self, blocks: tuple[Convolution1D, ...]) -> int:
         shortest = points_read(blocks, 1)
         if self.length and self.length < shortest:
             raise InputError(
@@ -112,20 +101,20 @@ class HoneyCNN(ConvolutionalNetwork):
 class TobaccoCNN(ConvolutionalNetwork):
     """The tobacco paper's six padded and pooled convolutions, with MSRA initialisation."""
 
-    input_norm: Annotated[bool, Field(description="BatchNorm on the input: true or false")] = True
-
-    def paper_regime(self) -> Regime:
-        return TOBACCO_REGIME
+    input_norm: Annotated[bool, about("BatchNorm on the input: true or false")] = True
+    paper_regime = Regime(
+        max_steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
+    )
 
     def _layout(self, bands: int) -> Layout:
-        widths = self._widths(TOBACCO_CHANNELS)
+        widths = self._widths(TOBACCO_CHANNELS, self.depth)
         kernels = to_depth((self.kernel_size,) if self.kernel_size else TOBACCO_KERNELS, len(widths))
         activation = self.activation or "relu"
         return Layout(
             length=_length(self, bands),
             input_norm=self.input_norm,
             blocks=tuple(
-                Block(widths[at], kernel, 1, kernel // 2, self._has_norm(at, len(widths)), pool=True)
+                Convolution1D(widths[at], kernel, 1, kernel // 2, self._has_norm(at, len(widths)), pool=True)
                 for at, kernel in enumerate(kernels)
             ),
             hidden=self._hidden(layers=3, units=512),

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from bandwise.data import InputError, unknown_name
+from bandwise.data import InputError, option, unknown_name
 from bandwise.networks.training import Precision
 
 HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
@@ -20,8 +20,8 @@ def choose_device(name: str) -> torch.device:
         raise unknown_name("device", name, ["auto", *present])
     if not present[name]:
         raise InputError(
-            f"--device {name}: PyTorch {torch.__version__} finds no such device here. "
-            "Use --device cpu, or install a build of PyTorch that supports your GPU."
+            f"{option('device', name)}: PyTorch {torch.__version__} finds no such device here. "
+            f"Use {option('device', 'cpu')}, or install a build of PyTorch that supports your GPU."
         )
     return torch.device(name)
 

@@ -1,74 +1,170 @@
-"""What all spectral networks share as scikit-learn classifiers. torch is loaded by `fit`."""
+"""What all networks share as scikit-learn estimators, and the spectral ones besides. `fit` loads torch."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator
 
 from bandwise.classifiers.base import Classifier
-from bandwise.data import Floats, Indices, InputError, note, require_extra
-from bandwise.networks.batches import VALIDATION_FOLDS, set_aside
+from bandwise.data import Floats, Indices, InputError, note, option, require_extra
+from bandwise.networks.batches import (
+    EVALUATION_ROWS,
+    VALIDATION_FOLDS,
+    BatchSource,
+    SpectrumBatches,
+    set_aside,
+)
 from bandwise.networks.inputs import Scaling, fit_input_map
 from bandwise.networks.layout import Activation, Initialisation, Layout
-from bandwise.networks.options import Regime, TrainingOptions, given_or
-from bandwise.networks.spectrum_batches import EVALUATION_ROWS, SpectrumBatches
+from bandwise.networks.training import (
+    Device,
+    Epoch,
+    History,
+    Optimiser,
+    Precision,
+    Regime,
+    Schedule,
+    Training,
+)
 from bandwise.runtime.graph import Graph, Tensor
 
+if TYPE_CHECKING:
+    from torch import nn
+
+Value = TypeVar("Value")
 Widths = Annotated[
     tuple[PositiveInt, ...],
     BeforeValidator(lambda value: str(value).split(",") if isinstance(value, str | int) else value),
     Field(min_length=1, max_length=16),
 ]
 
+# A protocol's rate and L2 suit its own optimiser. With another, these replace them.
+USUAL_RATE_AND_L2 = {"adamw": (1e-3, 0.1), "adam": (1e-3, 0.0), "rmsprop": (1e-3, 0.0), "sgd": (1e-2, 1e-4)}
 MOST_WEIGHTS = 200_000_000  # a model file holds 1 GiB
 MOST_BATCH_VALUES = 2**28  # training takes about ten bytes for each
 LONG_RUN = 100_000  # steps
 LARGE_TABLE = 5000  # rows from which a tenth can be spared for early stopping
 
 
+def about(description: str, **limits: Any) -> Any:
+    """What makes a parameter a setting: its line of help, and its limits."""
+    return Field(description=description, **limits)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class SpectralNetwork(Classifier, TrainingOptions):
-    """A subclass gives the layout and its paper's regime."""
+class Network(BaseEstimator):
+    """The base of every network estimator. A setting left at None takes the protocol's value."""
 
-    default_rate: ClassVar[float] = 3e-3
-
-    depth: Annotated[
-        int | None, Field(ge=1, le=16, description="Convolutions, or hidden layers where there are none")
-    ] = None
-    widths: Annotated[
-        Widths | None, Field(description="Channels or units of those layers, such as 32,64,128")
-    ] = None
-    width: Annotated[float, Field(gt=0, le=16, description="A factor on all of those widths")] = 1.0
-    activation: Annotated[Activation | None, Field(description="relu, leaky-relu, elu, sigmoid or tanh")] = (
+    epochs: Annotated[int | None, about("Passes over the training data", ge=1, le=10**6)] = None
+    max_steps: Annotated[int | None, about("Batches in all, in place of epochs", ge=1, le=10**8)] = None
+    batch_size: Annotated[int | None, about("Examples in a batch", ge=2, le=4096)] = None
+    optimiser: Annotated[Optimiser | None, about("adamw, adam, sgd or rmsprop")] = None
+    learning_rate: Annotated[float | None, about("The schedule's highest rate", gt=0, le=1e6)] = None
+    schedule: Annotated[Schedule | None, about("Of the rate: one-cycle, exponential or constant")] = None
+    l2: Annotated[float | None, about("L2 penalty, or adamw's decay", ge=0, le=100)] = None
+    label_smoothing: Annotated[float | None, about("Share of a label given to all classes", ge=0, lt=1)] = (
         None
     )
-    initialisation: Annotated[
-        Initialisation | None, Field(description="msra, xavier or uniform (PyTorch's own)")
-    ] = None
-    dropout: Annotated[
-        float | None, Field(ge=0, lt=1, description="Share of the hidden dense units dropped in training")
-    ] = None
-    length: Annotated[
-        int | None, Field(ge=1, le=4096, description="Points that each spectrum is resampled to")
-    ] = None
-    scaling: Annotated[Scaling | None, Field(description="Of the input: whiten, standard or none")] = None
-    augmentation: Annotated[
-        float | None,
-        Field(ge=0, le=10, description="How much of other spectra's variation is added in training"),
-    ] = None
+    balance: Annotated[bool | None, about("Draw every class equally often: true or false")] = None
+    patience: Annotated[int | None, about("Epochs with no gain before stopping (0: never)", ge=0)] = None
+    precision: Annotated[Precision | None, about("float32, or mixed (16-bit where the hardware has it)")] = (
+        None
+    )
+    widths: Annotated[Widths | None, about("Channels or units of the layers, such as 32,64,128")] = None
+    width: Annotated[float, about("A factor on all of those widths", gt=0, le=16)] = 1.0
+    activation: Annotated[Activation | None, about("relu, leaky-relu, elu, sigmoid or tanh")] = None
+    dropout: Annotated[float | None, about("Share of the dense units dropped in training", ge=0, lt=1)] = None
+    scaling: Annotated[Scaling | None, about("Of the input: whiten, standard or none")] = None
+    protocol: Literal["default", "paper"] = "default"
+    device: Device = "auto"
+    checkpoint: Path | None = None
+    on_epoch: Callable[[Epoch], None] | None = None  # may raise to abandon the run
+    random_state: Any = 0
+
+    def checked(self) -> Self:
+        """An unfitted copy whose settings are of the right type and in range."""
+        values = {}
+        for field in fields(self):
+            annotation: Any = field.type
+            given = getattr(self, field.name)
+            plain = given.item() if isinstance(given, np.generic) else given
+            try:
+                values[field.name] = TypeAdapter(annotation).validate_python(plain)
+            except ValidationError as error:
+                raise InputError(f"The setting {field.name}={given!r}: {error.errors()[0]['msg']}.") from None
+        if self.epochs and self.max_steps:
+            raise InputError("The settings epochs and max_steps both limit training. Leave one out.")
+        return replace(self, **values)
+
+    def overriding(self, regime: Regime) -> Regime:
+        """The protocol's regime, with every setting that was given in place of its own."""
+        if self.optimiser and self.optimiser != regime.optimiser:
+            rate, l2 = USUAL_RATE_AND_L2[self.optimiser]
+            regime = replace(regime, learning_rate=rate, l2=l2)
+        if self.epochs or self.max_steps:
+            regime = replace(regime, epochs=None, max_steps=None)
+        given = {field.name: getattr(self, field.name) for field in fields(regime)}
+        return replace(regime, **{name: value for name, value in given.items() if value is not None})
+
+    def seed(self) -> int:
+        if isinstance(self.random_state, int):
+            return self.random_state % 2**32
+        return int(np.random.default_rng(self.random_state).integers(2**32))
+
+    def trained(
+        self, build: Callable[[], "nn.Module"], source: BatchSource, training: Training
+    ) -> tuple[Any, History]:
+        """The module that `build` makes from the run's seed, after training, and the run's history."""
+        from bandwise.networks.devices import repeatable
+        from bandwise.networks.trainer import train
+
+        with repeatable(training.seed):
+            module = build()
+        return module, train(
+            module, source, training, device=self.device, checkpoint=self.checkpoint, on_epoch=self.on_epoch
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "module_")
+
+    def _widths(self, published: tuple[int, ...], depth: int | None) -> tuple[int, ...]:
+        """One for each layer. A deeper network repeats the last."""
+        given = self.widths or published
+        return tuple(max(1, round(self.width * units)) for units in to_depth(given, depth or len(given)))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SpectralNetwork(Classifier, Network):
+    """A network that classifies spectra `X` (n, bands). A subclass gives the layout and its paper's regime.
+
+    The parameters are the settings in docs/networks.md. `fit(X, y, groups)` sets `module_`, the PyTorch
+    module, and `history_`. Early stopping sets aside whole groups.
+
+    >>> MLP(epochs=30, patience=10).fit(X, y, groups=samples).predict_proba(X)  # (n, classes)
+    """
+
+    default_rate: ClassVar[float] = 3e-3
+    paper_regime: ClassVar[Regime]
+
+    depth: Annotated[int | None, about("Convolutions, or else hidden layers", ge=1, le=16)] = None
+    initialisation: Annotated[Initialisation | None, about("msra, xavier or uniform (PyTorch's own)")] = None
+    length: Annotated[int | None, about("Points that each spectrum is resampled to", ge=1, le=4096)] = None
+    augmentation: Annotated[float | None, about("How much of others' variation is added", ge=0, le=10)] = None
     publish_features: bool = True  # off inside an ensemble, whose file has no single feature layer
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         options = self.checked()
         paper, seed, layout = options.protocol == "paper", options.seed(), options.layout(X.shape[1])
         require_extra("torch", "deep")
-        from bandwise.networks.devices import repeatable
         from bandwise.networks.module import SpectralModule
 
-        regime = options.overriding(
-            options.paper_regime() if paper else _default_regime(y, groups, self.default_rate)
-        )
+        usual = self.paper_regime if paper else _default_regime(y, groups, self.default_rate)
+        regime = options.overriding(usual)
         _check_batch(layout, regime.batch_size if regime.balance else min(regime.batch_size, len(X)))
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
         scaling: Scaling = options.scaling or ("none" if paper else "whiten")
@@ -78,15 +174,10 @@ class SpectralNetwork(Classifier, TrainingOptions):
         if (regime.max_steps or 0) > LONG_RUN and not options.max_steps:
             note(
                 f"The paper trains for {regime.max_steps:,} steps, which takes hours for each fold. "
-                "For a shorter run on the same schedule, give --set max_steps=20000."
+                f"For a shorter run on the same schedule, give {option('settings', {'max_steps': 20000})}."
             )
-        with repeatable(seed):
-            module = SpectralModule(layout, len(self.classes_))
-        self.history_ = options.run(module, source, regime.training(len(split[0]), seed))
-        self.module_ = module
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "module_")
+        build = partial(SpectralModule, layout, len(self.classes_))
+        self.module_, self.history_ = options.trained(build, source, regime.training(len(split[0]), seed))
 
     def _probabilities(self, X: Floats) -> Floats:
         import torch
@@ -96,12 +187,13 @@ class SpectralNetwork(Classifier, TrainingOptions):
             return torch.cat([self.module_(block) for block in blocks]).softmax(1).numpy()
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
-        from bandwise.networks.export import add_classifier, add_features
+        from bandwise.networks.module import add_dense, add_features
 
         features = add_features(graph, x, self.input_map_, self.module_)
         if self.publish_features:
             graph.output("features", features)
-        return add_classifier(graph, features, self.module_.classifier)
+        # Nothing is folded across `features`, so fine-tuning can replace this step.
+        return graph.softmax(add_dense(graph, features, self.module_.classifier))
 
     def layout(self, bands: int) -> Layout:
         """The network that these settings give for spectra of `bands` bands."""
@@ -113,18 +205,8 @@ class SpectralNetwork(Classifier, TrainingOptions):
             )
         return layout
 
-    def paper_regime(self) -> Regime:
-        raise NotImplementedError
-
     def _layout(self, bands: int) -> Layout:
         raise NotImplementedError
-
-    def _widths(self, published: tuple[int, ...]) -> tuple[int, ...]:
-        """One for each layer. A deeper network repeats the last."""
-        widths = self.widths or published
-        return tuple(
-            max(1, round(self.width * units)) for units in to_depth(widths, self.depth or len(widths))
-        )
 
 
 def to_depth(values: tuple[int, ...], depth: int) -> tuple[int, ...]:
@@ -157,3 +239,7 @@ def _default_regime(classes: Indices, groups: Indices, rate: float) -> Regime:
         patience=10 if can_spare else 0,
         precision="mixed",
     )
+
+
+def given_or(setting: Value | None, default: Value) -> Value:
+    return default if setting is None else setting

@@ -16,9 +16,7 @@ Scaling = Literal["whiten", "standard", "none"]
 WHITENING_POWER = 0.75  # 1 would make every direction equally strong, those of pure noise too
 DIRECTIONS_PER_SAMPLE = 0.25  # whitening more directions than the samples can pin down blows up new spectra
 RIDGES = np.geomspace(1e-5, 1e4, 91)  # as shares of the mean variance
-CLASS_SHARE = (
-    0.4  # the least share of the input's variance that lies along the differences between class means
-)
+CLASS_SHARE = 0.4  # the least share of the input's variance that lies between the class means
 STATISTICS_ROWS = 20_000
 MOST_WHITENED = 4096  # points; the time grows with their cube
 
@@ -53,9 +51,7 @@ def fit_input_map(
     point at its place, so that convolutions still see a spectrum.
     """
     if scaling == "whiten" and length > MOST_WHITENED:
-        raise InputError(
-            f"{length:,} points are too many to whiten. Give the setting length={MOST_WHITENED} or less."
-        )
+        raise InputError(f"{length:,} points are too many to whiten. Set length={MOST_WHITENED} or less.")
     resampling = resampling_matrix(spectra.shape[1], length)
     if scaling == "none":
         return InputMap(np.zeros(spectra.shape[1]), resampling, np.ones(length))

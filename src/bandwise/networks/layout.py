@@ -10,7 +10,7 @@ LEAKY_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
-class Block:
+class Convolution1D:
     """A convolution, then BatchNorm and max pooling (size 2, rounding up) if asked, then the activation."""
 
     channels: int
@@ -33,7 +33,7 @@ class Layout:
     length: int  # of the input
     squeeze: bool = False  # the spectrum is laid on only those points of the input that are read
     input_norm: bool = False
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[Convolution1D, ...] = ()
     hidden: tuple[int, ...]  # units of the dense layers before the classification layer
     activation: Activation
     initialisation: Initialisation
@@ -76,7 +76,7 @@ class Layout:
         return kernels + sum(units * widths[at] for at, units in enumerate(self.hidden))
 
 
-def points_read(blocks: tuple[Block, ...], outputs: int) -> int:
+def points_read(blocks: tuple[Convolution1D, ...], outputs: int) -> int:
     """The input points that the first `outputs` positions of unpadded, unpooled blocks depend on."""
     for block in reversed(blocks):
         outputs = (outputs - 1) * block.stride + block.kernel

@@ -1,52 +1,55 @@
 """What all selectors share: the camera's constraints, input checks and keeping the chosen columns."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Axis, Floats, Indices, InputError, note
+from bandwise.data.threads import fit_threads
 from bandwise.runtime.graph import Graph, Tensor
-from bandwise.selection.filters import FilterAverage
-from bandwise.selection.space import Space
-from bandwise.selection.usable import bands_in_range, distinct_bands, quiet_range
+from bandwise.selection.constraints import FilterAverage, Space, bands_in_range, distinct_bands, quiet_range
 from bandwise.validation.splits import codes
 
-Range = Sequence[float] | None  # its two ends
-MOST_ROWS = 20_000
+Choices = dict[int, Indices]  # the columns for each count of bands
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 MOST_VALUES = 2**24
 
 
+@dataclass(eq=False, repr=False)
 class BandSelector(SelectorMixin, BaseEstimator):
-    """Keeps `bands` columns. `search_range`, `spacing` and `filter_width` are in the unit of `axis`.
+    """Keeps a few columns of spectra `X` (n, all bands), chosen for the classes `y` (n,).
 
-    Without an axis, bands are numbered from 1. Without a range, noisy ends are left out. With a
-    `filter_width`, each band is the mean under its filter, and that width is the default spacing.
+    Parameters
+    ----------
+    bands : How many are kept.
+    axis : The bands' positions, in whose unit the next three are. Without it, bands are numbered from 1.
+    search_range : The two ends of the range searched. Without it, noisy ends are left out.
+    spacing : The least distance between two bands; by default `filter_width`.
+    filter_width : Each band is the mean under a filter this wide.
+
+    >>> Exact(4, axis=spectra.axis, spacing=30).fit(X, y, groups).transform(X)  # (n, 4)
     """
 
-    most_rows = MOST_ROWS
+    most_rows: ClassVar[int] = 20_000
 
-    def __init__(
-        self,
-        bands: int = 4,
-        *,
-        axis: Axis | None = None,
-        search_range: Range = None,
-        spacing: float = 0.0,
-        filter_width: float = 0.0,
-        random_state: int | None = 0,
-    ) -> None:
-        self.bands = bands
-        self.axis = axis
-        self.search_range = search_range
-        self.spacing = spacing
-        self.filter_width = filter_width
-        self.random_state = random_state
+    bands: int = 4
+    _: KW_ONLY
+    axis: Axis | None = None
+    search_range: Sequence[float] | None = None
+    spacing: Annotated[float, Field(ge=0)] = 0.0
+    filter_width: Annotated[float, Field(ge=0)] = 0.0
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Sets `bands_`: the chosen columns, rising."""
@@ -55,9 +58,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
             note(caveat)
         return self
 
-    def choose(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, counts: Iterable[int]
-    ) -> dict[int, Indices]:
+    def choose(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, counts: Iterable[int]) -> Choices:
         """The rising columns for each of several band counts, as a run for that count alone gives them.
 
         Sets `caveats_`: by count, where a search fell short of what the method promises.
@@ -82,14 +83,10 @@ class BandSelector(SelectorMixin, BaseEstimator):
         # Noisy ends are searched only for counts that the rest cannot supply.
         room = space[quiet].room() if len(quiet) < len(usable) and not self.search_range else 0
         if sizes[0] <= room:
-            note(
-                "Noisy bands at an end of the spectrum were not searched. A range, if given, is searched whole."
-            )
-        chosen: dict[int, Indices] = {}
-        for kept, wanted in (
-            (np.arange(len(usable)), [count for count in sizes if count > room]),
-            (quiet, [count for count in sizes if count <= room]),
-        ):
+            note("Noisy bands at an end of the spectrum were not searched. A given range is searched whole.")
+        chosen: Choices = {}
+        small, large = [n for n in sizes if n <= room], [n for n in sizes if n > room]
+        for kept, wanted in ((np.arange(len(usable)), large), (quiet, small)):
             if wanted:
                 self.searched_ = usable[kept]
                 found = self._choose(values[:, self.searched_], classes, members, space[kept], wanted)
@@ -112,9 +109,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
         x = self.filters_.add_to_graph(graph, x) if self.filters_ else x
         return graph.op("Gather", x, self.bands_, axis=-1)
 
-    def _choose(
-        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
-    ) -> dict[int, Indices]:
+    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
         """X holds the bands of `space` alone, each of which varies. Rows come class by class."""
         raise NotImplementedError
 
@@ -128,9 +123,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
         axis = self._axis_of(X)
         for count in counts:
             if not 1 <= count <= len(axis):
-                raise InputError(
-                    f"{count} bands cannot be chosen from {axis}. Ask for a number from 1 to {len(axis)}."
-                )
+                raise InputError(f"{count} bands cannot be chosen from {axis}. Ask for 1 to {len(axis)}.")
         most = counts[-1]
         bands = bands_in_range(axis, self.search_range, self.filter_width)
         if len(bands) < most:
@@ -170,3 +163,12 @@ def standardised(X: Floats) -> Floats:
 def class_starts(y: Indices) -> Indices:
     """Where each class begins in rows that come class by class, and where the last one ends."""
     return np.append(0, np.bincount(y).cumsum())
+
+
+def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` on threads, for compiled kernels, which release the GIL."""
+    threads = fit_threads()
+    if threads == 1:
+        return list(map(job, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(job, items))

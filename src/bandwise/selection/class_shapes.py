@@ -10,9 +10,9 @@ from bandwise.data import Floats, Indices
 from bandwise.execution.compiling import compiled
 
 POOLED_ROWS = 8.0  # each class's covariance is drawn to the pooled one as if by this many spectra
-FREEDOM = 12.0  # with four bands, the density falls as the eighth power
-DOUBT = 0.03  # bounds one spectrum's loss
-FACTORS = 128  # this many doubts multiply without underflow, so they can share one logarithm
+DEGREES = 12.0  # degrees of freedom: with four bands, the density falls as the eighth power
+FLOOR = 0.03  # added to a probability, it bounds one spectrum's loss
+FACTORS = 128  # this many probabilities multiply without underflow, so they can share one logarithm
 
 
 @compiled(fastmath=True, error_model="numpy")
@@ -52,8 +52,8 @@ def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
                     continue
                 first, end = starts[c], starts[c + 1]
                 for i in range(spectra):
-                    nearness = np.float32(FREEDOM) / (np.float32(FREEDOM) + distance[i] + z[i] * z[i])
-                    density = height * np.float64(nearness) ** 8
+                    kernel = np.float32(DEGREES) / (np.float32(DEGREES) + distance[i] + z[i] * z[i])
+                    density = height * np.float64(kernel) ** 8
                     total[i] += density
                     if first <= i < end:
                         own[i] = density
@@ -68,10 +68,8 @@ def _moments(bands: Floats, starts: Indices, subset: Indices, means: Floats, spr
     for b in range(last, -1, -1):
         pooled = 0.0
         for c in range(classes):
-            x, other = (
-                bands[subset[last], starts[c] : starts[c + 1]],
-                bands[subset[b], starts[c] : starts[c + 1]],
-            )
+            first, end = starts[c], starts[c + 1]
+            x, other = bands[subset[last], first:end], bands[subset[b], first:end]
             if b == last:
                 moment = 0.0
                 for i in range(len(x)):
@@ -111,6 +109,6 @@ def _log_loss(own: Floats, total: Floats, starts: Indices) -> float:
             end, product = min(first + FACTORS, starts[c + 1]), 1.0
             mine, everyone = own[first:end], total[first:end]
             for i in range(len(mine)):
-                product *= mine[i] / everyone[i] + DOUBT
+                product *= mine[i] / everyone[i] + FLOOR
             loss -= np.log(product) / (starts[c + 1] - starts[c])
     return loss / (len(starts) - 1)

@@ -1,5 +1,6 @@
 """The default selector: an exhaustive linear search whose best subsets are refined and validated."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
@@ -7,23 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Axis, Floats, Indices
+from bandwise.data import Floats, Indices
 from bandwise.selection import few_band
-from bandwise.selection.base import BandSelector, Range, class_starts, standardised
+from bandwise.selection.base import BandSelector, Choices, class_starts, standardised
 from bandwise.selection.class_shapes import shape_losses
-from bandwise.selection.enumeration import MOST_ENUMERATED
-from bandwise.selection.scatter import (
-    BEAM,
-    Scatter,
-    can_enumerate,
-    enumerate_subsets,
-    grow,
-    one_by_one,
-    spread_over,
-    swap_to_best,
-    unlike_each_other,
-)
-from bandwise.selection.space import Space
+from bandwise.selection.constraints import Space
+from bandwise.selection.scatter import BEAM, MOST_ENUMERATED, Scatter, can_enumerate, distinct_subsets
 from bandwise.validation.splits import grouped_folds
 
 SHORTLIST = 300
@@ -32,41 +22,22 @@ UNREFINED_FINALISTS = 4
 RERANKING_ROWS = 2000
 MOST_REFINED_BANDS = 6
 MOST_BEAM_BANDS = 30
-LEAST_GAIN, LUCKY_SAMPLES = 0.01, 2
+LEAST_GAIN, CHANCE_SAMPLES = 0.01, 2
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Exact(BandSelector):
     """Scores every subset of up to four bands; more bands come from a beam search with swaps.
 
     With `rerank`, the best subsets are refined by a nonlinear score, and the finalists are compared by
     grouped validation of `FewBand`. Without it, the best subset by the linear criterion is kept.
+    `BandSelector` has the other parameters, and an example.
     """
 
-    def __init__(
-        self,
-        bands: int = 4,
-        *,
-        rerank: Annotated[bool, Field(description="Compare the best subsets by validation")] = True,
-        axis: Axis | None = None,
-        search_range: Range = None,
-        spacing: float = 0.0,
-        filter_width: float = 0.0,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(
-            bands,
-            axis=axis,
-            search_range=search_range,
-            spacing=spacing,
-            filter_width=filter_width,
-            random_state=random_state,
-        )
-        self.rerank = rerank
+    rerank: Annotated[bool, Field(description="Compare the best subsets by validation")] = True
 
-    def _choose(
-        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
-    ) -> dict[int, Indices]:
+    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
         scatter, chosen = Scatter.of(X, y), {}
         rows = balanced_rows(y, RERANKING_ROWS, self.random_state)
         found: Indices = np.empty((0, 0), np.intp)
@@ -74,12 +45,12 @@ class Exact(BandSelector):
             if count < len(space) and not can_enumerate(len(space), count):
                 self.caveats_[count] = _not_exhaustive(count)
             if count > MOST_BEAM_BANDS:
-                chosen[count] = one_by_one(scatter, space, count)
+                chosen[count] = scatter.forward_selection(space, count)
                 continue
             if found.shape[1] < MOST_ENUMERATED:
-                found = enumerate_subsets(scatter, space, min(count, MOST_ENUMERATED))
+                found = scatter.best_subsets(space, min(count, MOST_ENUMERATED))
             while found.shape[1] < count:
-                found = grow(scatter, space, _varied(found, BEAM, space))
+                found = scatter.grow(space, _varied(found, BEAM, space))
             shortlist = _varied(found, SHORTLIST, space)
             if not can_enumerate(len(space), count):
                 shortlist = _swapped(scatter, space, shortlist)
@@ -95,17 +66,17 @@ class Exact(BandSelector):
         linear, count = shortlist[0], shortlist.shape[1]
         if y.max() > 1 and 1 < count <= MOST_ENUMERATED:
             stressed = scatter.stressing_confusions(shortlist[losses(shortlist).argmin()])
-            more = _varied(enumerate_subsets(stressed, space, count, coarse=True), SHORTLIST, space)
+            more = _varied(stressed.best_subsets(space, count, coarse=True), SHORTLIST, space)
             shortlist = np.unique(np.concatenate([shortlist, more]), axis=0)
         shortlist = shortlist[np.argsort(losses(shortlist), kind="stable")]
         finalists = list(shortlist[: UNREFINED_FINALISTS if count <= MOST_REFINED_BANDS else STARTS])
         if count <= MOST_REFINED_BANDS:
             finalists += [_refined(losses, scatter, space, start) for start in shortlist[:STARTS]]
-        subsets = unlike_each_other(np.array([linear, *finalists]), len(finalists) + 1, 0)
+        subsets = distinct_subsets(np.array([linear, *finalists]), len(finalists) + 1, 0)
         splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
         costs = losses(subsets)
-        # The linear winner has seen the least tuning, so a rival must beat it by more than luck would.
-        costs[0] -= LEAST_GAIN + LUCKY_SAMPLES / len(np.unique(groups))
+        # The linear winner has seen the least tuning, so a rival must beat it by more than chance would.
+        costs[0] -= LEAST_GAIN + CHANCE_SAMPLES / len(np.unique(groups))
         winner, least = linear, np.inf
         for place in np.argsort(costs, kind="stable"):
             if costs[place] >= least:  # validation only adds to a cost, so the rest have lost
@@ -118,21 +89,21 @@ class Exact(BandSelector):
 
 def _varied(subsets: Indices, most: int, space: Space) -> Indices:
     """The best subsets, less those that are another one shifted by under 1% of the spectrum."""
-    return unlike_each_other(subsets, most, radius=round(len(space) / 100))
+    return distinct_subsets(subsets, most, radius=round(len(space) / 100))
 
 
 def _swapped(scatter: Scatter, space: Space, shortlist: Indices) -> Indices:
     """The shortlist behind what swaps make of its best. A wide spacing can have left it empty."""
     count = shortlist.shape[1]
-    starts = shortlist[: 4 * BEAM // count] if len(shortlist) else [one_by_one(scatter, space, count)]
-    swapped = sorted((swap_to_best(scatter, space, start) for start in starts), key=lambda pair: -pair[1])
-    return unlike_each_other(np.vstack([*(subset for subset, _ in swapped), shortlist]), SHORTLIST, 0)
+    starts = shortlist[: 4 * BEAM // count] if len(shortlist) else [scatter.forward_selection(space, count)]
+    swapped = sorted((scatter.swap_to_best(space, start) for start in starts), key=lambda pair: -pair[1])
+    return distinct_subsets(np.vstack([*(subset for subset, _ in swapped), shortlist]), SHORTLIST, 0)
 
 
 def _refined(losses: "partial[Floats]", scatter: Scatter, space: Space, subset: Indices) -> Indices:
     """Replace one band at a time by a better one, until none helps."""
     best, settled = losses(subset[None])[0], 0
-    anywhere = spread_over(len(space), SPREAD_TRIALS)
+    anywhere = space.spread_over(SPREAD_TRIALS)
     while settled < len(subset):
         rest, free = subset[1:], space.free(subset[1:])
         promising = np.argsort(np.where(free, -scatter.scores_with(rest), np.inf))[:LINEAR_TRIALS]
@@ -149,9 +120,7 @@ def _refined(losses: "partial[Floats]", scatter: Scatter, space: Space, subset: 
 
 def _not_exhaustive(count: int) -> str:
     if count > MOST_BEAM_BANDS:
-        return (
-            f"For sets of over {MOST_BEAM_BANDS} bands the search is not exhaustive: it adds one at a time."
-        )
+        return f"For sets of over {MOST_BEAM_BANDS} bands the search is not exhaustive: it adds one by one."
     if count > MOST_ENUMERATED:
         return "For sets of over four bands the search is not exhaustive: it is a beam search with swaps."
     return (

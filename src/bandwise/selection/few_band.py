@@ -100,15 +100,20 @@ def held_out(
 def squared_error(scores: Floats, truth: Indices) -> float:
     """Class-balanced. With many classes it ranks settings better than the log loss does."""
     classes = scores.shape[1]
-    misses = scores + 1 / classes - np.eye(classes)[truth]
-    return float(balanced_weights(truth) @ np.vecdot(misses, misses))
+    residuals = scores + 1 / classes - np.eye(classes)[truth]
+    return float(balanced_weights(truth) @ np.vecdot(residuals, residuals))
 
 
+@dataclass(eq=False, repr=False)
 class FewBand(Classifier):
-    """Whitens the bands by their within-class covariance, and tunes the kernel's width on grouped folds."""
+    """Kernel ridge classification of `X` (n, up to about ten bands), whitened by the within-class covariance.
 
-    def __init__(self, random_state: int | None = 0) -> None:
-        self.random_state = random_state
+    The kernel's width is tuned on grouped folds, which `random_state` draws; `candidates_` lists the widths.
+
+    >>> FewBand().fit(X[:, bands], y, groups).predict_proba(new[:, bands])  # (len(new), classes)
+    """
+
+    random_state: int | None = 0
 
     @threadpool_limits.wrap(limits=1)
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:

@@ -4,16 +4,17 @@ Kabir, Lee, Singh, Mishra, Panda and Lee, "Multilayer Perception-Based Hybrid Sp
 Algorithm for Aflatoxin B1 Detection Using Hyperspectral Imaging".
 """
 
+from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from bandwise.data import Axis, Floats, Indices, InputError, progress, require_extra
-from bandwise.selection.base import BandSelector, Range, standardised
+from bandwise.data import Floats, Indices, InputError, progress, require_extra
+from bandwise.selection.base import BandSelector, Choices, standardised
+from bandwise.selection.constraints import Space
 from bandwise.selection.fitness import TIE, Fitness
 from bandwise.selection.rankings import information_gain
-from bandwise.selection.space import Space
 from bandwise.validation.splits import grouped_folds
 
 MOST_IN_LINE = 4  # f_x: sets up to this size come from the search of all subsets
@@ -31,55 +32,25 @@ class Round(NamedTuple):
     columns: Indices
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MLPWSR(BandSelector):
     """Up to four bands are the fittest subset of the last `search_at`; more are the best when that many are left.
 
     The rounds do not depend on the counts asked for. `history_` has a `Round` for the start and for each
-    round, down to `stop_at` bands.
+    round, down to `stop_at` bands. `BandSelector` has the parameters that all selectors share.
     """
 
     most_rows = 1200
 
-    def __init__(
-        self,
-        bands: int = 4,
-        *,
-        rank_update: Annotated[
-            bool, Field(description="Swap close neighbours by position confidence")
-        ] = True,
-        refinement: Annotated[bool, Field(description="Take back dropped bands that help an SVM")] = True,
-        networks: Annotated[int, Field(ge=1, le=100, description="Networks in each round")] = 10,
-        epochs: Annotated[int, Field(ge=1, description="Epochs of 512 spectra for each network")] = 20,
-        search_at: Annotated[
-            int, Field(ge=MOST_IN_LINE, le=30, description="Bands left when all subsets are scored")
-        ] = 20,
-        stop_at: Annotated[int, Field(ge=1, description="Bands left when the rounds end")] = 10,
-        device: str = "auto",
-        axis: Axis | None = None,
-        search_range: Range = None,
-        spacing: float = 0.0,
-        filter_width: float = 0.0,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(
-            bands,
-            axis=axis,
-            search_range=search_range,
-            spacing=spacing,
-            filter_width=filter_width,
-            random_state=random_state,
-        )
-        self.rank_update = rank_update
-        self.refinement = refinement
-        self.networks = networks
-        self.epochs = epochs
-        self.search_at = search_at
-        self.stop_at = stop_at
-        self.device = device
+    rank_update: Annotated[bool, Field(description="Swap close neighbours by position confidence")] = True
+    refinement: Annotated[bool, Field(description="Take back dropped bands that help an SVM")] = True
+    networks: Annotated[int, Field(ge=1, le=100, description="Networks in each round")] = 10
+    epochs: Annotated[int, Field(ge=1, description="Epochs of 512 spectra for each network")] = 20
+    search_at: Annotated[int, Field(ge=4, le=30, description="Bands left when all subsets are scored")] = 20
+    stop_at: Annotated[int, Field(ge=1, description="Bands left when the rounds end")] = 10
+    device: str = "auto"
 
-    def _choose(
-        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
-    ) -> dict[int, Indices]:
+    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
         require_extra("torch", "deep")
         from bandwise.selection.weighing import band_weights
 
@@ -96,7 +67,7 @@ class MLPWSR(BandSelector):
         end = min(self.stop_at, *due.values())
         # All bands, best first: those still in, then the dropped ones, the latest first.
         order, left = np.argsort(-gain, kind="stable"), len(space)
-        chosen: dict[int, Indices] = {}
+        chosen: Choices = {}
         self.history_: list[Round] = []
         with progress("MLPW-SR: dropping bands", max(left - end, 0)) as advance:
             while True:

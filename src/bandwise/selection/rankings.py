@@ -8,8 +8,8 @@ from sklearn.preprocessing import minmax_scale
 
 from bandwise.classifiers.components import class_means
 from bandwise.data import Floats, Indices
-from bandwise.selection.base import BandSelector, class_starts, standardised
-from bandwise.selection.space import Space
+from bandwise.selection.base import BandSelector, Choices, class_starts, standardised
+from bandwise.selection.constraints import Space
 
 GAIN_BINS = 10
 NEIGHBOURS = 10
@@ -21,9 +21,7 @@ class Ranking(BandSelector):
     def _scores(self, X: Floats, y: Indices) -> Floats:
         raise NotImplementedError
 
-    def _choose(
-        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
-    ) -> dict[int, Indices]:
+    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
         self.scores_ = self._scores(standardised(X), y)
         order = np.argsort(-self.scores_, kind="stable")
         return {count: space.take(order, count) for count in counts}
@@ -96,9 +94,7 @@ class MRMR(BandSelector):
     This is the FCQ form of minimum redundancy, maximum relevance (Ding and Peng, 2005).
     """
 
-    def _choose(
-        self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]
-    ) -> dict[int, Indices]:
+    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
         X = standardised(X)
         relevance = f_statistic(X, y)
         chosen = {}

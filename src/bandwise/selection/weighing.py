@@ -48,12 +48,15 @@ class Networks:
         self._weights = torch.tensor(np.append(selection.astype(np.float32), drawn), device=device)
         biases = torch.zeros(sum(map(prod, bias_shapes)), device=device)
         self._rounded = self._weights.to(kind)
-        self._slopes = torch.empty_like(self._rounded)
-        self._weights.grad = self._gradient = self._slopes.float()
+        self._rounded_gradient = torch.empty_like(self._rounded)
+        self._weights.grad = self._gradient = self._rounded_gradient.float()
         biases.grad = torch.empty_like(biases)
         self.selection = _parts(self._weights, shapes)[0][:, 0]
-        self.layers, self._layer_slopes = _parts(self._rounded, shapes), _parts(self._slopes, shapes)
-        self.biases, self._bias_slopes = _parts(biases, bias_shapes), _parts(biases.grad, bias_shapes)
+        self.layers, self._layer_gradients = (
+            _parts(self._rounded, shapes),
+            _parts(self._rounded_gradient, shapes),
+        )
+        self.biases, self._bias_gradients = _parts(biases, bias_shapes), _parts(biases.grad, bias_shapes)
         groups: list[dict[str, Any]] = [{"params": [self._weights], "weight_decay": L2}, {"params": [biases]}]
         self._optimiser = torch.optim.Adam(groups, RATE, fused=True)
 
@@ -67,14 +70,16 @@ class Networks:
     def step(self, x: Tensor, targets: Tensor) -> None:
         """One step of Adam on each network's mean cross-entropy. `targets` is (n, classes), one-hot."""
         *inputs, scores = self.forward(x)
-        slope = ((scores.float().softmax(2) - targets) / len(targets)).to(x.dtype)
+        gradient = ((scores.float().softmax(2) - targets) / len(targets)).to(x.dtype)
         for layer, taken in reversed(list(enumerate(inputs))):
-            self._bias_slopes[layer].copy_(slope.sum(1, keepdim=True))
-            torch.bmm(taken.mT, slope, out=self._layer_slopes[layer + 1])
-            slope = torch.bmm(slope, self.layers[layer + 1].mT)
-            slope = torch.ops.aten.leaky_relu_backward(slope, taken, LEAK, self_is_result=True)
-        torch.sum(slope * x, 1, keepdim=True, out=self._layer_slopes[0])
-        self._gradient.copy_(self._slopes)  # in float32, both copies are of an array onto itself: free
+            self._bias_gradients[layer].copy_(gradient.sum(1, keepdim=True))
+            torch.bmm(taken.mT, gradient, out=self._layer_gradients[layer + 1])
+            gradient = torch.bmm(gradient, self.layers[layer + 1].mT)
+            gradient = torch.ops.aten.leaky_relu_backward(gradient, taken, LEAK, self_is_result=True)
+        torch.sum(gradient * x, 1, keepdim=True, out=self._layer_gradients[0])
+        self._gradient.copy_(
+            self._rounded_gradient
+        )  # in float32, both copies are of an array onto itself: free
         self._optimiser.step()
         self._rounded.copy_(self._weights)
 

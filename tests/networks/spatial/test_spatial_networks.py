@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from bandwise.data import InputError
 from bandwise.networks.spatial import SPATIAL_NETWORKS, ArrayImage, ResNet2D, ResNet3D, Windows
-from bandwise.networks.spatial.window_batches import WindowBatches
+from bandwise.networks.spatial.windows import WindowBatches
 from bandwise.runtime import tiles
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model_file import open_session

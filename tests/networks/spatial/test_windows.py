@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from bandwise.imaging.augmentation import Augmentation
 from bandwise.networks.batches import UNLABELLED
 from bandwise.networks.spatial import ArrayImage, Windows
-from bandwise.networks.spatial.window_batches import WindowBatches
+from bandwise.networks.spatial.windows import WindowBatches
 
 
 def numbered(shapes):

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from bandwise.networks.spatial.architectures import CNN3D, AlexNet, GoogLeNet, ResNet2D, ResNet3D
-from bandwise.networks.spatial.estimator import SpatialNetwork
+from bandwise.networks.spatial.estimator import CNN3D, AlexNet, GoogLeNet, ResNet2D, ResNet3D, SpatialNetwork
 from bandwise.networks.spatial.windows import ArrayImage, Windows
 
 __all__ = [

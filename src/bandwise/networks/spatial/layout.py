@@ -3,6 +3,7 @@
 Layers are unpadded in space and padded along the spectrum. A 2D network has one position.
 """
 
+import math
 from dataclasses import dataclass
 
 from bandwise.networks.layout import Activation
@@ -74,16 +75,16 @@ class Extent:
         match layer:
             case Convolution() | MaxPool():
                 channels = layer.channels if isinstance(layer, Convolution) else self.channels
-                return Extent(-(-self.positions // layer.stride), channels, self.reach + layer.side // 2)
+                positions = math.ceil(self.positions / layer.stride)
+                return Extent(positions, channels, self.reach + layer.side // 2)
             case MeanPool(side):
                 return Extent(1, self.positions * self.channels, self.reach + side // 2)
             case Residual(body):
                 return self.after(*body)
             case Branches(paths):
                 ends = [self.after(*path) for path in paths]
-                return Extent(
-                    self.positions, sum(end.channels for end in ends), max(end.reach for end in ends)
-                )
+                channels, reach = sum(end.channels for end in ends), max(end.reach for end in ends)
+                return Extent(self.positions, channels, reach)
         return self
 
 

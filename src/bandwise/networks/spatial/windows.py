@@ -10,14 +10,15 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.imaging.augmentation import Grid, mirrored
+from bandwise.imaging.augmentation import Augmentation, Grid, mirrored
 from bandwise.imaging.sampling import block_numbers, buffer_for, keep_apart
-from bandwise.networks.batches import set_aside
+from bandwise.networks.batches import UNLABELLED, Batch, fingerprint, set_aside
 
 ABSENT = -1  # the row of a pixel that is not held
 LOOKUP_PIXELS = 2**18
 BATCH_PIXELS = 4096
 CELL_SIZES = (1, 4, 8, 16)
+DRAWN_BATCHES = 16  # located at once, which spreads the cost
 
 
 class Image(Protocol):
@@ -69,9 +70,8 @@ class Windows:
             keys.append(starts[number] + held)
             spectra.append(images[number].pixels(held))
         joined = np.concatenate(keys)
-        return cls(
-            side, shapes, joined, np.concatenate(spectra), np.searchsorted(joined, starts[image] + places)
-        )
+        centres = np.searchsorted(joined, starts[image] + places)
+        return cls(side, shapes, joined, np.concatenate(spectra), centres)
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -88,9 +88,8 @@ class Windows:
             seen[self.rows(image, (lines + offsets[:, None], samples + offsets))] = True
         if seen.all():
             return part
-        return replace(
-            part, keys=self.keys[seen], spectra=self.spectra[seen], centres=seen.cumsum()[part.centres] - 1
-        )
+        new_rows = seen.cumsum() - 1
+        return replace(part, keys=self.keys[seen], spectra=self.spectra[seen], centres=new_rows[part.centres])
 
     def set_aside(self, classes: Indices, groups: Array | None, seed: int) -> tuple[Indices, Indices]:
         """Windows to train on, and whole groups (or else blocks) that overlap none of them, for early stopping."""
@@ -107,11 +106,8 @@ class Windows:
     def rows(self, image: Indices, grid: Grid) -> Indices:
         """The rows of `spectra` under grids (n, lines, samples), each in its own image, with mirrored borders."""
         height, width = self.shapes[image].T[:, :, None, None]
-        keys = (
-            _starts(self.shapes)[image, None, None]
-            + mirrored(grid[0], height) * width
-            + mirrored(grid[1], width)
-        )
+        places = mirrored(grid[0], height) * width + mirrored(grid[1], width)
+        keys = _starts(self.shapes)[image, None, None] + places
         rows = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[rows] == keys, rows, ABSENT)
 
@@ -129,9 +125,8 @@ class Windows:
         order, offsets = np.argsort(cell, kind="stable"), np.arange(size + rim) - rim // 2
         step = max(1, BATCH_PIXELS // (size + rim) ** 2)
         starts = np.arange(0, len(first), step)
-        for start, members in zip(
-            starts, np.split(order, np.searchsorted(cell[order], starts[1:])), strict=True
-        ):
+        batches = np.split(order, np.searchsorted(cell[order], starts[1:]))
+        for start, members in zip(starts, batches, strict=True):
             leaders = first[start : start + step]
             top, left = (centres[leaders] // size * size).T[:, :, None, None]
             rows = self.rows(image[leaders], (top + offsets[:, None], left + offsets))
@@ -150,3 +145,43 @@ class Windows:
 def _starts(shapes: Indices) -> Indices:
     sizes = shapes.prod(axis=1)
     return sizes.cumsum() - sizes
+
+
+Labelled = tuple[Windows, Indices]  # with the class of each
+
+
+@dataclass(frozen=True, eq=False)
+class WindowBatches:
+    """The windows' spectra are the network's inputs, and end with a row of zeros for pixels that are absent."""
+
+    training: Labelled
+    validation: Labelled | None
+    augmentation: Augmentation
+    balance: float  # 0 draws every pixel equally often, and 1 every class
+    lost_share: float  # of pixels that are blanked, so that the network copes with bad ones
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        windows, classes = self.training
+        chances = np.bincount(classes)[classes] ** -self.balance
+        while True:
+            drawn = rng.choice(len(classes), DRAWN_BATCHES * size, p=chances / chances.sum())
+            image, centres = windows.locate(drawn)
+            rows = windows.rows(image, self.augmentation.grids(centres, (windows.side,) * 2, rng))
+            rows[rng.random(rows.shape) < self.lost_share] = ABSENT
+            for start in range(0, len(rows), size):
+                inputs = self.augmentation.noisy(windows.spectra[rows[start : start + size]], rng)
+                yield inputs, classes[drawn[start : start + size], None, None]
+
+    def validation_batches(self) -> Iterator[Batch]:
+        if self.validation is None:
+            return
+        windows, classes = self.validation
+        for tiles in windows.tiles():
+            targets = np.full(tiles.rows[:, windows.side - 1 :, windows.side - 1 :].shape, UNLABELLED)
+            targets[tiles.places] = classes[tiles.members]
+            yield windows.spectra[tiles.rows], targets
+
+    def fingerprint(self) -> str:
+        parts = [self.training, *([self.validation] if self.validation else [])]
+        arrays = [array for windows, classes in parts for array in (*vars(windows).values(), classes)]
+        return fingerprint(*arrays, self.augmentation, self.balance, self.lost_share)
