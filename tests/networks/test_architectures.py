@@ -17,9 +17,7 @@ from bandwise.networks.module import SpectralModule  # noqa: E402
 
 def build(name, bands, classes=8, **settings):
     torch.manual_seed(0)
-    return SpectralModule(
-        NETWORKS[name](**{"protocol": "paper", **settings}).checked().layout(bands), classes
-    )
+    return SpectralModule(NETWORKS[name](**{"protocol": "paper", **settings}).layout(bands), classes)
 
 
 def block_shapes(module):

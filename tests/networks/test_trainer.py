@@ -201,7 +201,7 @@ def test_a_damaged_checkpoint_is_named_and_replaced(tmp_path, kept):
 @pytest.mark.parametrize(("optimiser", "rate"), [("sgd", 1e6), ("adam", 100.0)])
 def test_a_diverging_run_is_reported_and_leaves_nothing(tmp_path, optimiser, rate):
     network = small(optimiser=optimiser, learning_rate=rate, checkpoint=tmp_path / "run")
-    with pytest.raises(DivergedError, match=r"--set learning_rate=0\.001,"):
+    with pytest.raises(DivergedError, match=r"settings={'learning_rate': 0\.001},"):
         network.fit(X, Y)
     assert not hasattr(network, "module_")
     assert not list(tmp_path.iterdir())
@@ -311,7 +311,7 @@ def test_an_absent_device_is_refused_and_auto_falls_back(monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"
     for name in ("cuda", "mps"):
-        with pytest.raises(InputError, match="Use --device cpu"):
+        with pytest.raises(InputError, match="Use device='cpu'"):
             small(device=name).fit(X, Y)
 
 

@@ -111,3 +111,17 @@ def test_filters_average_the_bands_under_them_and_stay_on_the_axis(data, run_gra
     np.testing.assert_allclose(selector.scores_, ANOVA().fit(expected, y).scores_, rtol=1e-4)
     for found in (selector.transform(X), run_graph(selector, X.astype(np.float32))):
         np.testing.assert_allclose(found, expected[:, selector.bands_ - 2], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [
+        ("anova", {"bands": 2.0}),
+        ("exact", {"spacing": -1}),
+        ("exact", {"rerank": "no"}),
+        ("mlpw-sr", {"epochs": 0}),
+    ],
+)
+def test_a_bad_parameter_is_refused_by_name(name, parameter):
+    with pytest.raises(InputError, match=f"{next(iter(parameter))}="):
+        SELECTORS[name](**parameter).fit(np.eye(6), [0, 1] * 3)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, PositiveInt, TypeAdapter
 from sklearn.base import BaseEstimator
 
 from bandwise.classifiers.base import Classifier
@@ -31,6 +31,7 @@ from bandwise.networks.training import (
     Schedule,
     Training,
 )
+from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 
 if TYPE_CHECKING:
@@ -82,24 +83,16 @@ class Network(BaseEstimator):
     scaling: Annotated[Scaling | None, about("Of the input: whiten, standard or none")] = None
     protocol: Literal["default", "paper"] = "default"
     device: Device = "auto"
-    checkpoint: Path | None = None
+    checkpoint: Path | str | None = None
     on_epoch: Callable[[Epoch], None] | None = None  # may raise to abandon the run
     random_state: Any = 0
 
     def checked(self) -> Self:
-        """An unfitted copy whose settings are of the right type and in range."""
-        values = {}
-        for field in fields(self):
-            annotation: Any = field.type
-            given = getattr(self, field.name)
-            plain = given.item() if isinstance(given, np.generic) else given
-            try:
-                values[field.name] = TypeAdapter(annotation).validate_python(plain)
-            except ValidationError as error:
-                raise InputError(f"The setting {field.name}={given!r}: {error.errors()[0]['msg']}.") from None
+        """Itself, once its settings are known to be of the right type, in range and not at odds."""
+        check_parameters(self)
         if self.epochs and self.max_steps:
             raise InputError("The settings epochs and max_steps both limit training. Leave one out.")
-        return replace(self, **values)
+        return self
 
     def overriding(self, regime: Regime) -> Regime:
         """The protocol's regime, with every setting that was given in place of its own."""
@@ -112,8 +105,8 @@ class Network(BaseEstimator):
         return replace(regime, **{name: value for name, value in given.items() if value is not None})
 
     def seed(self) -> int:
-        if isinstance(self.random_state, int):
-            return self.random_state % 2**32
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state) % 2**32
         return int(np.random.default_rng(self.random_state).integers(2**32))
 
     def trained(
@@ -134,7 +127,7 @@ class Network(BaseEstimator):
 
     def _widths(self, published: tuple[int, ...], depth: int | None) -> tuple[int, ...]:
         """One for each layer. A deeper network repeats the last."""
-        given = self.widths or published
+        given = published if self.widths is None else TypeAdapter(Widths).validate_python(self.widths)
         return tuple(max(1, round(self.width * units)) for units in to_depth(given, depth or len(given)))
 
 
@@ -158,26 +151,26 @@ class SpectralNetwork(Classifier, Network):
     publish_features: bool = True  # off inside an ensemble, whose file has no single feature layer
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
-        options = self.checked()
-        paper, seed, layout = options.protocol == "paper", options.seed(), options.layout(X.shape[1])
+        self.checked()
+        paper, seed, layout = self.protocol == "paper", self.seed(), self.layout(X.shape[1])
         require_extra("torch", "deep")
         from bandwise.networks.module import SpectralModule
 
         usual = self.paper_regime if paper else _default_regime(y, groups, self.default_rate)
-        regime = options.overriding(usual)
+        regime = self.overriding(usual)
         _check_batch(layout, regime.batch_size if regime.balance else min(regime.batch_size, len(X)))
         split = set_aside(y, groups, seed) if regime.patience else (np.arange(len(X)), np.arange(0))
-        scaling: Scaling = options.scaling or ("none" if paper else "whiten")
+        scaling: Scaling = self.scaling or ("none" if paper else "whiten")
         self.input_map_ = fit_input_map(X[split[0]], y[split[0]], groups[split[0]], layout.points, scaling)
-        augmentation = given_or(options.augmentation, 0.0 if paper else 0.7)
+        augmentation = given_or(self.augmentation, 0.0 if paper else 0.7)
         source = SpectrumBatches(self.input_map_.apply(X), y, split, regime.balance, augmentation)
-        if (regime.max_steps or 0) > LONG_RUN and not options.max_steps:
+        if (regime.max_steps or 0) > LONG_RUN and not self.max_steps:
             note(
                 f"The paper trains for {regime.max_steps:,} steps, which takes hours for each fold. "
                 f"For a shorter run on the same schedule, give {option('settings', {'max_steps': 20000})}."
             )
         build = partial(SpectralModule, layout, len(self.classes_))
-        self.module_, self.history_ = options.trained(build, source, regime.training(len(split[0]), seed))
+        self.module_, self.history_ = self.trained(build, source, regime.training(len(split[0]), seed))
 
     def _probabilities(self, X: Floats) -> Floats:
         import torch

@@ -38,7 +38,7 @@ def train(
     training: Training,
     *,
     device: str = "auto",
-    checkpoint: Path | None = None,
+    checkpoint: Path | str | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> History:
     """Train `module` in place, and leave it on the CPU in evaluation mode.

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Axis, Floats, Indices, InputError, note
 from bandwise.data.threads import fit_threads
+from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.constraints import FilterAverage, Space, bands_in_range, distinct_bands, quiet_range
 from bandwise.validation.splits import codes
@@ -63,6 +64,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
 
         Sets `caveats_`: by count, where a search fell short of what the method promises.
         """
+        check_parameters(self)
         self.caveats_: dict[int, str] = {}
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
@@ -123,7 +125,9 @@ class BandSelector(SelectorMixin, BaseEstimator):
         axis = self._axis_of(X)
         for count in counts:
             if not 1 <= count <= len(axis):
-                raise InputError(f"{count} bands cannot be chosen from {axis}. Ask for 1 to {len(axis)}.")
+                raise InputError(
+                    f"{count} bands cannot be chosen from {axis}. Ask for a number from 1 to {len(axis)}."
+                )
         most = counts[-1]
         bands = bands_in_range(axis, self.search_range, self.filter_width)
         if len(bands) < most:

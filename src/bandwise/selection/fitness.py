@@ -9,9 +9,9 @@ from itertools import combinations, groupby
 import numba
 import numpy as np
 
-from bandwise.classifiers.kernel_machine import squared_distances
 from bandwise.data import Array, Floats, Indices, progress
 from bandwise.execution.compiling import compiled
+from bandwise.ridge.gaussian import squared_distances
 from bandwise.selection.base import each
 from bandwise.selection.constraints import Space
 from bandwise.validation.splits import Split

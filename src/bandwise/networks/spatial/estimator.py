@@ -80,11 +80,11 @@ class SpatialNetwork(Network):
         The history shows the accuracy on `watched` (windows, classes) by epoch, unless `patience` is set:
         then it shows that on the groups set aside for stopping.
         """
-        options = self.checked()
-        paper, seed, bands = options.protocol == "paper", options.seed(), windows.spectra.shape[1]
+        self.checked()
+        paper, seed, bands = self.protocol == "paper", self.seed(), windows.spectra.shape[1]
         self.classes_, classes = np.unique(np.asarray(y), return_inverse=True)
-        layout, regime = options.layout(bands), options.overriding(PAPER if paper else DEFAULT)
-        options._check_size(layout, regime)
+        layout, regime = self.layout(bands), self.overriding(PAPER if paper else DEFAULT)
+        self._check_size(layout, regime)
         require_extra("torch", "deep")
         from bandwise.networks.spatial.module import SpatialModule
 
@@ -95,18 +95,18 @@ class SpatialNetwork(Network):
             train, aside = windows.set_aside(classes, groups, seed)
             watched = windows[aside], classes[aside]
             windows, classes = windows[train], classes[train]
-        scaling: Scaling = options.scaling or ("standard" if paper else "whiten")
+        scaling: Scaling = self.scaling or ("standard" if paper else "whiten")
         spread = self._fit_inputs(windows.spectra[windows.centres], classes, layout.start, scaling)
-        noise = options.noise * spread
+        noise = self.noise * spread
         source = WindowBatches(
             (self._inputs(windows), classes),
             (self._inputs(watched[0]), watched[1]) if watched and len(watched[1]) else None,
-            Augmentation(rotation=options.rotation, zoom=options.zoom, mirror=options.mirror, noise=noise),
-            balance=float(given_or(options.balance, 0 if paper else 0.5)),
+            Augmentation(rotation=self.rotation, zoom=self.zoom, mirror=self.mirror, noise=noise),
+            balance=float(given_or(self.balance, 0 if paper else 0.5)),
             lost_share=LOST_SHARE,
         )
         build = partial(SpatialModule, layout, len(self.classes_))
-        self.module_, self.history_ = options.trained(build, source, regime.training(len(classes), seed))
+        self.module_, self.history_ = self.trained(build, source, regime.training(len(classes), seed))
         return self
 
     def predict_proba(self, windows: Windows) -> Floats:
