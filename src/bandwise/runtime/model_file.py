@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from typing import TYPE_CHECKING
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import onnxruntime
-from pydantic import ValidationError
 
 from bandwise.data import InputError
 from bandwise.data.threads import allowed_threads
@@ -15,7 +16,9 @@ from bandwise.runtime.metadata import ModelInfo
 if TYPE_CHECKING:
     import onnx
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # the one that is written; every earlier one is read
+# For each earlier format, the step that turns its description into the next format's.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
 FORMAT_KEY, INFO_KEY, CHECKSUM_KEY = "bandwise.format", "bandwise.info", "bandwise.sha256"
 
 # Protobuf messages concatenate, so the checksum is one more `metadata_props` entry (field 14) behind the
@@ -56,21 +59,31 @@ def unseal(content: bytes, name: str) -> tuple[onnxruntime.InferenceSession, Mod
     _refuse_outside_files(content, name)
     session = open_session(content, name)
     properties = session.get_modelmeta().custom_metadata_map
-    _check_format(properties.get(FORMAT_KEY), name)
+    version = _readable_format(properties.get(FORMAT_KEY, ""), name)
     try:
-        return session, ModelInfo.model_validate_json(properties.get(INFO_KEY, ""))
-    except ValidationError:
+        description = json.loads(properties.get(INFO_KEY, ""))
+        for earlier in range(version, FORMAT_VERSION):
+            description = MIGRATIONS[earlier](description)
+        return session, ModelInfo.model_validate(description)
+    except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{name} is damaged: its description is incomplete. Train the model again."
         ) from None
 
 
-def _check_format(version: str | None, name: str) -> None:
-    if version != str(FORMAT_VERSION):
+def _readable_format(stated: str, name: str) -> int:
+    version = int(stated) if stated.isdecimal() and len(stated) < 10 else 0
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{name} has model format {version}, which is newer than this bandwise reads "
-            f"(format {FORMAT_VERSION}). Upgrade bandwise."
+            f"(up to format {FORMAT_VERSION}). Upgrade bandwise."
         )
+    if version < 1:
+        raise InputError(
+            f"{name} gives its model format as '{stated[:20]}', which no bandwise has written. "
+            "Copy it again from where it was made, or train it again."
+        )
+    return version
 
 
 def _unsealed(content: bytes, name: str) -> InputError:
@@ -80,7 +93,7 @@ def _unsealed(content: bytes, name: str) -> InputError:
         length = start + len(FORMAT_KEY) + 1
         version = content[length + 1 : length + 1 + sum(content[length : length + 1])]
         if version.isdigit() and int(version) > FORMAT_VERSION:
-            _check_format(version.decode(), name)
+            _readable_format(version.decode(), name)
     if b"bandwise" not in content[:32]:  # the producer's name comes first in the file
         return InputError(f"{name} is not a bandwise model. Give an .onnx file that `bandwise train` wrote.")
     return InputError(
