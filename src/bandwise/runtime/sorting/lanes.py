@@ -5,9 +5,7 @@ once and runs on sixteen pixels, with the sums kept in registers. Numbers mix fr
 """
 
 import operator
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba.extending
@@ -22,8 +20,6 @@ BLOCK = 8  # the side of the square that `transpose_block` turns
 Lanes = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba renews its cache when a kernel's own file changes, but not when an inlined part's does.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 # Their declared types know neither the option `_nrt` nor that an intrinsic drops its first argument.
 njit: Any = numba.njit
 intrinsic: Any = numba.extending.intrinsic
@@ -33,7 +29,6 @@ _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX,
 
 def kernel(function: Function) -> Function:
     """Compile a loop that allocates nothing. Threads would otherwise fight over reference counts."""
-    function.__qualname__ += f"_{_SOURCES:08x}"
     return compiled(error_model="numpy", _nrt=False)(function)
 
 
