@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 import weakref
 from pathlib import Path
@@ -12,6 +13,8 @@ import psutil
 import pytest
 
 from bandwise.data import InputError, collect_notes
+from bandwise.data.feedback import Cancelled, cancellable
+from bandwise.data.options import as_flag, spelling
 from bandwise.execution import parallel
 from bandwise.execution.parallel import Workers
 
@@ -36,11 +39,51 @@ def test_results_errors_and_notes_are_the_same_everywhere(where, tasks):
     assert notes.count("Dividing.") == 1
 
 
+def test_workers_spell_options_as_the_caller_does_and_errors_keep_their_marks(where, tasks):
+    token = spelling.set(as_flag)
+    try:
+        with collect_notes() as notes, Workers(None, **where) as workers:
+            (done,) = workers.run(tasks.advise, [3])
+    finally:
+        spelling.reset(token)
+    assert "Try --folds 3." in notes
+    assert (done.error.options, str(done.error)) == (["group"], "Give group=.")
+
+
+@pytest.mark.parametrize("where", ["processes", "cluster"], indirect=True)
+def test_a_job_is_cancelled_while_its_task_runs(where, tasks, tmp_path, wait_for):
+    stop = threading.Event()
+    threading.Thread(target=lambda: wait_for(lambda: list(tmp_path.iterdir())) and stop.set()).start()
+    try:
+        with pytest.raises(Cancelled), cancellable(stop), Workers(tmp_path, **where) as workers:
+            list(workers.run(tasks.linger, [0]))
+        assert not (tmp_path / "ended").exists()
+    finally:
+        (tmp_path / "enough").touch()
+
+
+def test_a_paused_worker_does_not_hold_up_a_job(cluster, tasks, tmp_path):
+    """The worker that holds the shared data is paused, with a second task already in its queue."""
+    from distributed import Client
+
+    stop = threading.Event()
+    watchdog = threading.Timer(60, stop.set)
+    watchdog.start()
+    try:
+        with cancellable(stop), Workers(tmp_path, cluster=cluster.address) as workers:
+            processes = [done.result for done in workers.run(tasks.pause_once, range(6))]
+        assert len(processes) == 6 and len(set(processes)) == 2
+    finally:
+        watchdog.cancel()
+        with Client(cluster.address, set_as_default=False) as client:
+            client.run(tasks.set_status, "running")
+
+
 @pytest.mark.parametrize("where", ["processes", "cluster"], indirect=True)
 def test_each_worker_gets_the_shared_data_once_and_keeps_to_its_cores(where, tasks, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
     with Workers(tasks.Counted("table"), **where) as workers:
-        seen = {done.result for _ in range(2) for done in workers.run(tasks.arrivals, range(6))}
+        seen = {done.result for _ in range(2) for done in workers.run(tasks.arrivals, range(12))}
         threads = [done.result for done in workers.run(tasks.threads, range(2))]
     assert len(seen) == (2 if "cluster" in where else min(2, loky.cpu_count()))
     assert all(process != os.getpid() and count == 1 for process, count in seen)
@@ -109,10 +152,10 @@ def test_an_unreachable_scheduler_gives_a_message_within_seconds():
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
     start = time.monotonic()
-    with pytest.raises(InputError, match=f"--cluster {address}: no Dask scheduler answers"):
+    with pytest.raises(InputError, match=f"cluster='{address}': no Dask scheduler answers"):
         Workers(None, cluster=address)
     assert time.monotonic() - start < 20
-    with pytest.raises(InputError, match="one of the two"):
+    with pytest.raises(InputError, match="not both"):
         Workers(None, jobs=2, cluster=address)
 
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import ClassVar
 
-from bandwise.data import InputError, note
+from bandwise.data import InputError, note, option
 
 
 class Counted:
@@ -51,4 +51,31 @@ def threads(*_):
 
 def linger(folder, _):
     (Path(folder) / str(os.getpid())).touch()
-    time.sleep(60)
+    for _ in range(600):
+        if (Path(folder) / "enough").exists():
+            break
+        time.sleep(0.1)
+    (Path(folder) / "ended").touch()
+
+
+def advise(_, folds):
+    note(f"Try {option('folds', folds)}.")
+    raise InputError(f"Give {option('group')}.")
+
+
+def pause_once(folder, _):
+    """Pause the first worker that gets here, as Dask does to one that is short of memory."""
+    from distributed import get_worker
+
+    if not (marker := Path(folder) / "paused").exists():
+        marker.touch()
+        get_worker().loop.add_callback(set_status, "paused", get_worker())
+        time.sleep(0.1)
+    return os.getpid()
+
+
+def set_status(status, dask_worker):
+    from distributed import Status
+
+    dask_worker.memory_manager.memory_pause_fraction = False  # or it resumes by itself
+    dask_worker.status = Status[status]

@@ -4,10 +4,11 @@ import gc
 import logging
 import os
 import pickle
+import signal
 import threading
 import traceback
-from contextlib import chdir, nullcontext
-from functools import cache
+from collections.abc import Callable
+from contextlib import chdir, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +16,12 @@ from threadpoolctl import threadpool_limits
 
 from bandwise import __version__
 from bandwise.data import InputError, collect_notes
+from bandwise.data.feedback import logger
+from bandwise.data.options import Spelling, spelling
 from bandwise.data.threads import allowed_threads
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
+THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+THREAD_VARIABLES += ["VECLIB_MAXIMUM_THREADS"]
 KEPT_JOBS = 2  # a cluster's worker outlives the jobs that it serves
 
 _shared_by_job: dict[str, Any] = {}
@@ -35,6 +33,7 @@ class Job(NamedTuple):
     name: str
     version: str
     folder: Path | None  # that relative paths start from
+    spelling: Spelling
 
 
 class Reply(NamedTuple):
@@ -47,11 +46,17 @@ class TaskError(RuntimeError):
     """An unforeseen error in a worker. Its message starts with that error's type."""
 
 
-class NotSent(Exception):
-    """The worker does not hold the job's shared data, as after a restart."""
+def attempt(task: Callable[[Any, Any], Any], shared: Any, item: Any) -> tuple[Any, Exception | None]:
+    """The task's result and no error, or no result and its error."""
+    try:
+        return task(shared, item), None
+    except InputError as error:  # without its traceback, which keeps a cube mapped, and locked on Windows
+        return None, InputError(error.marked)
+    except Exception as error:
+        return None, error
 
 
-def perform(job: Job, parcel: bytes | None, call: bytes) -> Reply:
+def perform(job: Job, parcel: bytes, call: bytes) -> Reply:
     """Run one task. An error of the task is part of the reply; one raised here ends the whole job."""
     if job.version != __version__:
         raise InputError(
@@ -63,22 +68,17 @@ def perform(job: Job, parcel: bytes | None, call: bytes) -> Reply:
             "same path on every machine."
         )
     with _one_at_a_time, chdir(job.folder) if job.folder else nullcontext(), collect_notes() as notes:
-        _set_up()
-        if parcel is not None:
-            _shared_by_job[job.name] = _unpacked(parcel)
+        spelling.set(job.spelling)
+        if job.name not in _shared_by_job:
+            _shared_by_job[job.name] = pickle.loads(parcel) if _shared_by_job else _start_with(parcel)
             for old in list(_shared_by_job)[:-KEPT_JOBS]:
                 del _shared_by_job[old]
-        if job.name not in _shared_by_job:
-            raise NotSent
         task, item = pickle.loads(call)
-        try:
-            return Reply(task(_shared_by_job[job.name], item), None, notes)
-        except InputError as error:
-            return Reply(None, InputError(str(error)), notes)
-        except Exception as error:  # not every exception survives the way back
-            plain = TaskError(described(error))
-            plain.add_note(traceback.format_exc())
-            return Reply(None, plain, notes)
+        result, error = attempt(task, _shared_by_job[job.name], item)
+    if error and not isinstance(error, InputError):  # not every exception survives the way back
+        trace, error = traceback.format_exception(error), TaskError(described(error))
+        error.add_note("".join(trace))
+    return Reply(result, error, notes)
 
 
 def described(error: Exception) -> str:
@@ -88,25 +88,29 @@ def described(error: Exception) -> str:
     return ": ".join(filter(None, [type(error).__name__, str(error)]))
 
 
-def _unpacked(parcel: bytes) -> Any:
-    """The first parcel imports the libraries. Their objects last, so the collector need never scan them."""
-    if _shared_by_job:
-        return pickle.loads(parcel)
-    gc.disable()
+def follow_parent(lifeline: Any) -> None:
+    """Leave Ctrl+C to the parent, and end when it does, even if it is killed."""
+
+    def end_with_parent() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _start_with(parcel: bytes) -> Any:
+    """Hold every library to OMP_NUM_THREADS, or to one thread, and unpack the process's first parcel."""
+    threads = allowed_threads(1)
+    for name in THREAD_VARIABLES:
+        os.environ.setdefault(name, str(threads))
+    threadpool_limits(threads)
+    logger.addHandler(logging.NullHandler())  # the caller shows the notes
+    logger.propagate = False
+    gc.disable()  # unpacking imports the libraries, whose objects last and need never be scanned
     try:
         return pickle.loads(parcel)
     finally:
         gc.freeze()
         gc.enable()
-
-
-@cache
-def _set_up() -> None:
-    """Hold every library to OMP_NUM_THREADS, or to one thread. The client shows the notes."""
-    threads = allowed_threads(1)
-    for name in THREAD_VARIABLES:
-        os.environ.setdefault(name, str(threads))
-    threadpool_limits(threads)
-    logger = logging.getLogger("bandwise")
-    logger.addHandler(logging.NullHandler())
-    logger.propagate = False
