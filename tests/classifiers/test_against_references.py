@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from bandwise.classifiers import GASVM, LDA, PLSDA, SVM, Forest, lda, pls_da, svm
 from bandwise.classifiers.components import principal_axes
-from bandwise.classifiers.kernel_machine import KernelMachine
+from bandwise.classifiers.svm import KernelMachine
 from bandwise.classifiers.tuning import balanced_rows, judge
 from bandwise.data import collect_notes
 

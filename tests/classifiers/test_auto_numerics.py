@@ -12,16 +12,13 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import KernelCenterer, normalize
 
-from bandwise.classifiers.auto.discriminant import Trial
-from bandwise.classifiers.auto.kernel_ridge import kernel_ridge
-from bandwise.classifiers.auto.kernels import Shape, Similarities
-from bandwise.classifiers.auto.members import Member
-from bandwise.classifiers.auto.parts import Part
-from bandwise.classifiers.auto.pruning import representatives
-from bandwise.classifiers.auto.refit import Refit
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
-from bandwise.classifiers.auto.steps import STEPS
-from bandwise.classifiers.auto.targets import Targets, log_softmax
+from bandwise.classifiers.auto.ensemble import Member, representatives
+from bandwise.classifiers.auto.scoring import RidgeModel, Truth, log_softmax
+from bandwise.classifiers.auto.search import Refit
+from bandwise.ridge.kernels import Shape, Similarities
+from bandwise.ridge.parts import Part
+from bandwise.ridge.paths import Decomposition, group_blocks, kernel_ridge
+from bandwise.ridge.views import STEPS
 
 PENALTIES = np.array([0.01, 5.0])
 
@@ -52,12 +49,12 @@ def test_one_penalty_gives_what_the_whole_path_does(sizes, penalty):
     blocks = group_blocks(groups := rng.permutation(np.repeat(np.arange(len(sizes)) - 1, sizes)))
     kernel, Y = rbf_kernel(rng.normal(size=(len(groups), 6))), np.eye(3)[rng.integers(3, size=len(groups))]
     expected = Decomposition.of_kernel(kernel).path(np.array([penalty]), Y.T, blocks)
-    path, freedom = kernel_ridge(kernel, penalty, Y.T, blocks)
-    for name in ("intercepts", "explained", "held_out", "class_shares"):
+    path, degrees = kernel_ridge(kernel, penalty, Y.T, blocks)
+    for name in ("intercepts", "explained", "held_out", "means"):
         np.testing.assert_allclose(getattr(path, name), getattr(expected, name), atol=1e-6, err_msg=name)
     np.testing.assert_allclose(path.weights(0), expected.weights(0), atol=1e-6)
     values = np.linalg.eigvalsh(KernelCenterer().fit_transform(kernel))
-    assert freedom == pytest.approx((values / (values + penalty)).sum())
+    assert degrees == pytest.approx((values / (values + penalty)).sum())
 
 
 @pytest.mark.parametrize(
@@ -78,11 +75,11 @@ def test_steps_and_their_saved_forms(run_graph, name, pieces):
 
 
 def test_sums_by_fold_equal_fits_without_the_fold(monkeypatch):
-    monkeypatch.setattr("bandwise.classifiers.auto.refit.BLOCK_VALUES", 50)
+    monkeypatch.setattr("bandwise.ridge.paths.BLOCK_VALUES", 50)
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 3)
     X, y = rng.normal(3, 1, (120, 5)), rng.choice(3, 40, p=[0.6, 0.2, 0.2])[groups]
-    refit = Refit(X, y, groups, seed=0)
+    refit = Refit(X, y, groups, seed=0).folded
     assert (refit.fold.reshape(40, 3) == refit.fold[::3, None]).all()
     path = refit.paths(lambda rows: rows, np.eye(5))(PENALTIES)
     for penalty, held_out in zip(PENALTIES, path.held_out, strict=True):
@@ -102,18 +99,18 @@ def test_kernels_are_gaussian(angular):
 
 
 @given(signal=st.floats(0.5, 8), scale=st.sampled_from([0.5, 1, 5, 300]), classes=st.integers(2, 6))
-def test_sharpness_minimises_the_smoothed_loss(signal, scale, classes):
+def test_the_temperature_minimises_the_smoothed_loss(signal, scale, classes):
     labels = np.arange(200) % classes
-    targets = Targets.of(labels, np.arange(200), classes)
+    truth = Truth.of(labels, np.arange(200), classes)
     scores = (
-        scale * signal * (np.random.default_rng(0).normal(size=(classes, 200)) + signal * targets.indicators)
+        scale * signal * (np.random.default_rng(0).normal(size=(classes, 200)) + signal * truth.indicators)
     )
 
     def loss(factor):
-        return -(log_softmax(factor * scores) * targets.smoothed).sum(axis=0) @ targets.row_weights
+        return -(log_softmax(factor * scores) * truth.smoothed).sum(axis=0) @ truth.row_weights
 
     best = minimize_scalar(lambda power: loss(np.exp(power)), bounds=(-15, 5))
-    assert loss(targets.sharpness(scores[None])[0]) < best.fun + 2e-3
+    assert loss(1 / truth.temperatures(scores[None])[0]) < best.fun + 2e-3
 
 
 @pytest.mark.parametrize(("shared", "expected"), [(0, 1000), (0.5, 1000 / 3), (1, 200)])
@@ -122,21 +119,21 @@ def test_effective_rows_follow_the_design_effect(shared, expected):
     points = shared**0.5 * rng.normal(size=(200, 20))[groups] + (1 - shared) ** 0.5 * rng.normal(
         size=(1000, 20)
     )
-    assert Targets.of(groups % 2, groups, 2).effective_rows(points) == pytest.approx(expected, rel=0.1)
+    assert Truth.of(groups % 2, groups, 2).effective_rows(points) == pytest.approx(expected, rel=0.1)
 
 
 def kernel_member(name, held_out, share):
     part = Part(Similarities(None, None, None, None, None), None, None)
-    return Member(part, {Trial(name, "raw", part, 1.0, held_out, 0.0, 0.0): 1.0}, held_out, share)
+    return Member(part, {RidgeModel(name, "raw", part, 1.0, held_out, 0.0, 0.0): 1.0}, held_out, share)
 
 
 @given(copies=st.lists(st.integers(1, 4), min_size=1, max_size=4), most=st.integers(1, 6))
 def test_one_of_several_copies_takes_the_share_of_them_all(copies, most):
-    targets = Targets.of(np.arange(300) % 3, np.arange(300), 3)
+    truth = Truth.of(np.arange(300) % 3, np.arange(300), 3)
     opinions = log_softmax(np.random.default_rng(0).normal(size=(len(copies), 3, 300)))
     members = [kernel_member(kind, opinions[kind], 1.0) for kind in np.repeat(range(len(copies)), copies)]
-    kept = representatives(members, targets, most)
-    shares = {next(iter(member.trials)).name: member.share for member in kept}
+    kept = representatives(members, truth, most)
+    shares = {next(iter(member.models)).name: member.share for member in kept}
     assert len(shares) == len(kept) == min(most, len(copies))
     assert sum(shares.values()) == pytest.approx(1)
     if most >= len(copies):

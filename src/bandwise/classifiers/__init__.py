@@ -5,10 +5,9 @@ from collections.abc import Callable
 from bandwise.classifiers.auto import Auto
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.forest import Forest
-from bandwise.classifiers.ga_svm import GASVM
 from bandwise.classifiers.lda import LDA
 from bandwise.classifiers.pls_da import PLSDA
-from bandwise.classifiers.svm import SVM
+from bandwise.classifiers.svm import GASVM, SVM
 
 CLASSIFIERS: dict[str, Callable[..., Classifier]] = {
     "auto": Auto,

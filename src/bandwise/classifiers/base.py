@@ -19,9 +19,14 @@ PREDICTED_VALUES = 2**19  # per block
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """Subclasses get finite float32 spectra, with classes and groups numbered from 0."""
+    """A classifier that tunes itself, and lists what it compared in `candidates_`.
+
+    Its settings are described in its signature. `_fit` gets finite float32 spectra, with classes and
+    groups numbered from 0.
+    """
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from X (spectra, bands) and labels y (spectra,). Tuning never splits one of the `groups`."""
         check_parameters(self)
         values, labels = validate_data(self, X, y, dtype=np.float32)
         check_consistent_length(labels, groups)
@@ -34,7 +39,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """One column per entry of `classes_`."""
+        """From (spectra, bands) to (spectra, classes), in the order of `classes_`."""
         check_is_fitted(self)
         values = validate_data(self, X, dtype=np.float32, reset=False)
         blocks = row_blocks(len(values), self._row_width(), PREDICTED_VALUES)

@@ -21,6 +21,9 @@ class Forest(Classifier):
     """By default the trees split on slopes and bends as well as bands, and draw classes equally often.
 
     With protocol="paper" it is scikit-learn's forest with its defaults, on the bands alone.
+
+    Example:
+        >>> Forest(trees=300).fit(spectra, labels).predict(new_spectra)
     """
 
     def __init__(

@@ -71,7 +71,11 @@ class _Training:
 
 
 class LDA(LinearClassifier):
-    """One pass over the spectra serves every fold and every shrinkage."""
+    """Shrinkage LDA. One pass over the spectra serves every fold and every shrinkage.
+
+    Example:
+        >>> LDA().fit(spectra, labels, groups=samples).shrinkage_
+    """
 
     def __init__(
         self,

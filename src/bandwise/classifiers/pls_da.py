@@ -49,6 +49,9 @@ class PLSDA(LinearClassifier):
     """PLS on class indicators, then the nearest class mean by Mahalanobis distance in the scores.
 
     Taking the largest predicted indicator instead would hide a class that lies between two others.
+
+    Example:
+        >>> PLSDA().fit(spectra, labels, groups=samples).components_
     """
 
     def __init__(

@@ -1,20 +1,25 @@
-"""A support vector machine with a Gaussian kernel (Cortes and Vapnik, 1995)."""
+"""Support vector machines with a Gaussian kernel (Cortes and Vapnik, 1995), on kernels that folds share."""
 
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.special import softmax
+from sklearn import config_context
+from sklearn.svm import SVC
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.components import band_mean, band_scales, principal_axes
-from bandwise.classifiers.kernel_machine import KernelMachine, cross_validate
-from bandwise.classifiers.tuning import FOLDS, HeldOutScore, balanced_rows, best_of
-from bandwise.data import Floats, Indices, note
+from bandwise.classifiers.tuning import FOLDS, HeldOutScore, balanced_rows, balanced_weights, best_of, judge
+from bandwise.data import Floats, Indices, note, progress
 from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph, squared_distances
 from bandwise.runtime.graph import DOUBLE, FLOAT, Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
+NO_CONTEST = 1e9  # a class's margin against itself
 # Each starts with the value that the search starts from.
 COSTS = (100.0, 10.0, 1000.0, 1.0, 10_000.0)
 GAMMAS = (0.05, 0.01, 0.25, 1.25, 6.25)
@@ -23,6 +28,12 @@ MOST_COMPONENTS = 200
 MOST_TUNING_ROWS = 1200
 MOST_ROWS = 6000
 FLOAT32_VOTES = 100  # larger weights cancel too badly for float32
+# For the genetic algorithm.
+SEARCH_ROWS = 500
+SEARCH_FOLDS = 3
+SEARCH_COST = 10.0
+SEARCH_GAMMA = 0.2
+ELITE = 2
 
 Cost = Annotated[float | None, Field(gt=0, le=1e5, description="Cost C of a margin error; tuned if not set")]
 Gamma = Annotated[
@@ -33,8 +44,48 @@ Gamma = Annotated[
 ]
 
 
+@dataclass(frozen=True, eq=False)
+class KernelMachine:
+    """One SVM per pair of classes. A class's score is its worst margin against any other."""
+
+    support: Indices  # training rows, class by class
+    own: list[slice]  # each class's part of `support`
+    votes: Floats  # (support, classes): a vector's weight for its own class against that one
+    intercepts: Floats  # (classes, classes), in favour of the row's class
+
+    @classmethod
+    def fit(cls, kernel: Floats, y: Indices, cost: float) -> "KernelMachine":
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            svc = SVC(C=cost, kernel="precomputed").fit(kernel, y, len(y) * balanced_weights(y))
+        count, owner = len(svc.classes_), y[svc.support_][:, None]
+        votes, others = np.zeros((len(owner), count), np.float32), np.arange(count - 1)
+        np.put_along_axis(votes, others + (others >= owner), np.abs(svc.dual_coef_.T), axis=1)
+        intercepts = np.zeros((count, count), np.float32)
+        # scikit-learn turns the sign round for two classes.
+        intercepts[np.triu_indices(count, 1)] = svc.intercept_ * (-1 if count == 2 else 1)
+        own = [slice(*ends) for ends in pairwise([0, *np.cumsum(svc.n_support_)])]
+        return cls(svc.support_, own, votes, intercepts - intercepts.T + NO_CONTEST * np.eye(count))
+
+    def scores(self, kernel: Floats) -> Floats:
+        """From the kernel between some spectra and the support vectors."""
+        pulls = np.stack([kernel[:, own] @ self.votes[own] for own in self.own], axis=1)
+        return (pulls - pulls.transpose(0, 2, 1) + self.intercepts).min(axis=2)
+
+
+def cross_validate(kernel: Floats, y: Indices, splits: list[Split], cost: float) -> HeldOutScore:
+    scores = []
+    for train, test in splits:
+        machine = KernelMachine.fit(kernel.take(train, axis=0).take(train, axis=1), y[train], cost)
+        scores.append(machine.scores(kernel[test].take(train[machine.support], axis=1)))
+    return judge(np.concatenate(scores), np.concatenate([y[test] for _, test in splits]))
+
+
 class SVM(Classifier):
-    """Tunes the scaling of the spectra, gamma and C. One distance matrix serves all folds and settings."""
+    """Tunes the scaling of the spectra, gamma and C. One distance matrix serves all folds and settings.
+
+    Example:
+        >>> SVM(cost=10).fit(spectra, labels, groups=samples).gamma_
+    """
 
     def __init__(
         self,
@@ -128,3 +179,67 @@ def _beside(value: float, values: tuple[float, ...]) -> list[float]:
     ordered = sorted(values)
     place = ordered.index(value)
     return ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]
+
+
+class GASVM(SVM):
+    """An SVM on the principal components that a genetic algorithm picks by grouped validation.
+
+    Parents win tournaments of two; children mix them uniformly, and one gene mutates on average.
+
+    Example:
+        >>> GASVM(generations=5).fit(spectra, labels, groups=samples).components_
+    """
+
+    def __init__(
+        self,
+        components: Annotated[int, Field(ge=1, le=200, description="Principal components to pick from")] = 30,
+        population: Annotated[int, Field(ge=4, le=1000, description="Subsets in each generation")] = 16,
+        generations: Annotated[int, Field(ge=1, le=1000, description="Rounds of breeding")] = 10,
+        cost: Cost = None,
+        gamma: Gamma = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.components = components
+        self.population = population
+        self.generations = generations
+        self.cost = cost
+        self.gamma = gamma
+        self.random_state = random_state
+
+    def _projections(self, centred: Floats, y: Indices, groups: Indices) -> dict[str, Floats]:
+        scales = band_scales(centred)
+        axes, variances = principal_axes(centred * scales, self.components)
+        projection = scales[:, None] * axes / np.sqrt(variances + 1e-8 * variances[0])
+        rows = balanced_rows(y, SEARCH_ROWS, self.random_state)
+        self.components_ = self._evolve(centred[rows] @ projection, y[rows], groups[rows])
+        return {f"{len(self.components_)} of {len(variances)} components": projection[:, self.components_]}
+
+    def _evolve(self, scores: Floats, y: Indices, groups: Indices) -> Indices:
+        genes, rng = scores.shape[1], np.random.default_rng(self.random_state)
+        folds = grouped_folds(y, groups, SEARCH_FOLDS, self.random_state)
+        if not folds:
+            return np.arange(genes)
+
+        @cache
+        def cost(chosen: tuple[int, ...]) -> float:
+            if not chosen:
+                return np.inf
+            kernel = gaussian_kernel(scores[:, chosen], scores[:, chosen], SEARCH_GAMMA / len(chosen))
+            return cross_validate(kernel, y, folds, SEARCH_COST).cost
+
+        def ranked(individuals: list[Indices]) -> list[Indices]:
+            return sorted(individuals, key=lambda genome: cost(tuple(np.flatnonzero(genome))))
+
+        # The usual choices, the first few components, compete with random subsets from the start.
+        leading = np.linspace(genes, 1, self.population // 4)[:, None] > np.arange(genes)
+        population = ranked([*leading, *(rng.random((self.population - len(leading), genes)) < 0.5)])
+        with progress("Breeding subsets of components", self.generations) as advance:
+            for _ in range(self.generations):
+                winners = rng.integers(self.population, size=(2, 2, self.population - ELITE)).min(axis=0)
+                mothers, fathers = np.array(population)[winners]
+                children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+                population = ranked(
+                    [*population[:ELITE], *(children ^ (rng.random(mothers.shape) < 1 / genes))]
+                )
+                advance()
+        return np.flatnonzero(population[0])

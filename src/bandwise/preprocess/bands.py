@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 from scipy import sparse
 
 from bandwise.data import Axis, Floats, Indices, InputError
@@ -10,8 +11,18 @@ from bandwise.data.limits import LIMITS
 from bandwise.preprocess.base import BandFilter
 
 
+def _axis_of(axis: Axis | None, bands: int) -> Axis:
+    if axis is not None and len(axis) != bands:
+        raise InputError(f"the axis has {len(axis)} bands, and the spectra have {bands}")
+    return axis or Axis.numbered(bands)
+
+
 class Crop(BandFilter):
-    """Keep the bands from `low` to `high` on the axis, both included."""
+    """Keep the bands from `low` to `high` on the axis, both included.
+
+    Example:
+        >>> Crop(1100, 1600, table.axis).fit_transform(table.values)
+    """
 
     def __init__(self, low: float = -np.inf, high: float = np.inf, axis: Axis | None = None) -> None:
         self.low = low
@@ -28,7 +39,7 @@ class Crop(BandFilter):
         return axis[self.kept(axis)]
 
     def matrix(self, bands: int) -> Any:
-        return sparse.eye_array(bands, format="csc")[:, self.kept(self.axis or Axis.numbered(bands))]
+        return sparse.eye_array(bands, format="csc")[:, self.kept(_axis_of(self.axis, bands))]
 
     def _apply(self, X: Floats, out: Floats) -> None:
         np.take(X, self.matrix_.indices, axis=1, out=out, mode="clip")
@@ -37,7 +48,7 @@ class Crop(BandFilter):
 class Bin(BandFilter):
     """The mean of each run of `width` bands. The last run may be shorter."""
 
-    def __init__(self, width: int = 2) -> None:
+    def __init__(self, width: PositiveInt = 2) -> None:
         self.width = width
 
     def output_axis(self, axis: Axis) -> Axis:
@@ -65,7 +76,7 @@ class Resample(BandFilter):
         return Axis(np.linspace(axis.values.min(), axis.values.max(), self.bands), axis.unit)
 
     def matrix(self, bands: int) -> Any:
-        axis = self.axis or Axis.numbered(bands)
+        axis = _axis_of(self.axis, bands)
         order = np.argsort(axis.values, kind="stable")  # overlapping detectors step back
         place = np.interp(self.output_axis(axis).values, axis.values[order], np.arange(bands))
         left = place.astype(np.intp)

@@ -25,7 +25,13 @@ def finite_mean(X: Floats) -> Floats:
 
 
 class Transform(TransformerMixin, BaseEstimator):
-    """A step on each spectrum. A gap in one spectrum gives gaps in that spectrum's result alone."""
+    """A step on each spectrum. A gap in one spectrum gives gaps in that spectrum's result alone.
+
+    It takes (spectra, bands) and gives float32 (spectra, `n_features_out_`).
+
+    Example:
+        >>> SNV().fit(spectra).transform(new_spectra)
+    """
 
     least_bands = 1
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
+from pydantic import NonNegativeInt
 
 from bandwise.data import Axis, Floats, InputError
 from bandwise.data.smoothing import savitzky_golay, usual_window
@@ -18,9 +19,14 @@ class SavitzkyGolay(BandFilter):
 
     The ends use the first and last whole window's polynomial. The default window is 15 bands, or
     a third of a shorter spectrum.
+
+    Example:
+        >>> SavitzkyGolay(derivative=1, window=21, order=2).fit_transform(spectra)
     """
 
-    def __init__(self, derivative: int = 0, window: int | None = None, order: int = 2) -> None:
+    def __init__(
+        self, derivative: NonNegativeInt = 0, window: int | None = None, order: NonNegativeInt = 2
+    ) -> None:
         self.derivative = derivative
         self.window = window
         self.order = order
@@ -47,7 +53,7 @@ class SavitzkyGolay(BandFilter):
 class Detrend(Transform):
     """Subtract each spectrum's least-squares polynomial (Barnes, Dhanoa and Lister, 1989)."""
 
-    def __init__(self, order: int = 2) -> None:
+    def __init__(self, order: NonNegativeInt = 2) -> None:
         self.order = order
 
     def output_axis(self, axis: Axis) -> Axis:

@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from bandwise.data import InputError
+from bandwise.data.errors import why_invalid
 
 
 def check_parameters(estimator: Any) -> None:
     """Raise InputError for a parameter of the wrong type or out of range. Call it first in `fit`."""
-    owner = type(estimator)
+    owner: Any = type(estimator)
     for name, parameter in inspect.signature(owner).parameters.items():
         value = getattr(estimator, name)
         if value is parameter.default:
@@ -22,8 +23,7 @@ def check_parameters(estimator: Any) -> None:
             # A list may stand for a tuple, but neither "7" nor 7.0 for 7.
             _adapter(owner, name).validate_python(value, strict=isinstance(value, str | float))
         except ValidationError as error:
-            reason = error.errors()[0]["msg"].replace("Input should", "it should")
-            raise InputError(f"{owner.__name__}({name}={value!r}): {reason}.") from None
+            raise InputError(f"{owner.__name__}({name}={value!r}): {why_invalid(error)}.") from None
 
 
 @cache

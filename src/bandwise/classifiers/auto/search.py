@@ -1,20 +1,29 @@
-"""Every view with a linear model, and the promising ones with kernels, each validated group by group."""
+"""Every view with a linear model, and the promising ones with kernels, each validated group by group.
+
+`Search` compares them on a sample of the rows, and `Refit` fits its finalists on all of a larger table.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bandwise.classifiers.auto.discriminant import PENALTY_STEP, RidgePath, Trial, best_trial, first_savable
-from bandwise.classifiers.auto.kernel_ridge import kernel_ridge
-from bandwise.classifiers.auto.kernels import Shape, Similarities
-from bandwise.classifiers.auto.parts import Projection
-from bandwise.classifiers.auto.ridge import Decomposition, group_blocks
-from bandwise.classifiers.auto.spaces import Space
-from bandwise.classifiers.auto.targets import Targets
-from bandwise.classifiers.auto.views import LEAST_SPECTRUM_BANDS, View, fit_base
+from bandwise.classifiers.auto.scoring import (
+    PENALTY_STEP,
+    RidgeModel,
+    Truth,
+    best_model,
+    first_savable,
+    units_of,
+)
+from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Floats, Indices
 from bandwise.preprocess import SNV
+from bandwise.ridge.kernels import Shape, Similarities, Space
+from bandwise.ridge.parts import Features
+from bandwise.ridge.paths import Decomposition, FoldedRows, RidgePath, group_blocks, kernel_ridge
+from bandwise.ridge.views import LEAST_SPECTRUM_BANDS, Projection, View, fit_base
+from bandwise.validation.splits import grouped_folds
 
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
 USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
@@ -23,21 +32,25 @@ FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above t
 THOROUGH_VIEWS, LEADING_VIEWS = 5, 3  # get further kernels, in a full search and otherwise
 LEADING_KERNELS = 3  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
-SAMPLES_PER_FREEDOM = 6  # and half a sample more per class
+SAMPLES_PER_COMPONENT = 6  # and half a sample more per class
+FOLDS = 4
+MOST_VALIDATED_ROWS = 8000
+LINEAR_FACTORS = np.array([6, 1, 1 / 6])  # on the penalty that the search chose
+LEAST_DOUBT = 0.02  # so that some landmarks go to spectra that are easy to class
 
 
 class Kernel(NamedTuple):
     shape: Shape
-    freedom: int
+    components: int
     discriminating: bool = False
 
     def __str__(self) -> str:
-        return f"{self.shape} on {'discriminants of ' * self.discriminating}{self.freedom} components"
+        return f"{self.shape} on {'discriminants of ' * self.discriminating}{self.components} components"
 
 
-WIDE, ANGULAR = Shape(angular=False, sharpness=0.1), Shape(angular=True, sharpness=0.2)
-NARROW, NARROW_ANGULAR = Shape(angular=False, sharpness=0.7), Shape(angular=True, sharpness=1.0)
-SHARP = Shape(angular=False, sharpness=2.5)
+WIDE, ANGULAR = Shape(angular=False, gamma=0.1), Shape(angular=True, gamma=0.2)
+NARROW, NARROW_ANGULAR = Shape(angular=False, gamma=0.7), Shape(angular=True, gamma=1.0)
+SHARP = Shape(angular=False, gamma=2.5)
 OPENING = Kernel(ANGULAR, 12)
 FOLLOWING = (
     Kernel(WIDE, 12),
@@ -62,16 +75,16 @@ FOR_FEW_BANDS = (
 class Search:
     """Compares models on `rows` of the training spectra X. Kernels are fitted when first asked for."""
 
-    def __init__(self, X: Floats, rows: Indices, targets: Targets, views: list[View]) -> None:
-        self.targets, self.blocks = targets, group_blocks(targets.units)
+    def __init__(self, X: Floats, rows: Indices, truth: Truth, views: list[View]) -> None:
+        self.truth, self.blocks = truth, group_blocks(truth.units)
         self.thorough = len(rows) <= FULL_SEARCH_ROWS
         for_spectra = FOLLOWING if self.thorough else FOR_MANY_ROWS
         self.following = for_spectra if X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS
-        # A nearly exact fit to many classes has directions without misses by chance, held out or not.
-        spare = SPARE_ROWS_PER_CLASS * (len(targets.indicators) - 2)
-        self.most_freedom = max(len(rows) - 1 - spare, len(rows) / 2)
+        # A nearly exact fit to many classes has directions without residuals by chance, held out or not.
+        spare = SPARE_ROWS_PER_CLASS * (len(truth.indicators) - 2)
+        self.most_degrees = max(len(rows) - 1 - spare, len(rows) / 2)
         self.tuned: dict[Kernel, float] = {}  # penalties, as multiples of the mean eigenvalue
-        self.linear: list[Trial] = []
+        self.linear: list[RidgeModel] = []
         losses: dict[Space, float] = {}
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, X, X[rows])
@@ -84,58 +97,59 @@ class Search:
         self.spaces = sorted(losses, key=losses.__getitem__)
 
     @cached_property
-    def kernels(self) -> list[Trial]:
+    def kernels(self) -> list[RidgeModel]:
         openings = {space: self._kernel(space, OPENING) for space in self.spaces}
         spaces = _both_kinds_first(sorted(openings, key=lambda space: openings[space].loss))
-        trials, kernels = list(openings.values()), list(self.following)
+        models, kernels = list(openings.values()), list(self.following)
         for space in spaces[: THOROUGH_VIEWS if self.thorough else LEADING_VIEWS]:
             _, *distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
             own = {kernel: self._kernel(space, kernel) for kernel in distinct if self._fair(kernel, space)}
-            trials += own.values()
+            models += own.values()
             if not self.thorough:
                 kernels = sorted(own, key=lambda kernel: own[kernel].loss)[:LEADING_KERNELS]
-        return trials
+        return models
 
     def _fair(self, kernel: Kernel, space: Space) -> bool:
         """Discriminants have seen the held-out labels. That flatters them unless samples are many."""
         if not kernel.discriminating:
             return True
-        needed = kernel.freedom * (SAMPLES_PER_FREEDOM + len(self.targets.indicators) / 2)
-        if len(self.targets.labels) < needed:
+        needed = kernel.components * (SAMPLES_PER_COMPONENT + len(self.truth.indicators) / 2)
+        if len(self.truth.labels) < needed:
             return False
-        return self.targets.effective_rows(space.whitened(kernel.freedom, None)[1]) >= needed
+        return self.truth.effective_rows(space.whitened(kernel.components)[1]) >= needed
 
-    def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> Trial:
+    def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> RidgeModel:
         rank = len(decomposition.values)
-        freedoms = np.append(np.geomspace(min(3, rank / 3), 0.8 * rank, 9), [0.95 * rank, 0.995 * rank])
-        path = self._path(decomposition, decomposition.penalties(freedoms))
-        return best_trial(f"{recipe}: linear", recipe, projection, path, self.targets)
+        degrees = np.append(np.geomspace(min(3, rank / 3), 0.8 * rank, 9), [0.95 * rank, 0.995 * rank])
+        path = self._path(decomposition, decomposition.penalties(degrees))
+        return best_model(f"{recipe}: linear", recipe, projection, path, self.truth)
 
-    def _kernel(self, space: Space, kernel: Kernel) -> Trial:
+    def _kernel(self, space: Space, kernel: Kernel) -> RidgeModel:
         kernel = _within(kernel, space)
-        indicators = self.targets.indicators if kernel.discriminating else None
-        whitening, points = space.whitened(kernel.freedom, indicators)
+        indicators = self.truth.indicators
+        contrasts = indicators / np.sqrt(indicators.sum(axis=1, keepdims=True))
+        whitening, points = space.whitened(kernel.components, contrasts if kernel.discriminating else None)
         features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
         name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(features.mean.mean()), LEAST_EIGENVALUE)
         # A kernel is tuned on the first, most promising view that it meets, if at all.
         if self.thorough and kernel not in self.tuned:
             path = self._path(Decomposition.of_kernel(matrix), KERNEL_PENALTIES * eigenvalue)
-            trial = best_trial(name, space.recipe, features, path, self.targets)
-            self.tuned[kernel] = trial.penalty / eigenvalue
-            return trial
+            model = best_model(name, space.recipe, features, path, self.truth)
+            self.tuned[kernel] = model.penalty / eigenvalue
+            return model
 
-        def fit(penalty: float) -> Trial:
-            freedom = np.inf
-            while freedom > self.most_freedom:
-                path, freedom = kernel_ridge(matrix, penalty, self.targets.indicators, self.blocks)
+        def fit(penalty: float) -> RidgeModel:
+            degrees = np.inf
+            while degrees > self.most_degrees:
+                path, degrees = kernel_ridge(matrix, penalty, self.truth.indicators, self.blocks)
                 penalty *= PENALTY_STEP
-            return best_trial(name, space.recipe, features, path, self.targets)
+            return best_model(name, space.recipe, features, path, self.truth)
 
         return first_savable(fit, self.tuned.get(kernel, USUAL_PENALTY) * eigenvalue)
 
     def _path(self, decomposition: Decomposition, penalties: Floats) -> RidgePath:
-        allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([self.most_freedom]))))
-        return decomposition.path(allowed[::-1], self.targets.indicators, self.blocks)
+        allowed = np.unique(np.maximum(penalties, decomposition.penalties(np.array([self.most_degrees]))))
+        return decomposition.path(allowed[::-1], self.truth.indicators, self.blocks)
 
 
 def _both_kinds_first(ranked: list[Space]) -> list[Space]:
@@ -147,4 +161,39 @@ def _both_kinds_first(ranked: list[Space]) -> list[Space]:
 
 
 def _within(kernel: Kernel, space: Space) -> Kernel:
-    return kernel._replace(freedom=min(kernel.freedom, space.most_freedom))
+    return kernel._replace(components=min(kernel.components, space.most_components))
+
+
+class Refit:
+    def __init__(self, X: Floats, y: Indices, groups: Indices, seed: int | None) -> None:
+        self.X, self.y, self.random = X, y, np.random.default_rng(seed)
+        self.rows = balanced_rows(y, MOST_VALIDATED_ROWS, seed)
+        self.truth = Truth.of(y[self.rows], groups[self.rows], y.max() + 1)
+        splits = grouped_folds(y, units_of(y, groups), FOLDS, seed)
+        self.folded = FoldedRows(X, y[:, None] == np.arange(y.max() + 1), splits, self.rows)
+
+    def linear(self, models: list[RidgeModel]) -> list[RidgeModel]:
+        """The first model finds out, for all, whether more rows want another penalty."""
+        fitted, factors = [], LINEAR_FACTORS
+        for model in models:
+            fitted.append(self._fitted(model, model.part.features, np.eye(len(model.part.weights)), factors))
+            factors = np.array([fitted[0].penalty / models[0].penalty])
+        return fitted
+
+    def kernel(self, model: RidgeModel, landmarks: int, losses: Floats) -> RidgeModel:
+        """`losses` are those of the models so far, on `rows`. Landmarks go where these are in doubt."""
+        old = model.part.features
+        assert isinstance(old, Similarities)
+        need = (LEAST_DOUBT - np.expm1(-losses)) / np.sqrt(np.bincount(self.y)[self.truth.labels])
+        chosen = self.random.choice(self.rows, min(landmarks, len(need)), replace=False, p=need / need.sum())
+        return self._fitted(model, *old.with_landmarks(self.X[chosen]), np.ones(1))
+
+    def _fitted(
+        self, model: RidgeModel, features: Features, roughness: Floats, factors: Floats
+    ) -> RidgeModel:
+        path = self.folded.paths(features, roughness)
+
+        def fit(penalty: float) -> RidgeModel:
+            return best_model(model.name, model.recipe, features, path(penalty * factors), self.truth)
+
+        return first_savable(fit, model.penalty)
