@@ -50,7 +50,7 @@ def maps(folder):
     trained = bandwise.train(captures.sheet, model="lda", preprocess="snv,d1", folds=0)
     trained.model.save(model)
     pipeline = make_pipeline(StandardNormalVariate(), SavitzkyGolay(15, 2, 1), LinearDiscriminantAnalysis())
-    pipeline.fit(trained.training.values, trained.training.y)
+    pipeline.fit(trained.fit.dataset.values, trained.fit.dataset.target.values)
     tray = Belt(SAMPLES, BANDS, seed=9).capture(LINES)
     numbers = {name: number for number, name in tray.names.items()}
     truth, on_objects = np.array([numbers[name] for name in trained.model.classes]), tray.mask > 0

@@ -48,7 +48,7 @@ def line_times(job, frames):
 
 def peer_for(training, belt):
     pipeline = make_pipeline(StandardNormalVariate(), SavitzkyGolay(15, 2, 1), LinearDiscriminantAnalysis())
-    pipeline.fit(training.values, training.y)
+    pipeline.fit(training.values, training.target.values)
     dark = belt.dark.values.mean(axis=0, dtype=np.float32)
     gain = 1 / (belt.white.values.mean(axis=0, dtype=np.float32) - dark)
 
@@ -72,7 +72,7 @@ def peer_seconds_per_line(classify, frames, **options):
 
 def full_spectrum(trained, folder):
     belt = Belt(SAMPLES, BANDS, decayed=0.2, foreign=0.02, glare=0.1, seed=50).capture(LINES)
-    frames, classify = belt.cube.values, peer_for(trained.training, belt)
+    frames, classify = belt.cube.values, peer_for(trained.fit.dataset, belt)
     peer, sorter = peer_seconds_per_line(classify, frames), sorter_for(trained.model, belt)
     ours = best_time(lambda: encoded(sorter, frames), 7) / LINES
     covered = f"{np.mean(belt.mask > 0):.0%} of the belt covered"

@@ -71,7 +71,7 @@ def map_speed(cube, protocol, copies):
     result = bandwise.train(cube, mask=PINES / "random-train.png", **options)
     scene = scene_for(result.model, replace(cube, values=np.tile(cube.values, (copies, copies, 1))))
     ours, pixels = best_time(lambda: classify_pixels(result.model, scene), 2), np.prod(scene.shape)
-    module = result.fitted.network.module_
+    module = result.fit.estimator.module_
     length = module.layout.start.positions
     plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
     assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))

@@ -70,3 +70,21 @@ def run_graph():
         return session.run(["probabilities"], {"spectra": np.asarray(X, dtype=np.float32)})[0]
 
     return run
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    """The spec, training rows and test rows of every fit that is tested, in order."""
+    from bandwise.training import fit as fitting
+
+    made, hold_out = [], fitting.hold_out
+
+    def recording(learn, train, test, *more):
+        fold = hold_out(learn, train, test, *more)
+        if len(test):
+            made.append((fold.fit.spec, train, test))
+        return fold
+
+    monkeypatch.setattr(fitting, "hold_out", recording)
+    monkeypatch.setattr(fitting, "SIDE_BY_SIDE_VALUES", 0)
+    return made

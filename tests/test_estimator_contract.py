@@ -11,17 +11,17 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
+from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import Axis, InputError
 from bandwise.networks import NETWORKS
 from bandwise.preprocess import STEPS, recipe_steps
 from bandwise.ridge.paths import group_blocks
 from bandwise.selection import SELECTORS, FewBand
+from bandwise.training.settings import build
 from bandwise.validation import splits
 from bandwise.validation.fitting import fit_grouped
-from bandwise.workflows.fitting import estimators
-from bandwise.workflows.fitting.settings import build
 
-MODELS = {**estimators.MODELS, "few-band": FewBand}
+MODELS = {**CLASSIFIERS, **NETWORKS, "few-band": FewBand}
 AXIS = Axis(1000 + 5 * np.arange(24), "nm")
 ARGUMENTS = {"crop": ":1010-1100", "bin": ":2", "resample": ":10"}
 NEVER_SPLIT = {"forest", "information-gain", "adaboost", "mrmr", "chi-square", "anova", "relieff", *NETWORKS}

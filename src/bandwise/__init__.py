@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 # ONNX Runtime otherwise reports its use to Microsoft. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-# Loaded on first use, so that a command pays only for what it needs.
+# Loaded on first use, so that a command pays only for what it needs. __init__.pyi shows them to editors.
 _HOMES = {
     "Axis": "data",
     "Cube": "data",

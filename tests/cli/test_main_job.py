@@ -135,7 +135,7 @@ def test_using_a_model_on_a_table_loads_nothing_heavy(folder, job, needed):
 )
 def test_a_call_refuses_the_options_that_its_command_lacks(job, inputs, option, capsys):
     flag = "--" + next(iter(option)).replace("_", "-")
-    with pytest.raises(bandwise.InputError, match=f"^{flag} "):
+    with pytest.raises(bandwise.InputError, match=f"no option '{next(iter(option))}'"):
         getattr(bandwise, job)(*inputs, **option)
     assert run([job, *inputs, flag, "1"]) == 2
     assert "No such option" in capsys.readouterr().err

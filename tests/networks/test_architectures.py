@@ -167,7 +167,7 @@ def test_networks_can_be_listed_without_torch_and_name_the_extra_when_fitted():
     script = """
 import sys
 from bandwise.networks import NETWORKS
-import bandwise.workflows.fitting.network_report
+import bandwise.report.network
 assert "torch" not in sys.modules
 import bandwise.data.errors
 bandwise.data.errors.find_spec = lambda name: None

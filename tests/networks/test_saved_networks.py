@@ -90,7 +90,7 @@ def test_thorough_effort_weighs_networks_and_drops_those_that_do_not_help(make_t
 
     monkeypatch.setattr("bandwise.networks.thorough_rivals", untrained)
     result = bandwise.train(make_table(), label="label", effort="thorough", folds=0)
-    weights = {candidate.name: candidate.weight for candidate in result.fitted.candidates()}
+    weights = {candidate.name: candidate.weight for candidate in result.fit.estimator.candidates_}
     assert weights["mlp"] == weights["cnn-msra"] == 0
 
 

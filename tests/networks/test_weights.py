@@ -8,8 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bandwise.data import InputError
 from bandwise.networks import NETWORKS, kernel_weights
-from bandwise.report.network import curves_figure, kernel_density_figure
-from bandwise.workflows.fitting.network_report import network_sections
+from bandwise.report.network import curves_figure, kernel_density_figure, network_sections
 
 pytest.importorskip("torch")
 

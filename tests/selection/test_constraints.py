@@ -9,7 +9,7 @@ from bandwise.data import Axis, InputError, collect_notes
 from bandwise.selection import ANOVA, SELECTORS, Exact
 from bandwise.selection.constraints import Space
 from bandwise.simulate import spectra_table
-from bandwise.workflows.fitting.settings import build
+from bandwise.training.settings import build
 
 AXIS = Axis(1000 + 10 * np.arange(16), "nm")
 

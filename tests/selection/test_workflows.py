@@ -27,7 +27,7 @@ def test_a_band_file_a_full_spectrum_and_a_cube_give_one_result(width, spectra):
     camera = np.column_stack([spectra.values[:, bands].mean(axis=1) for bands in under])
     full = model.predict(spectra).filter(like="p_").to_numpy()
     np.testing.assert_allclose(model.predict(Spectra(camera, model.axis)).filter(like="p_"), full, atol=1e-3)
-    np.testing.assert_allclose(result.fitted.outputs(np.arange(len(spectra)))[0], full, atol=1e-3)
+    np.testing.assert_allclose(result.fit.predict(np.arange(len(spectra))).outputs, full, atol=1e-3)
     spoilt = np.where(np.any(under, axis=0), spectra.values, np.nan)
     np.testing.assert_array_equal(model.predict(Spectra(spoilt, spectra.axis)).filter(like="p_"), full)
     (image,) = bandwise.predict(model, Cube(spectra.values.reshape(12, 10, -1), spectra.axis)).maps.values()
@@ -134,8 +134,8 @@ def test_a_selector_takes_its_settings(spectra):
         ({"bands": "4,x"}, "whole numbers"),
         ({"bands": [4, 42]}, "from 1 to 41"),
         ({"method": "anva"}, "Did you mean 'anova'"),
-        ({"search_range": "wide"}, "--search-range wide"),
-        ({"positive": "class 1"}, "option of train"),
+        ({"search_range": "wide"}, "search_range='wide'"),
+        ({"positive": "class 1"}, "no option 'positive'"),
     ],
 )
 def test_bad_options_get_one_plain_message(options, message, spectra):

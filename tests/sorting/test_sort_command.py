@@ -13,8 +13,8 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.io.cubes import write_envi
 from bandwise.simulate import spectra_table, tray
-from bandwise.workflows.fitting import line_rate
-from bandwise.workflows.sorting.demo import sort_simulated_belt
+from bandwise.training import line_rate
+from bandwise.workflows.demo import sort_simulated_belt
 
 REFERENCES = ["--white", "white.hdr", "--dark", "dark.hdr"]
 
@@ -85,7 +85,7 @@ def test_float_references_mean_float_frames_unless_they_may_be_a_mean(belt, tmp_
     write_envi(tmp_path / "mean.hdr", replace(belt.white, values=white.mean(axis=0, keepdims=True)))
     found = sort(io.BytesIO(frames), white="floats.hdr").objects
     assert verdicts(found) == verdicts(sort("cube.hdr").objects)
-    with pytest.raises(bandwise.InputError, match="Give --dtype"):
+    with pytest.raises(bandwise.InputError, match="Give dtype="):
         sort(io.BytesIO(frames), white="mean.hdr")
 
 
@@ -181,7 +181,7 @@ def test_bad_frame_layouts(belt, tmp_path):
     write_envi(tmp_path / "bsq.hdr", belt.cube, "bsq")
     for options, message in [
         ({"header": "bsq.hdr"}, "line by line"),
-        ({"bands": 224}, "--bands is 224"),
+        ({"bands": 224}, "bands= is 224"),
         ({"samples": 640}, "128 samples wide"),
         ({"samples": 10**12}, "past the limit"),
         ({"white": None, "dark": None}, "layout is not known"),
@@ -204,7 +204,7 @@ def test_the_file_behind_a_stream_is_never_the_output(belt, tmp_path):
 
 def test_frames_in_another_layout_get_a_hint(belt):
     with io.FileIO("cube.img") as frames:
-        assert "--interleave" in " ".join(sort(frames, interleave="bip", background=0.15).summary()["notes"])
+        assert "interleave=" in " ".join(sort(frames, interleave="bip", background=0.15).summary()["notes"])
 
 
 def test_the_demos_belt(pixel_model, tmp_path):

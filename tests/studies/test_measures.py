@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bandwise.workflows.studies.measures import Scorer
-from bandwise.workflows.studies.splits import held_out_share, subsample
+from bandwise.data import Target
+from bandwise.studies.measures import Scorer
+from bandwise.studies.splits import held_out_share, subsample
 
 
 def training(y, groups):
-    return SimpleNamespace(y=y, classes=list(range(y.max() + 1)), grouping=SimpleNamespace(ids=groups))
+    return SimpleNamespace(target=Target(y, y, list(range(y.max() + 1))), groups=groups)
 
 
 def finished(rows, called):

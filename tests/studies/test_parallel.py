@@ -160,7 +160,7 @@ def test_an_unreachable_scheduler_gives_a_message_within_seconds():
 
 
 def test_a_worker_starts_without_the_libraries_that_few_runs_need():
-    code = "import sys, bandwise.workflows.studies.runs; print(*sys.modules)"
+    code = "import sys, bandwise.studies.runs; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "sklearn" in loaded.split() and not {"matplotlib", "torch", "optuna"} & set(loaded.split())
 

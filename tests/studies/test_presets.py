@@ -10,10 +10,9 @@ from sklearn.metrics import silhouette_score
 
 from bandwise.cli.app import run
 from bandwise.simulate import DECAYED, write_captures
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.studies.design import read_design
-from bandwise.workflows.studies.options import PRESETS
-from bandwise.workflows.studies.variants import variants_of
+from bandwise.studies.design import PRESETS, read_design
+from bandwise.studies.variants import variants_of
+from bandwise.training.spec import ModelSpec
 from bandwise.workflows.study import study
 
 pytest.importorskip("torch")
@@ -33,9 +32,9 @@ def test_a_preset_has_the_papers_grid_beside_auto_and_can_be_printed(name, rows,
     assert run(["study", name, "--show"]) == 0
     assert tomllib.loads(capsys.readouterr().out) == tomllib.loads(PRESETS[name].read_text(encoding="utf-8"))
     for experiment, count in zip(read_design(PRESETS[name]).experiments(), rows, strict=True):
-        variants = variants_of(experiment, TrainOptions())
+        variants = variants_of(experiment, ModelSpec())
         assert sum(not variant.is_baseline for variant in variants) == count
-        assert variants[0].options.model == "auto" and experiment.splits[:2] == ["grouped", "random"]
+        assert variants[0].spec.model == "auto" and experiment.splits[:2] == ["grouped", "random"]
 
 
 def test_honey_samples_cubes_and_keeps_each_captures_spectra_together(tmp_path):

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from bandwise.workflows import journal
+from bandwise.execution import journal
+from bandwise.tuning import search
 from bandwise.workflows.study import study
 from bandwise.workflows.tune import tune
-from bandwise.workflows.tuning import search
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from bandwise.cli.app import run
 from bandwise.data import InputError
-from bandwise.workflows.studies import runs
+from bandwise.studies import runs
 from bandwise.workflows.study import study
 
 GRID = 'models = ["lda", "pls-da"]\nsplits = ["grouped", "random"]\nrepeats = 2\n'
@@ -108,15 +108,15 @@ def test_an_interrupted_study_resumes(table, write, tmp_path, after_steps, inter
 
 @pytest.mark.parametrize("failing", [{"lda"}, {"auto", "lda", "pls-da"}])
 def test_failed_runs_are_shown_and_tried_again_and_the_rest_go_on(table, write, tmp_path, capsys, failing):
-    def fit_rows(learner, options, *more, fit_rows=runs.fit_rows, **named):
+    def fit(learner, options, *more, fit=runs.fit, **named):
         if options.model in failing:
             raise MemoryError("no room")
-        return fit_rows(learner, options, *more, **named)
+        return fit(learner, options, *more, **named)
 
     table.to_csv(tmp_path / "data.csv", index=False)
     command = ["study", str(write(GRID)), str(tmp_path / "data.csv"), "-o", str(tmp_path / "out"), "--quick"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runs, "fit_rows", fit_rows)
+        patch.setattr(runs, "fit", fit)
         assert run(command) == 1
     assert "lda (2 runs): MemoryError: no room" in capsys.readouterr().err
     assert "MemoryError: no room" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
@@ -198,12 +198,12 @@ def test_quick_tables_and_options_override_the_file(table, write):
         ('models = "lda"\nsettings = 5', "must be tables"),
         ('models = "lda"\nfocus = { modl = "lda" }', "Did you mean 'model'"),
         ('models = "lda"\n[quick]\nmodels = "nope"', "no model 'nope'"),
-        ('models = "lda"\n[data]\nlable = "x"', r"\[data\]: lable"),
+        ('models = "lda"\n[data]\nlable = "x"', r"\[data\]: There is no option 'lable'"),
         ('models = "lda"\n[data]\nrepeats = 3', "does not belong"),
         ('models = "lda"\n[[experiments]]\nrepeats = 1\n[[experiments]]\nrepeats = 2', "same title"),
         ('models = "resnet3d"', "holds single spectra"),
         ('models = "resnet3d"\nsettings = { window = 6 }', "odd"),
-        ('models = "lda"\ntransfer = true', "Give --transfer"),
+        ('models = "lda"\ntransfer = true', "Give transfer="),
         (
             f'models = "pls-da"\nrepeats = 1000\nsettings = {{ components = {list(range(1, 99))} }}',
             "past the limit",
@@ -228,7 +228,7 @@ def test_a_bad_file_is_refused_before_anything_runs(table, write, tmp_path, text
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(table, write, option):
-    with pytest.raises(InputError, match=f"^--{next(iter(option)).replace('_', '-')} "):
+    with pytest.raises(InputError, match=f"^{next(iter(option))}=|no option 'model'"):
         study(write(GRID), table, **option)
 
 

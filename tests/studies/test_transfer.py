@@ -17,8 +17,8 @@ def plan(monkeypatch, tmp_path):
     """The data and the runs on frozen features of a study, which stops before it trains."""
     pytest.importorskip("torch")
 
-    def stop(plans, material, journal):
-        raise Planned(material, [cell.run for cell in plans[0].cells if cell.variant.frozen])
+    def stop(runs, material, *_):
+        raise Planned(material, [run for run in runs if run.source is not None])
 
     def plan(model, data, **options):
         (tmp_path / "grid.toml").write_text(GRID.format(model), encoding="utf-8")
@@ -37,7 +37,7 @@ def test_features_are_learned_without_the_test_samples(plan, make_table):
     batches = table["sample"].to_numpy()
     assert len(runs) == 2
     for run in runs:
-        assert set(material.learner.training.y[run.source]) == {0, 2}
+        assert set(material.dataset.target.values[run.source]) == {0, 2}
         assert not set(batches[run.source]) & set(batches[run.test])
 
 
@@ -49,7 +49,7 @@ def test_features_are_learned_without_the_test_windows(plan, tmp_path):
     values = np.random.default_rng(0).uniform(0.3, 0.7, (96, 96, 16)).astype(np.float32)
     cube = Cube(values, Axis(np.linspace(900, 1700, 16), "nm"))
     material, runs = plan("resnet2d", cube, mask=tmp_path / "mask.png", settings={"window": 5})
-    places = material.learner.training.rows[["line", "column"]].to_numpy()
+    places = material.dataset.rows[["line", "column"]].to_numpy()
     assert len(runs) == 2
     for run in runs:
         assert cdist(places[run.source], places[run.test], "chebyshev").min() >= 5
@@ -61,14 +61,14 @@ def test_other_data_is_labelled_and_grouped_as_asked(plan, make_table, tmp_path)
         table.insert(0, "day", [f"d{at % 7}" for at in range(len(table))])
     other.to_csv(path, index=False)
     material, _ = plan("ann", source, label="label", group="day", transfer=path)
-    assert len(set(material.target.training.grouping.ids)) == 7
+    assert len(set(material.target.grouping.ids)) == 7
 
     other.rename(columns={"label": "kind", "day": "lot"}).to_csv(path, index=False)
-    with pytest.raises(InputError, match="--transfer-label"):
+    with pytest.raises(InputError, match="transfer_label="):
         plan("ann", source, label="label", transfer=path)
     named = {"transfer_label": "kind", "transfer_group": "lot"}
     material, _ = plan("ann", source, label="label", group="day", transfer=path, **named)
-    assert material.target.training.classes == ["x", "y"]
-    assert len(set(material.target.training.grouping.ids)) == 7
+    assert material.target.target.names == ["x", "y"]
+    assert len(set(material.target.grouping.ids)) == 7
     with pytest.raises(InputError, match="own data"):
         plan("ann", path, label="kind", group="lot", transfer=path)

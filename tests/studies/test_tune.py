@@ -9,20 +9,18 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution
 from sklearn.metrics import balanced_accuracy_score, brier_score_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
-from bandwise.classifiers import CLASSIFIERS
+import bandwise
 from bandwise.cli.app import run
-from bandwise.data import InputError
-from bandwise.networks import NETWORKS
-from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.data import InputError, Target
 from bandwise.runtime.model import load
 from bandwise.simulate import write_captures
-from bandwise.workflows.fitting.fits import check_fit, prepare
-from bandwise.workflows.options import TrainOptions
+from bandwise.tasks.classes.task import Classes
+from bandwise.training.registry import MODELS
+from bandwise.training.spec import ModelSpec
+from bandwise.tuning.search import Search, SearchPlan, Trial
+from bandwise.tuning.spaces import extremes, usual_space
+from bandwise.workflows import tune as workflow
 from bandwise.workflows.tune import tune
-from bandwise.workflows.tuning import trials
-from bandwise.workflows.tuning.options import TuneOptions
-from bandwise.workflows.tuning.search import Search
-from bandwise.workflows.tuning.spaces import extremes, usual_space, with_settings
 
 LDA = {"model": "lda", "group": "sample"}
 
@@ -30,24 +28,6 @@ LDA = {"model": "lda", "group": "sample"}
 @pytest.fixture(scope="module")
 def table(make_table):
     return make_table(samples=15, scans=2, contrast=0.012)
-
-
-@pytest.fixture
-def fits(monkeypatch):
-    """The options, training rows and test rows of every fit that a trial makes."""
-    made, fit_rows = [], trials.fit_rows
-
-    def recording(learner, options, rows):
-        fit = fit_rows(learner, options, rows)
-
-        def probabilities(test):
-            made.append((options, rows, test))
-            return fit.probabilities(test)
-
-        return type(fit)(probabilities, fit.classifier)
-
-    monkeypatch.setattr(trials, "fit_rows", recording)
-    return made
 
 
 def course(result):
@@ -72,21 +52,23 @@ def test_the_command_saves_a_model_that_train_repeats(table, tmp_path, monkeypat
 def test_the_score_comes_from_samples_that_no_trial_saw(table, fits):
     result = tune(table, trials=6, **LDA)
     sample = table["sample"].to_numpy()
-    seen = {name for _, train, test in fits for name in sample[np.r_[train, test]]}
+    seen = {name for _, train, test in fits[:-1] for name in sample[np.r_[train, test]]}
     scored = set(sample[result.held_out.rows])
     assert len(scored) == 9 and not seen & scored and len(seen | scored) == 45
     assert not any(set(sample[train]) & set(sample[test]) for _, train, test in fits)
 
 
-def test_nested_scores_every_fold_by_a_search_without_it(table):
+def test_nested_scores_every_fold_by_a_search_without_it(table, fits, monkeypatch):
+    searches, run_searches = [], workflow.run_searches
+    monkeypatch.setattr(
+        workflow, "run_searches", lambda *given: searches.extend(given[2]) or run_searches(*given)
+    )
     result = tune(table, trials=3, nested=True, folds=3, **LDA)
     assert sorted(result.held_out.rows) == list(range(len(table)))
-    learner = result.fitted.learner
-    assert len(learner.searches[0].rows) == len(table)
-    for search, (train, test) in zip(learner.searches[1:], learner.training.splits, strict=True):
+    assert len(searches[0].rows) == len(table)
+    for search, (spec, _, test) in zip(searches[1:], fits[-3:], strict=True):
         assert not np.isin(np.concatenate(sum(search.splits, ())), test).any()
-        used = learner.fit(train).fitted.learner.options
-        assert used == with_settings(learner.learner.options, search.best.settings)
+        assert spec.identity() == ModelSpec(model="lda").with_settings(search.best.settings).identity()
 
 
 def test_an_interrupted_search_resumes_and_a_changed_one_starts_afresh(
@@ -147,9 +129,9 @@ def test_the_setting_that_decides_the_loss_is_found_to_matter_most(planted):
     }
     search, rng = Search(None, [], space), np.random.default_rng(0)
     for start in range(0, 28, 4):
-        for number, tried in search.proposals(range(start, start + 4), TuneOptions()).items():
+        for number, tried in search.proposals(range(start, start + 4), SearchPlan(None)).items():
             loss = abs(tried.get(planted, 9) - 2) + 0.05 * rng.random()
-            search.trials.append(trials.Trial(number, tried, "complete", [loss]))
+            search.trials.append(Trial(number, tried, "complete", [loss]))
     assert search.importance()[planted] > 0.6
 
 
@@ -187,13 +169,13 @@ def test_bad_input_is_refused_before_any_trial(table, fits, space, options, mess
 @pytest.mark.parametrize("protocol", ["default", "paper"])
 def test_every_model_accepts_the_whole_of_its_usual_space(table, protocol):
     pytest.importorskip("torch")
-    training = prepare(table, TrainOptions(group="sample")).training
-    for model in [*CLASSIFIERS, *NETWORKS, *SPATIAL_NETWORKS]:
-        options = TrainOptions(model=model, protocol=protocol)
-        space = usual_space(training, options)
+    axis = bandwise.read(table).axis
+    for model in MODELS:
+        spec = ModelSpec(model=model, protocol=protocol)
+        space = usual_space(axis, spec)
         assert len(space) >= 2
         for tried in extremes(space):
-            check_fit(training, with_settings(options, tried))
+            spec.with_settings(tried).check(axis)
         if protocol == "paper" and model == "resnet3d":
             assert space.keys() == {
                 "width",
@@ -211,7 +193,7 @@ def test_the_papers_protocol_has_100_epochs_and_5_folds_and_a_diverged_trial_is_
     pytest.importorskip("torch")
     options = {"model": "ann", "protocol": "paper", "settings": {"optimiser": "sgd", "width": 0.1}}
     result = tune(table[::2], space={"learning_rate": [1e6]}, **options)
-    assert [made.settings["epochs"] for made, _, _ in fits] == [100] * 5
+    assert [made.settings["epochs"] for made, _, _ in fits] == [100] * (5 + 1)
     assert list(result.trials()["state"]) == ["complete", "failed"] and result.settings == {}
     assert "diverged" in result.trials()["failure"][1]
 
@@ -221,9 +203,9 @@ def test_windows_of_a_single_image_never_meet_across_a_split(tmp_path, fits):
     captures = write_captures(tmp_path, count=1, lines=128, samples=96, bands=8, mixed=True, pitch=16)
     settings = {"max_steps": 5, "width": 0.1}
     result = tune(captures.sheet, model="resnet2d", space={"window": [9]}, settings=settings, search_folds=2)
-    places = result.training.rows[["line", "column"]].to_numpy()
+    places = result.fit.dataset.rows[["line", "column"]].to_numpy()
     assert {options.settings.get("window") for options, _, _ in fits} == {None, 9}
-    for _, train, test in fits:
+    for _, train, test in fits[:-1]:
         for one, other in [(train, test), (np.r_[train, test], result.held_out.rows)]:
             assert np.abs(places[one][::3, None] - places[other]).max(axis=2).min() >= 9
 
@@ -233,4 +215,5 @@ def test_the_loss_agrees_with_scikit_learn():
     truth, probabilities = rng.choice(3, 50, p=[0.6, 0.3, 0.1]), rng.dirichlet([1, 1, 1], 50)
     accuracy = balanced_accuracy_score(truth, probabilities.argmax(axis=1))
     brier = brier_score_loss(truth, probabilities, sample_weight=compute_sample_weight("balanced", truth))
-    assert trials.trial_loss(probabilities, truth) == pytest.approx((accuracy, 1 - accuracy + brier / 2))
+    loss = Classes().loss(Target(truth, truth, list("abc"), balanced=True), probabilities)
+    assert loss == pytest.approx((accuracy, 1 - accuracy + brier / 2))

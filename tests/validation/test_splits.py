@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bandwise.data.target import quantile_strata
 from bandwise.validation.splits import grouped_folds
 
 
@@ -25,3 +27,13 @@ def test_classes_are_spread_evenly_and_all_rows_tested(sizes, seed):
     )
     assert list(counts.sum(axis=0)) == sizes
     assert np.ptp(counts, axis=0).max() <= 1
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_measurements_are_dealt_by_their_quantiles_and_never_as_they_are(decimals):
+    values = np.random.default_rng(0).normal(12, 2, 100).round(decimals)
+    with pytest.raises(TypeError, match="quantile_strata"):
+        grouped_folds(values, None, 5)
+    tests = [test for _, test in grouped_folds(quantile_strata(values), None, 5)]
+    assert sorted(np.concatenate(tests)) == list(range(100))
+    assert all(abs(values[test].mean() - values.mean()) < 0.6 for test in tests)

@@ -11,7 +11,7 @@ TABLES = ["cantaloupe", "chickpea", "coffee", "ethanol", "grapes", "mango", "oli
 def test_the_saved_model_gives_the_estimators_probabilities(real_data, name):
     spectra = bandwise.read(real_data / "tables" / f"{name}.csv")
     result = bandwise.train(spectra, label="label", group="sample", folds=0)
-    expected, _ = result.fitted.outputs(np.arange(len(spectra)))
+    expected = result.fit.predict(np.arange(len(spectra))).outputs
     np.testing.assert_allclose(result.model.run(spectra.measured())[0], expected, atol=1e-3)
 
 

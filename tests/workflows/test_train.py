@@ -4,8 +4,7 @@ import pytest
 
 import bandwise
 from bandwise import InputError
-from bandwise.workflows.fitting import validating
-from bandwise.workflows.fitting.learner import SpectralLearner
+from bandwise.execution import threads as execution
 
 
 def test_replicates_are_found_so_random_labels_score_at_chance(make_table):
@@ -17,20 +16,14 @@ def test_replicates_are_found_so_random_labels_score_at_chance(make_table):
     assert grouped.scores.balanced_accuracy < 0.7 < 0.9 < leaky.scores.balanced_accuracy
 
 
-def test_no_fit_for_a_fold_or_its_threshold_sees_that_fold(make_table, monkeypatch):
-    fits, original = [], SpectralLearner.fit
-    monkeypatch.setattr(SpectralLearner, "side_by_side", False)
-    monkeypatch.setattr(
-        SpectralLearner,
-        "fit",
-        lambda self, rows, checkpoint=None: fits.append(set(rows // 2)) or original(self, rows),
-    )
+def test_no_fit_for_a_fold_or_its_threshold_sees_that_fold(make_table, fits):
     bandwise.train(make_table(scans=2), model="lda", group="sample", folds=3, positive="b", sensitivity=0.9)
-    final, *rest = fits
-    assert len(final) == 30 and len(rest) == 3 * 5
+    samples = [(set(train // 2), set(test // 2)) for _, train, test in fits]
+    assert len(samples) == 3 * 5
     for start in range(0, 15, 5):
-        outer, *inner = rest[start : start + 5]
-        assert len(outer) == 20 and all(samples < outer for samples in inner)
+        *inner, (outer, tested) = samples[start : start + 5]
+        assert len(outer) == 20 and not outer & tested
+        assert all(train | test == outer and not train & test for train, test in inner)
 
 
 def test_the_threshold_is_stored_and_catches_new_positives(make_table):
@@ -39,11 +32,11 @@ def test_the_threshold_is_stored_and_catches_new_positives(make_table):
 
     result = bandwise.train(table(0), model="lda", merge="250,500=bad", positive="BAD", sensitivity=0.98)
     assert result.model.classes == ["0", "bad"]
-    assert result.catch.sensitivity >= 0.96 > result.catch.plain_sensitivity
-    assert result.catch.false_rejects > result.catch.plain_false_rejects
+    assert result.scores.catch.sensitivity >= 0.96 > result.scores.catch.plain_sensitivity
+    assert result.scores.catch.false_rejects > result.scores.catch.plain_false_rejects
     verdicts = result.model.predict(table(1))
     assert ((verdicts["p_bad"] >= result.summary()["threshold"]) == (verdicts["best_class"] == "bad")).all()
-    assert bandwise.evaluate(result.model, table(1)).catch.sensitivity >= 0.95
+    assert bandwise.evaluate(result.model, table(1)).scores.catch.sensitivity >= 0.95
 
 
 def test_a_class_of_one_sample_is_named_and_not_scored(make_table):
@@ -135,8 +128,8 @@ def test_a_mistaken_call_gets_an_input_error(make_table, call):
 @pytest.mark.parametrize("options", [{}, {"bands": 3}])
 def test_folds_side_by_side_give_the_serial_result(make_table, monkeypatch, options):
     def held_out(threads):
-        monkeypatch.setattr(validating, "fit_threads", lambda: threads)
-        return bandwise.train(make_table(contrast=0.002), folds=3, **options).held_out.probabilities
+        monkeypatch.setattr(execution, "fit_threads", lambda: threads)
+        return bandwise.train(make_table(contrast=0.002), folds=3, **options).held_out.outputs
 
     np.testing.assert_allclose(held_out(3), held_out(1), atol=1e-4)
 
@@ -164,7 +157,7 @@ def test_labels_with_commas_can_be_merged(make_table, merge):
 
 def test_wrong_python_arguments_get_short_messages(make_table):
     table = make_table()
-    with pytest.raises(InputError, match=r"^--label \(a Series\): it should be a valid string.$"):
+    with pytest.raises(InputError, match=r"^label='\(a Series\)': it should be a valid string.$"):
         bandwise.train(table, label=table["label"])
     model = bandwise.train(
         table, label="label", model="lda", folds=0, bands=2, search_range=(1000, 1050)

@@ -9,30 +9,22 @@ from typing import Annotated
 
 import typer
 
-from bandwise import __version__
+import bandwise
 
-# Each is a function of the same name in a module of the same name.
-COMMANDS = (
-    "demo",
-    "info",
-    "convert",
-    "extract",
-    "train",
-    "predict",
-    "evaluate",
-    "select",
-    "tune",
-    "finetune",
-    "study",
-    "sort",
-)
+# Each module has a function for each of its commands, which calls the job of the same name.
+COMMANDS = {
+    **dict.fromkeys(["demo", "info", "convert", "extract"], "files"),
+    **dict.fromkeys(["train", "select", "tune", "finetune", "study"], "training"),
+    **dict.fromkeys(["predict", "evaluate"], "applying"),
+    "sort": "sort",
+}
 INTERRUPTED = 130
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"bandwise {__version__}")
+        print(f"bandwise {bandwise.__version__}")
         raise typer.Exit
 
 
@@ -47,11 +39,9 @@ def _root(
     """
 
 
-def run(arguments: list[str]) -> int:
-    """Run one command line and give its exit status."""
-    from bandwise.cli.output import terminal_feedback
-    from bandwise.data import InputError
-    from bandwise.data.options import as_flag, spelled
+def _app(arguments: list[str]) -> typer.Typer:
+    """Only the command that is asked for, or else all of them without their options."""
+    from bandwise.cli.options import with_options
 
     app = typer.Typer(
         callback=_root,
@@ -59,13 +49,24 @@ def run(arguments: list[str]) -> int:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        command = getattr(import_module(f"bandwise.cli.{name}"), name)
-        epilog = getattr(command, "epilog", None) if {"-h", "--help"} & set(arguments[1:]) else None
+    asked = [name for name in COMMANDS if name in arguments[:1]]
+    for name in asked or COMMANDS:
+        module = import_module(f"bandwise.cli.{COMMANDS[name]}")
+        command = with_options(getattr(module, name), getattr(bandwise, name) if asked else None)
+        epilog = getattr(module, "EPILOGS", {}).get(name) if {"-h", "--help"} & set(arguments[1:]) else None
         app.command(name, epilog=epilog and epilog())(command)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and give its exit status."""
+    from bandwise.cli.output import terminal_feedback
+    from bandwise.data import InputError
+    from bandwise.data.options import as_flag, spelled
+
     try:
         with terminal_feedback():
-            typer.main.get_command(app).main(arguments or ["--help"], prog_name="bandwise")
+            typer.main.get_command(_app(arguments)).main(arguments or ["--help"], prog_name="bandwise")
     except InputError as error:
         print(f"Error: {spelled(error.marked, as_flag)}", file=sys.stderr)
         return 2
@@ -78,6 +79,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         print(f"Error: {error.filename or 'the output'}: {error.strerror or error}.", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:  # while a job's libraries load
+        return INTERRUPTED
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0

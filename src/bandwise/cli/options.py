@@ -1,15 +1,14 @@
-"""Command options made from the option classes, so that each is defined once."""
+"""Command options made from the jobs' keywords, so that each is defined once."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_origin
 
 import typer
 
-from bandwise.io.options import ReadOptions
-from bandwise.workflows.options import Options, flag
+from bandwise.data.options import as_flag, spelled
 
 Command = Callable[..., None]
 
@@ -24,52 +23,42 @@ def output_option(meaning: str) -> Any:
     return typer.Option("--output", "-o", help=meaning)
 
 
-def with_options(
-    options: type[Options] = Options, epilog: Callable[[], str] | None = None
-) -> Callable[[Command], Command]:
-    """Turn a command's `**options` into the fields of `options` and of `ReadOptions`.
+def with_options(command: Command, job: Callable[..., Any] | None) -> Command:
+    """Turn a command's `**options` into the keywords of its job. It gets those that differ from their defaults.
 
-    The command gets only those that differ from their defaults. `epilog` is called for --help alone.
+    Without a job it has none: listing the commands must not load every one's libraries.
     """
+    parameters = dict(inspect.signature(command).parameters)
+    shared = {}
+    if parameters.pop("options", None) and job:
+        from bandwise.workflows.keywords import keywords_of
 
-    def decorate(command: Command) -> Command:
-        own = {
-            name: parameter
-            for name, parameter in inspect.signature(command, eval_str=True).parameters.items()
-            if parameter.kind is not parameter.VAR_KEYWORD
+        shared = {
+            name: _parameter(name, one.kind, one.default, one.help) for name, one in keywords_of(job).items()
         }
-        shared: dict[str, inspect.Parameter] = {}
-        defaults: dict[str, Any] = {**inspect.signature(ReadOptions).parameters, **options.model_fields}
-        for source in (options, ReadOptions):
-            for name, hint in get_type_hints(source, include_extras=True).items():
-                if get_origin(hint) is Annotated and name not in {*own, *shared, *options.without}:
-                    shared[name] = _parameter(name, hint, defaults[name].default)
 
-        @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            command(
-                **{
-                    name: value
-                    for name, value in given.items()
-                    if name in own or value != shared[name].default
-                }
-            )
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(
+            **{
+                name: value
+                for name, value in given.items()
+                if name not in shared or value != shared[name].default
+            }
+        )
 
-        parameters = {**own, **shared}
-        wrapper.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
-        vars(wrapper).update(__signature__=inspect.Signature(list(parameters.values())), epilog=epilog)
-        return wrapper
-
-    return decorate
+    parameters |= shared
+    wrapper.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    vars(wrapper)["__signature__"] = inspect.Signature(list(parameters.values()))
+    return wrapper
 
 
-def _parameter(name: str, hint: Any, default: Any) -> inspect.Parameter:
-    kind, *extras = get_args(hint)
+def _parameter(name: str, kind: Any, default: Any, meaning: str) -> inspect.Parameter:
     if repeatable := get_origin(kind) in (list, dict):
         kind, default = list[str] | None, None
     option = typer.Option(
-        flag(name),
-        help=next(extra for extra in extras if isinstance(extra, str)),
+        as_flag(name),
+        help=spelled(meaning, as_flag),
         metavar="KEY=VALUE" if name == "settings" else "TEXT" if repeatable else None,
         show_default=bool(default) or name == "seed",
     )

@@ -1,3 +1,5 @@
+"""The command that sorts a belt."""
+
 import os
 import sys
 from pathlib import Path
@@ -5,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from bandwise.cli.options import Json, ModelArgument, output_option, with_options
+import bandwise
+from bandwise.cli.options import Json, ModelArgument, output_option
 from bandwise.cli.output import finish, tally
 from bandwise.data import InputError, counted
-from bandwise.workflows.sorting.options import SortOptions
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A recorded cube, or - for raw frames on standard input.")
@@ -16,7 +18,6 @@ Source = Annotated[
 Output = Annotated[Path | None, output_option("One JSON line per object. Default: standard output.")]
 
 
-@with_options(SortOptions)
 def sort(
     model: ModelArgument, source: Source, output: Output = None, as_json: Json = False, **options: Any
 ) -> None:
@@ -26,9 +27,7 @@ def sort(
     """
     if as_json and output is None:
         raise InputError("--json keeps standard output for the summary. Give -o FILE for the objects.")
-    from bandwise.workflows.sort import sort
-
-    summary = sort(model, source, output or sys.stdout, **options).summary()
+    summary = bandwise.sort(model, source, output or sys.stdout, **options).summary()
     found = tally(summary["counts"], ("unknown", summary["unknown_objects"]))
     lines = [
         f"{counted(summary['objects'], 'object')}: {found}.",

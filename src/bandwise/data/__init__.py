@@ -10,6 +10,7 @@ from bandwise.data.matching import BandMap, match_axis
 from bandwise.data.options import option
 from bandwise.data.results import Candidate, Grouping, Scores
 from bandwise.data.spectra import Signal, Spectra, find_column
+from bandwise.data.target import Target
 from bandwise.data.wording import counted, listing, natural_order
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Scores",
     "Signal",
     "Spectra",
+    "Target",
     "check_limit",
     "collect_notes",
     "counted",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bandwise.data.arrays import Array, Floats
 from bandwise.data.errors import InputError
+from bandwise.data.options import option
 from bandwise.data.wording import counted, listing
 
 Unit = Literal["nm", "cm-1", ""]
@@ -91,3 +92,13 @@ class Axis:
     @property
     def title(self) -> str:
         return {"nm": "Wavelength (nm)", "cm-1": "Wavenumber (cm⁻¹)", "": "Band position"}[self.unit]
+
+
+def parse_wavelengths(text: str, unit: str) -> list[float]:
+    try:
+        return [float(part.strip().removesuffix(unit)) for part in text.split(",")]
+    except ValueError:
+        in_unit = f" in {unit}" if unit else ""
+        raise InputError(
+            f"{option('wavelengths', text)}: give numbers{in_unit}, as in 970,1200,1450."
+        ) from None

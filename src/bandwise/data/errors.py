@@ -56,9 +56,8 @@ def why_invalid(error: "ValidationError") -> str:
     first, *later = error.errors()
     wishes = [first["msg"].removeprefix("Value error, ").replace("Input should", "it should")]
     # A value that may have one of several types has a fault for each.
-    for fault in later:
-        if fault["loc"][:-1] == first["loc"][:-1] and fault["input"] is first["input"]:
-            wishes += [fault["msg"].removeprefix("Input should be ")] if "should be" in fault["msg"] else []
+    same_value = (fault for fault in later if fault["loc"][:-1] == first["loc"][:-1] != ())
+    wishes += [fault["msg"].removeprefix("Input should be ") for fault in same_value]
     return ", or ".join(dict.fromkeys(wishes))
 
 

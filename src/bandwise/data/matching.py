@@ -7,6 +7,7 @@ import numpy as np
 from bandwise.data.arrays import Array, Floats, Indices
 from bandwise.data.axis import Axis
 from bandwise.data.errors import InputError
+from bandwise.data.options import option
 from bandwise.data.wording import listing
 
 # In steps of the axis that the model was trained on.
@@ -127,7 +128,7 @@ def _mismatch(
         f"{where} has {given}, but the model needs {wanted}: the axis {cause} {part}{places}. "
         "Use data that covers the model's bands, or train on the range that both share."
         + (
-            " If its positions are in another unit, name it with --unit."
+            f" If its positions are in another unit, name it with {option('unit')}."
             if wanted.unit and not given.unit
             else ""
         )

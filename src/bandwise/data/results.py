@@ -1,6 +1,6 @@
 """Results that the computing packages hand to the reports."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -29,6 +29,17 @@ class Grouping:
         return int(self.ids.max()) + 1
 
 
+@dataclass(frozen=True)
+class Catch:
+    """How a class that must be caught fared on held-out data."""
+
+    positive: str
+    sensitivity: float
+    false_rejects: float  # share of the other classes' spectra called positive
+    plain_sensitivity: float  # the same two with no threshold
+    plain_false_rejects: float
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
     """Measures on held-out data, as fractions, from each spectrum's best class."""
@@ -41,6 +52,10 @@ class Scores:
     confusion: pd.DataFrame  # true classes in rows
     per_class: pd.DataFrame  # spectra, samples, sensitivity, specificity, precision, f1
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, by measure
+    catch: Catch | None = None
+
+    def __str__(self) -> str:
+        return f"balanced accuracy {self.balanced_accuracy:.3f}"
 
     def headline(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in HEADLINE}
@@ -52,6 +67,7 @@ class Scores:
             "intervals": self.intervals,
             "per_class": self.per_class.astype(object).where(self.per_class.notna(), None).to_dict("index"),
             "confusion": self.confusion.to_numpy().tolist(),
+            **(asdict(self.catch) if self.catch else {}),
         }
 
 
@@ -64,14 +80,3 @@ class ScorePlot:
     classes: Indices
     explained: Floats  # share of the variance, per component
     normalised: bool  # whether SNV came first
-
-
-@dataclass(frozen=True)
-class Catch:
-    """How a class that must be caught fared on held-out data."""
-
-    positive: str
-    sensitivity: float
-    false_rejects: float  # share of the other classes' spectra called positive
-    plain_sensitivity: float  # the same two with no threshold
-    plain_false_rejects: float

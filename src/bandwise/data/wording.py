@@ -26,3 +26,8 @@ def natural_order(name: object) -> tuple[list[str], str]:
     """A sort key that puts tray2 before Tray10."""
     parts = re.split(r"([0-9]+)", str(name).casefold())
     return [part.zfill(24) if index % 2 else part for index, part in enumerate(parts)], str(name)
+
+
+def parse_share(text: str) -> float:
+    """From 0.05 or 5%. Raises ValueError."""
+    return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)

@@ -35,7 +35,7 @@ NETWORKS: dict[str, Callable[..., SpectralNetwork]] = {
 
 
 def thorough_rivals(*, device: Device = "auto", random_state: int = 0) -> list[tuple[str, SpectralNetwork]]:
-    """The networks that `auto` weighs against its own candidates under `--effort thorough`."""
+    """The networks that `auto` weighs against its own candidates with `effort="thorough"`."""
     return [
         (name, NETWORKS[name](device=device, random_state=random_state, publish_features=False))
         for name in ("mlp", "cnn-msra")

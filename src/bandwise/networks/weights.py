@@ -38,6 +38,10 @@ def kernel_weights(network: Any) -> KernelWeights:
     return KernelWeights(table, densities)
 
 
+def parameter_count(network: Any) -> int:
+    return sum(weights.numel() for weights in network.module_.parameters())
+
+
 def convolution_kernels(network: Any) -> list[Floats]:
     """The weights of each convolution, flat."""
     weights = network.module_.parameters() if hasattr(network, "module_") else []

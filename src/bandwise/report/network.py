@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from bandwise.networks.architectures import ConvolutionalNetwork
 from bandwise.networks.layout import Layout
 from bandwise.networks.training import History
-from bandwise.networks.weights import KernelWeights
+from bandwise.networks.weights import KernelWeights, convolution_kernels, kernel_weights, parameter_count
 from bandwise.report.figures import WIDTH, add_legend
 from bandwise.report.page import Picture, Section, Table, Tiles, styled
 from bandwise.report.palette import class_colours
@@ -71,6 +73,16 @@ def kernel_density_figure(analyses: Mapping[str, KernelWeights]) -> Figure:
     if len(analyses) > 1:
         add_legend(figure, list(panels[0].lines), list(analyses))
     return figure
+
+
+def network_sections(network: Any) -> list[Section]:
+    """For any estimator with a trained `module_` and its `history_`."""
+    sections = [training_section(network.history_, parameter_count(network))]
+    if isinstance(network, ConvolutionalNetwork):
+        sections.append(convolutions_section(network.module_.layout))
+    if convolution_kernels(network):
+        sections.append(kernel_section(kernel_weights(network)))
+    return sections
 
 
 def training_section(history: History, parameters: int) -> Section:

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from bandwise.data import Scores
-from bandwise.data.results import Catch
 from bandwise.report.figures import confusion_figure
 from bandwise.report.page import Block, Picture, Section, Table, Tiles, render_page, verdict_section
 from bandwise.report.verdict import interval_text, verdict
@@ -11,14 +10,14 @@ from bandwise.report.verdict import interval_text, verdict
 RATES = ("sensitivity", "specificity", "precision", "F1")
 
 
-def verdict_blocks(scores: Scores, catch: Catch | None) -> list[Block]:
+def verdict_blocks(scores: Scores) -> list[Block]:
     tiles = [
         (f"{scores.balanced_accuracy:.1%}", "balanced accuracy", interval_text(scores, "balanced_accuracy")),
         (f"{scores.accuracy:.1%}", "accuracy", interval_text(scores, "accuracy")),
         (f"{scores.macro_f1:.1%}", "macro F1", interval_text(scores, "macro_f1")),
         (f"{scores.kappa:.2f}", "Cohen's kappa", interval_text(scores, "kappa")),
     ]
-    first, *rest = verdict(scores, catch)
+    first, *rest = verdict(scores)
     return [first, Tiles(tiles), rest]
 
 
@@ -38,8 +37,6 @@ def score_sections(scores: Scores) -> list[Section]:
     ]
 
 
-def evaluation_page(
-    name: str, scores: Scores, catch: Catch | None, notes: list[str], extra: list[Section]
-) -> str:
-    opening = verdict_section(verdict_blocks(scores, catch), notes)
+def evaluation_page(name: str, scores: Scores, notes: list[str], extra: list[Section]) -> str:
+    opening = verdict_section(verdict_blocks(scores), notes)
     return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores)])

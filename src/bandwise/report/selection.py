@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from bandwise.data import Floats, Grouping, Scores, counted
+from bandwise.data import Floats, Grouping, Scores, counted, option
 from bandwise.report import figures
 from bandwise.report.page import (
     Block,
@@ -54,7 +54,9 @@ def selection_page(findings: SelectionFindings) -> str:
         sections.append(_curve(findings, findings.full_spectrum))
     if len(findings.main_sets) < len(findings.sets):
         sections.append(_methods(findings))
-    advice = "To save a model of one set, run train with the same options and one count in --bands."
+    advice = (
+        f"To save a model of one set, run train with the same options and one count in {option('bands')}."
+    )
     sections.append(Section("To repeat this", [Code(findings.command), advice]))
     return render_page(f"Bands for {findings.name}", sections)
 

@@ -14,8 +14,8 @@ from bandwise.report.network import HEADINGS, curves_figure, kernel_density_figu
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
 from bandwise.report.scores import per_class_table
 from bandwise.report.study_figures import accuracy_lines, difference_figure, score_map
-from bandwise.report.study_findings import EVERY_BAND, ExperimentFindings, StudyFindings
 from bandwise.report.verdict import versions_text
+from bandwise.studies.results import EVERY_BAND, ExperimentFindings, StudyFindings
 
 MOST_DRAWN = 120  # variants in one figure
 

@@ -11,7 +11,7 @@ from bandwise.data.wording import short
 from bandwise.report.figures import ACCENT, WIDTH, heat_map, new_axes
 from bandwise.report.page import styled
 from bandwise.report.palette import class_colours
-from bandwise.report.study_findings import EVERY_BAND
+from bandwise.studies.results import EVERY_BAND
 
 LONGEST_NAME = 60
 LEAST_SPAN = 0.1  # of a heat map's shading, so that small differences look small

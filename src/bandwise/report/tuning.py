@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from bandwise.data.wording import short
 from bandwise.report.figures import ACCENT, WIDTH, new_axes
 from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, styled
+from bandwise.tuning.search import Search
 
 GREY = "#9aa5b1"
 MOST_LISTED = 10
@@ -16,10 +17,9 @@ MOST_PANELS = 8
 OWN_COLUMNS = ["trial", "state", "loss", "balanced_accuracy", "seconds", "failure"]
 
 
-def search_sections(
-    trials: pd.DataFrame, best: int, importance: Mapping[str, float], folds: int, unseen: int, command: str
-) -> list[Section]:
-    """`trials` has OWN_COLUMNS, then one column for each setting. `unseen` counts the spectra kept from it."""
+def search_sections(search: Search, unseen: int, command: str) -> list[Section]:
+    """`unseen` counts the spectra kept from the search, and `command` trains with its winner."""
+    trials, best, folds = search.table(), search.best.number, len(search.splits)
     counts, winner = trials["state"].value_counts(), trials.set_index("trial").loc[best]
     defaults = trials.iloc[0]
     tiles = [
@@ -62,7 +62,7 @@ def search_sections(
     failed = trials[trials["state"] == "failed"].head(MOST_LISTED)
     if len(failed):
         blocks += ["Failed trials:", [f"Trial {row.trial}: {row.failure}" for row in failed.itertuples()]]
-    return [Section("The search", blocks), _importance_section(trials, importance)]
+    return [Section("The search", blocks), _importance_section(trials, search.importance())]
 
 
 def _importance_section(trials: pd.DataFrame, importance: Mapping[str, float]) -> Section:

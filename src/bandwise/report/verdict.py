@@ -69,10 +69,10 @@ def versions_text(versions: dict[str, str]) -> str:
     return "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
-def verdict(scores: Scores, catch: Catch | None = None) -> list[str]:
+def verdict(scores: Scores) -> list[str]:
     sentences = [how_good(scores), how_sure(scores), confusions(scores)]
-    if catch:
-        sentences.append(catch_text(catch))
+    if scores.catch:
+        sentences.append(catch_text(scores.catch))
     if untested := [f"'{name}'" for name in scores.per_class.index[scores.per_class["spectra"] == 0]]:
         sentences.append(f"Not tested, and in none of these figures: {listing(untested, 30)}.")
     if scores.unknown > 0:

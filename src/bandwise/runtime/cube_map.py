@@ -127,7 +127,7 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
         scores = score(lines)
         if watch:
             watch(lines, scores)
-        best[lines] = choice = model.decide(scores.probabilities)
+        best[lines] = choice = model.head.decide(scores.probabilities)
         confidence[lines] = np.take_along_axis(scores.probabilities, choice[..., None], axis=-1)[..., 0]
         unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)

@@ -21,6 +21,7 @@ class Decision(BaseModel):
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
+    task: Literal["classes"] = "classes"  # names the head that reads the outputs
     model: str
     recipe: str
     classes: list[str] = Field(min_length=2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from bandwise.data import (
     Axis,
     BandMap,
     Floats,
-    Indices,
     InputError,
     Signal,
     Spectra,
@@ -26,7 +24,7 @@ from bandwise.data import (
 from bandwise.io import read
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import write_bytes
-from bandwise.runtime.metadata import Decision
+from bandwise.runtime.heads import HEADS
 from bandwise.runtime.model_file import unseal
 from bandwise.runtime.verdicts import Verdicts
 
@@ -44,14 +42,21 @@ class LinearForm:
 
 
 class Model:
-    """A classifier with its preprocessing, run by ONNX Runtime."""
+    """A saved model with its preprocessing, run by ONNX Runtime. `bandwise.load` opens one.
+
+    Attributes:
+        axis: The bands that it needs.
+        classes: The names of its outputs, in order.
+        info: What the file says about itself.
+    """
 
     def __init__(self, content: bytes, path: Path | None = None) -> None:
         self.content, self.path = content, path
         self.name = str(path or "The model")
         self.session, self.info = unseal(content, self.name)
         self.axis = Axis(np.array(self.info.axis), self.info.unit)
-        self.classes = self.info.classes
+        self.head = HEADS[self.info.task].stored_in(self.info)
+        self.classes = self.head.names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.content, self.path)  # a session cannot be sent to a worker; its bytes can
@@ -93,26 +98,20 @@ class Model:
             raise InputError(
                 f"{self.name} runs on (n, {len(self.axis)}) values, not {np.shape(values)}. Use Model.predict."
             )
-        probabilities = np.empty((len(values), len(self.classes)), np.float32)
+        outputs = np.empty((len(values), len(self.head.names)), np.float32)
         novelty = np.empty(len(values), np.float32)
         for start in range(0, len(values), BATCH_ROWS):
             rows = slice(start, start + BATCH_ROWS)
             batch = np.ascontiguousarray(values[rows], dtype=np.float32)
-            probabilities[rows], novelty[rows] = self.session.run(
-                ["probabilities", "novelty"], {"spectra": batch}
-            )
-        return probabilities, novelty
-
-    def decide(self, probabilities: Array) -> Indices:
-        """The best class of each spectrum (last axis), under the stored decision threshold."""
-        return decide(probabilities, self.classes, self.info.decision)
+            outputs[rows], novelty[rows] = self.session.run([self.head.output, "novelty"], {"spectra": batch})
+        return outputs, novelty
 
     def judge(self, spectra: Spectra) -> Verdicts:
         values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
         whole = np.asarray(np.isfinite(values).all(axis=1))
-        probabilities, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
-        whole &= np.isfinite(probabilities).all(axis=1)
-        probabilities[~whole] = np.nan
+        outputs, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
+        whole &= np.isfinite(outputs).all(axis=1)
+        outputs[~whole] = np.nan
         if not whole.all():
             row = int(whole.argmin())
             band = self.axis.headers()[int(np.isfinite(values[row]).argmin())]
@@ -124,17 +123,17 @@ class Model:
                 "Most spectra are unlike the training data. If they are the same product, check that they are in "
                 "the same form: absorbance or reflectance, percent or fraction, and the same band order."
             )
-        return Verdicts(
-            probabilities, np.where(whole, self.decide(probabilities), -1), ~(whole & (novelty <= 1))
-        )
+        return self.head.verdicts(outputs, novelty)
 
     def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
         """One row per spectrum: its other columns, the verdict and each class's probability.
 
-        A DataFrame's rows keep their index.
+        Args:
+            spectra: A path, `Spectra`, a DataFrame (whose index is kept), or an array of shape
+                (n, bands) on the model's own axis.
         """
         read = self._as_spectra(spectra)
-        verdicts = self.judge(read).table(self.classes)
+        verdicts = self.head.columns(self.judge(read))
         table = pd.concat([rename_clashes(read.meta, list(verdicts.columns)), verdicts], axis=1)
         return with_index(table, spectra, read)
 
@@ -169,15 +168,6 @@ class Model:
         return data
 
 
-def decide(probabilities: Array, classes: Sequence[str], decision: Decision | None) -> Indices:
-    if decision is None:
-        return probabilities.argmax(axis=-1)
-    positive = classes.index(decision.positive)
-    ranked = probabilities.copy()
-    ranked[..., positive] = np.where(probabilities[..., positive] >= decision.threshold, 2, -1)
-    return ranked.argmax(axis=-1)
-
-
 def rename_clashes(meta: pd.DataFrame, reserved: list[str]) -> pd.DataFrame:
     """Give the prefix `input_` to the columns whose names the output needs."""
     taken, renamed = {*meta.columns, *reserved}, {}
@@ -190,7 +180,11 @@ def rename_clashes(meta: pd.DataFrame, reserved: list[str]) -> pd.DataFrame:
 
 
 def load(source: str | Path | Model) -> Model:
-    """Open a model file. A damaged, foreign or newer-format file raises InputError."""
+    """Open a model file. A damaged, foreign or newer-format file raises InputError.
+
+    Example:
+        >>> verdicts = bandwise.load("oils.onnx").predict("new.csv")
+    """
     if isinstance(source, Model):
         return source
     if not isinstance(source, str | Path):

@@ -49,6 +49,7 @@ def score(
         confusion=pd.DataFrame(confusion, index=list(classes), columns=list(classes)),
         per_class=pd.DataFrame(per_class, index=list(classes)),
         intervals=intervals,
+        catch=None,
     )
 
 

@@ -97,7 +97,7 @@ def named_groups(spectra: Spectra, label: str | None, classes: Indices) -> tuple
             found.append(Grouping(ids, f"they follow each other until '{name}' starts again"))
         else:
             doubts.append(
-                f"'{name}' may count scans, but no column says of which sample. If one does, give --group."
+                f"'{name}' may count scans, but no column says of which sample. If one does, make it the group."
             )
     return found, doubts
 

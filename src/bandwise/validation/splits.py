@@ -12,18 +12,21 @@ def codes(labels: ArrayLike) -> Indices:
     return np.unique(np.asarray(labels), return_inverse=True)[1]
 
 
-def grouped_folds(y: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None = 0) -> list[Split]:
+def grouped_folds(
+    strata: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None = 0
+) -> list[Split]:
     """Stratified (train, test) rows in which no group is on both sides.
 
-    Every training part holds every class, so a group that is its class's only one is never tested.
+    Every training part holds every stratum, so a group that is its stratum's only one is never tested.
     Few groups give fewer folds than asked for, or none.
     """
-    classes = codes(y)
-    members = np.arange(len(classes)) if groups is None else codes(groups)
-    counts = np.zeros((members.max() + 1, classes.max() + 1))
-    np.add.at(counts, (members, classes), 1)
-    fold_of_group = _deal(counts, n_folds, np.random.default_rng(seed))
-    fold = fold_of_group[members]
+    if np.asarray(strata).dtype.kind == "f":
+        raise TypeError("Folds are dealt by strata, not by measurements: bin them with quantile_strata.")
+    stratum = codes(strata)
+    members = np.arange(len(stratum)) if groups is None else codes(groups)
+    counts = np.zeros((members.max() + 1, stratum.max() + 1))
+    np.add.at(counts, (members, stratum), 1)
+    fold = _deal(counts, n_folds, np.random.default_rng(seed))[members]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold[fold >= 0])]
 
 

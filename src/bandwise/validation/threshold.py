@@ -21,9 +21,11 @@ def threshold_for(probability: Array, is_positive: Array, sensitivity: float) ->
 
 
 def catch(
-    truth: Array, decided: Array, probabilities: Array, classes: list[str], positive: str
+    truth: Array, decided: Array, probabilities: Array, classes: list[str], positive: str | None
 ) -> Catch | None:
     """What the decisions caught and cost, beside what the most probable class would have."""
+    if positive is None:
+        return None
     index = classes.index(positive)
     is_positive = truth == index
     if is_positive.all() or not is_positive.any():

@@ -1,21 +1,26 @@
 """The whole path on simulated captures: extract, train, predict, choose four bands and sort a belt."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bandwise.data import InputError, progress
+from bandwise.io.cubes import write_envi
 from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.report.verdict import how_good
-from bandwise.simulate import write_captures
+from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import UNKNOWN
+from bandwise.simulate import FOREIGN, Belt, write_captures
+from bandwise.simulate.capture_set import DESCRIPTION
 from bandwise.workflows.extract import extract
-from bandwise.workflows.fitting.result import report_path
+from bandwise.workflows.keywords import Chosen, command_line
 from bandwise.workflows.options import SeedOptions
 from bandwise.workflows.predict import predict
-from bandwise.workflows.record import command_line
-from bandwise.workflows.sorting.demo import sort_simulated_belt
-from bandwise.workflows.train import train
+from bandwise.workflows.sort import sort
+from bandwise.workflows.train import report_path, train
 
+BACKGROUND = 0.15
 MARKER = "SIMULATED.txt"
 MARKER_TEXT = "`bandwise demo` made this folder from simulated data, and replaces its files when run again.\n"
 
@@ -46,20 +51,20 @@ class Demo:
 
 def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
     """Simulate raw captures in `folder`, which must be empty or an earlier demo's, and take them to a sorter."""
-    folder, options = Path(folder), SeedOptions.parse({"seed": seed})
+    folder, seed = Path(folder), Chosen(SeedOptions, {"seed": seed})["seed"]
     _claim(folder)
     table, full, four = (folder / name for name in ("simulated.csv", "full.onnx", "four-band.onnx"))
     steps: list[Step] = []
     with progress("Demo", 5) as advance:
 
-        def done(command: str | list[object], outcome: str) -> None:
-            steps.append(Step(command if isinstance(command, str) else command_line(command), outcome))
+        def done(command: str, outcome: str) -> None:
+            steps.append(Step(command, outcome))
             advance()
 
-        captures = write_captures(folder, count=15, seed=options.seed)
+        captures = write_captures(folder, count=15, seed=seed)
         objects = extract(captures.captures, table, labels=captures.labels).spectra
         done(
-            ["extract", captures.captures, "--labels", captures.labels, "-o", table],
+            command_line(["extract", captures.captures, "-o", table], {"labels": captures.labels}),
             f"Calibrated {len(captures.objects)} simulated trays and found {len(objects)} objects.",
         )
 
@@ -73,7 +78,7 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
         picture = folder / "new" / "map.png"
         verdicts = predict(full, fresh.captures, picture).table
         done(
-            ["predict", full, fresh.captures, "-o", picture],
+            command_line(["predict", full, fresh.captures, "-o", picture]),
             f"Mapped a new simulated tray: {len(verdicts)} objects, {verdicts['is_unknown'].sum()} of them unknown.",
         )
 
@@ -87,11 +92,44 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
 
         belt = sort_simulated_belt(camera.model, folder / "belt", seed=100 + seed)
         done(
-            ["sort", four, *belt.arguments],
+            command_line(["sort", four, belt.frames, "-o", belt.output], belt.options),
             f"Sorted a simulated belt at {belt.summary['lines_per_second']:,.0f} lines a second: "
             f"{belt.right:,} of {belt.true_objects:,} objects got the right verdict.",
         )
     return Demo(folder, report_path(full), steps, trained.scores.headline())
+
+
+@dataclass(frozen=True)
+class SortedBelt:
+    summary: dict[str, Any]  # of `sort`
+    true_objects: int
+    right: int  # objects of the right class; for a foreign one, that is unknown
+    output: Path
+    frames: Path
+    options: dict[str, Any]  # those of `sort` that repeat the run
+
+
+def sort_simulated_belt(
+    model: Model, folder: Path, lines: int = 4096, seed: int = 100, **belt: Any
+) -> SortedBelt:
+    """Record a belt on the model's own bands in `folder`, sort it, and score the verdicts against the truth.
+
+    The model was trained on the simulator's classes. The other arguments are `Belt`'s.
+    """
+    recording = Belt(bands=model.axis, seed=seed, **{"foreign": 0.03, **belt}).capture(lines)
+    frames, white, dark = (folder / f"{name}.hdr" for name in ("belt", "white", "dark"))
+    for path, cube in ((frames, recording.cube), (white, recording.white), (dark, recording.dark)):
+        write_envi(path, cube, description=DESCRIPTION)
+    output = folder / "objects.jsonl"
+    options: dict[str, Any] = {"white": white, "dark": dark, "background": BACKGROUND}
+    result = sort(model, frames, output, **options)
+    truth = {(one.first_line, one.first_column): one.label for one in recording.objects}
+    right = 0
+    for line in output.read_text(encoding="utf-8").splitlines():
+        found = json.loads(line)
+        label = truth.get((found["first_line"], found["columns"][0]))
+        right += found["class"] == (UNKNOWN if label == FOREIGN else label)
+    return SortedBelt(result.summary(), len(truth), right, output, frames, options)
 
 
 def _claim(folder: Path) -> None:

@@ -1,77 +1,54 @@
-"""A new classification layer for a saved network."""
+"""A new last layer for a saved network."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-import numpy as np
-
-from bandwise.data import InputError, collect_notes, note
+from bandwise.data import collect_notes
+from bandwise.datasets.inputs import Data
 from bandwise.runtime.model import Model, load
-from bandwise.workflows.fitting.frozen import FEATURES, HeadLearner, frozen_features
-from bandwise.workflows.fitting.recognition import has_seen
-from bandwise.workflows.fitting.result import TrainResult, check_model_output
-from bandwise.workflows.fitting.run import run_training
-from bandwise.workflows.fitting.training_set import TrainingSet, check_whole, training_set
-from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.options import FinetuneOptions, TrainOptions
-from bandwise.workflows.record import command_line
-from bandwise.workflows.spatial.patches import labelled_patches
+from bandwise.training.frozen import frozen_dataset
+from bandwise.training.run import plan_splits, validate_and_fit
+from bandwise.training.spec import ModelSpec
+from bandwise.workflows.keywords import Chosen, command_line, spelled_out
+from bandwise.workflows.options import Output
+from bandwise.workflows.train import (
+    CatchOptions,
+    DatasetOptions,
+    FoldOptions,
+    TrainResult,
+    check_model_output,
+    saved,
+    task_of,
+)
 
 
+class FinetuneOptions(DatasetOptions, FoldOptions, CatchOptions, total=False):
+    pass
+
+
+@spelled_out
 def finetune(
-    model: Model | str | Path, data: Data, output: str | Path | None = None, **options: Any
+    model: Model | str | Path, data: Data, output: Output = None, **options: Unpack[FinetuneOptions]
 ) -> TrainResult:
-    """Validate and fit a new classification layer, for other classes or a new season. The features stay.
+    """Validate and fit a new last layer, for other classes or a new season. The features stay.
 
-    With `output`, the new model is saved there and its report beside it.
+    Example:
+        >>> bandwise.finetune("berries.onnx", "next-season.csv", "berries-2.onnx")
+
+    Args:
+        model: A saved network.
+        data: Labelled spectra or cubes, as for `train`.
+        output: Where to save the new model (.onnx). Its report goes beside it.
     """
-    given, base = FinetuneOptions.parse(options), load(model)
-    inputs = [*input_files(data, given), *([base.path] if base.path else [])]
-    path = check_model_output(output, inputs)
-    command = command_line(
-        ["finetune", base.path or "MODEL", data_path(data) or "DATA", "-o", path or "new.onnx"], given
+    chosen, base = Chosen(FinetuneOptions, options), load(model)
+    given, task = chosen.input(data), task_of(chosen)
+    path = check_model_output(output, [base.path, *given.files()])
+    with collect_notes() as notes:
+        spec = ModelSpec(task.name, base.info.model, seed=chosen["seed"], frozen=base)
+        dataset = frozen_dataset(base, given, task, spec.seed)
+        check_model_output(path, dataset.files)
+        trained = validate_and_fit(dataset, spec, plan_splits(dataset, chosen["folds"], spec.seed))
+    words: list[object] = ["finetune", base.path or "MODEL", given.path or "DATA", "-o", path or "new.onnx"]
+    return saved(
+        TrainResult(**vars(trained), notes=list(notes), command=command_line(words, chosen.changed)), path
     )
-    chosen = given.model_copy(update={"model": base.info.model})
-    with collect_notes():
-        learner = head_learner(base, data, chosen)
-        check_model_output(path, list(learner.training.files))
-        return run_training(learner, chosen, path, command)
-
-
-def head_learner(base: Model, data: Data, options: TrainOptions) -> HeadLearner:
-    """The labelled data as the network sees it, and its features, which are computed once."""
-    outputs = {output.name: output for output in base.session.get_outputs()}
-    if FEATURES not in outputs:
-        raise InputError(
-            f"{base.name} ({base.info.model}) is not a network, so it has no features to keep. "
-            "Use `bandwise train` on the new data."
-        )
-    if base.info.window > 1:
-        patches = labelled_patches(data, options, base.info.window, outputs[FEATURES].shape[-1])
-        given, training = patches.training, _on_bands(patches.training, base)
-        windows = patches.windows(training, np.array(base.info.band_steps), base.info.band_width)
-        features = frozen_features(base, windows)
-    else:
-        given = training_set(data, options)
-        training = _on_bands(given, base)
-        features = frozen_features(base, training.values)
-    if not np.isfinite(features).all():
-        raise InputError(
-            f"{training.name} has values far outside what {base.name} was trained on. Check their unit and scale."
-        )
-    if has_seen(base, given.values, training.values) or set(given.captures) & set(base.info.training_sketch):
-        note(
-            f"{base.name} was trained on some or all of these spectra, so the scores may flatter. "
-            "Check them with `evaluate` on new samples."
-        )
-    return HeadLearner(training, base, features, options.seed)
-
-
-def _on_bands(training: TrainingSet, base: Model) -> TrainingSet:
-    values = base.band_map(training.axis, training.signal, training.name).apply(training.values)
-    values = np.ascontiguousarray(values, np.float32)
-    signal, span = training.signal or base.info.signal, base.info.filter_span
-    training = replace(training, values=values, axis=base.axis, signal=signal, filter_span=span)
-    check_whole(training)
-    return training

@@ -1,37 +1,53 @@
 """What a data file or a model holds."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from bandwise import io
-from bandwise.data import Axis, Cube, InputError, Spectra
-from bandwise.io.writing import check_ending, check_outputs
+from bandwise.data import Axis, Cube, InputError, Spectra, note, option
+from bandwise.datasets.inputs import Data, Input
+from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
-from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
-from bandwise.workflows.options import CubeOptions, InfoOptions, flag
+from bandwise.workflows.keywords import Chosen, spelled_out
+from bandwise.workflows.options import Output, ReadingOptions, ReferenceOptions
 
 LISTED_VALUES = 24
 
 
-def info(source: Data | Model, preview: str | Path | None = None, **options: Any) -> dict[str, Any]:
-    """Describe spectra, a cube, a set of captures or a model. `preview` names a PNG to draw data in."""
-    chosen, picture = InfoOptions.parse(options), Path(preview) if preview else None
+class InfoOptions(ReferenceOptions, ReadingOptions, total=False):
+    pass
+
+
+@spelled_out
+def info(source: Data | Model, preview: Output = None, **options: Unpack[InfoOptions]) -> dict[str, Any]:
+    """Describe spectra, a cube, a set of captures or a model.
+
+    Example:
+        >>> bandwise.info("tray.hdr", preview="tray.png")["bands"]
+
+    Args:
+        source: Any data, or a model.
+        preview: A PNG to draw the spectra in, or a cube at pixel scale.
+    """
+    chosen, picture = Chosen(InfoOptions, options), Path(preview) if preview else None
     if isinstance(source, Model) or (
         isinstance(source, str | Path) and Path(source).suffix.lower() == ".onnx"
     ):
         if picture:
-            raise InputError("--preview draws data. A model's pictures are in its report.")
+            raise InputError(f"{option('preview')} draws data. A model's pictures are in its report.")
         if options:
-            raise InputError(f"{flag(next(iter(options)))} is for data, and this is a model. Leave it out.")
+            raise InputError(f"{option(next(iter(options)))} is for data, and this is a model. Leave it out.")
         return _model_facts(load(source))
+    given = chosen.input(source)
     if picture:
-        check_outputs([picture], input_files(source, chosen))
+        check_outputs([picture], given.files())
         check_ending(picture, ".png", "the preview")
-    if is_cubes(source):
-        return _cube_facts(source, picture, chosen)
-    spectra = read_spectra(source, chosen)
+    if given.is_cubes:
+        return _cube_facts(given, picture)
+    spectra = given.spectra()
     if picture:
         from bandwise.report.figures import spectra_figure
         from bandwise.report.page import save_figure
@@ -70,22 +86,21 @@ def _spectra_facts(spectra: Spectra) -> dict[str, Any]:
     }
 
 
-def _cube_facts(source: Any, picture: Path | None, options: CubeOptions) -> dict[str, Any]:
+def _cube_facts(given: Input, picture: Path | None) -> dict[str, Any]:
+    from bandwise.datasets.captures import find_sources
     from bandwise.io.cubes import is_cube_file, read_captures
-    from bandwise.workflows.cubes.sources import find_sources
 
+    source: Any = given.data
     if not isinstance(source, Cube) and not is_cube_file(Path(source)):
         files = [capture.file for capture in read_captures(Path(source))]
-        first = _cube_facts(files[0], picture, options)
+        first = _cube_facts(replace(given, data=files[0]), picture)
         return {"kind": "captures", "captures": len(files), "files": list(map(str, files)), "first": first}
-    cube = source if isinstance(source, Cube) else io.read(source, **options.reading)
+    cube = source if isinstance(source, Cube) else io.read(source, **given.reading)
     assert isinstance(cube, Cube)
-    (found,) = find_sources(source, options)
+    (found,) = find_sources(given)
     if picture:
-        from bandwise.workflows.cubes.preview import write_preview
-
         check_outputs([picture], cube.files)
-        write_preview(cube, picture, options)
+        _write_preview(replace(given, data=cube), picture)
     return {
         "kind": "cube",
         "lines": cube.values.shape[0],
@@ -98,3 +113,22 @@ def _cube_facts(source: Any, picture: Path | None, options: CubeOptions) -> dict
         "white": found.white and str(found.white),
         "dark": found.dark and str(found.dark),
     }
+
+
+def _write_preview(given: Input, path: Path) -> None:
+    """One pixel of the picture for each pixel of the cube, calibrated where there are references."""
+    from bandwise.datasets.captures import find_sources, note_faults
+    from bandwise.imaging.scene import Scene, survey_in_colour
+    from bandwise.report.maps import png
+
+    (source,) = find_sources(given)
+    try:
+        scene = Scene.of(*source.open())
+    except InputError as error:
+        if given.white or given.dark or not source.white:
+            raise
+        note(f"The preview shows raw counts. {error}")
+        scene = Scene.of(source.cube())
+    survey, colour = survey_in_colour(scene)
+    note_faults([scene.faults(survey.saturated)])
+    write_bytes(path, png(colour))

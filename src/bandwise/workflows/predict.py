@@ -1,36 +1,132 @@
-"""Verdicts for new spectra or cubes."""
+"""Verdicts for new spectra or cubes. What only cubes need is imported late, so that a table's job starts fast."""
 
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from bandwise.data import InputError, collect_notes
+import pandas as pd
+
+from bandwise import io
+from bandwise.data import InputError, collect_notes, option
+from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_not_another_kind, check_outputs, write_csv
+from bandwise.runtime.grading import Grading
 from bandwise.runtime.model import Model, load
-from bandwise.workflows.inputs import Data, input_files, is_cubes, read_spectra
-from bandwise.workflows.options import PredictOptions
-from bandwise.workflows.prediction import Prediction
+from bandwise.workflows.keywords import Chosen, spelled_out
+from bandwise.workflows.options import CubeOptions, GradeOptions, Output, ReadingOptions, WorkerOptions
+
+if TYPE_CHECKING:
+    from bandwise.datasets.captures import Source
+    from bandwise.imaging.scene import Faults
+    from bandwise.report.map_files import OutputPlan
 
 
+class PredictOptions(CubeOptions, GradeOptions, WorkerOptions, ReadingOptions, total=False):
+    grade: Annotated[str | None, "For cubes: grade each object by its share of this class."]
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    table: pd.DataFrame  # one row per spectrum, or per object of the cubes
+    written: list[Path] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # one message per capture that could not be done
+    maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
+    graded: bool = False
+
+    def summary(self) -> dict[str, Any]:
+        unknown = self.table["is_unknown"].astype(bool)
+        return {
+            "rows": len(self.table),
+            "counts": self.table["class"][~unknown].value_counts().to_dict(),
+            "unknown": float(unknown.mean()) if len(unknown) else 0.0,
+            **({"grades": self.table["grade"].value_counts().to_dict()} if self.graded else {}),
+            "written": [str(path) for path in self.written],
+            "failures": self.failures,
+        }
+
+
+@spelled_out
 def predict(
-    model: Model | str | Path, data: Data, output: str | Path | None = None, **options: Any
+    model: Model | str | Path, data: Data, output: Output = None, **options: Unpack[PredictOptions]
 ) -> Prediction:
-    """Classify spectra (to a CSV) or cubes (to maps and an object table)."""
-    chosen, model, path = PredictOptions.parse(options), load(model), Path(output) if output else None
-    with collect_notes():
-        if is_cubes(data):
-            from bandwise.workflows.cubes.prediction import predict_cubes
+    """Judge spectra, or map cubes and judge their objects.
 
-            return predict_cubes(model, data, path, chosen)
-        if chosen.model_fields_set & {"grade", "grade_limits"}:
-            raise InputError("--grade counts the pixels of objects, so it needs cubes. Leave it out.")
-        if chosen.model_fields_set & {"jobs", "cluster"}:
-            raise InputError("--jobs and --cluster share out captures, so they need cubes. Leave them out.")
+    Example:
+        >>> bandwise.predict("oils.onnx", "new.csv").table[["class", "confidence"]]
+
+    Args:
+        model: A `Model`, or its file.
+        data: A table, a folder of spectra, a cube or a capture sheet; or `Spectra`, a `Cube` or a DataFrame.
+        output: For spectra, a CSV. For cubes, a map (.png or .hdr), a table of objects (.csv) or a folder.
+    """
+    chosen, model, path = Chosen(PredictOptions, options), load(model), Path(output) if output else None
+    given = chosen.input(data)
+    with collect_notes():
+        if given.is_cubes:
+            return _predict_captures(model, given, path, chosen)
+        if chosen.changed.keys() & {"grade", "grade_limits"}:
+            raise InputError(
+                f"{option('grade')} counts the pixels of objects, so it needs cubes. Leave it out."
+            )
+        if chosen.changed.keys() & {"jobs", "cluster"}:
+            raise InputError(
+                f"{option('jobs')} and {option('cluster')} share out captures, so they need cubes."
+            )
         if path:
-            check_outputs([path], [model.path, *input_files(data, chosen)])
+            check_outputs([path], [model.path, *given.files()])
             check_not_another_kind(path, ".csv", "a table of verdicts")
-        spectra = read_spectra(data, chosen, model.axis)
+        spectra = given.spectra(model.axis)
         table = with_index(model.predict(spectra), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
     return Prediction(table, [path] if path else [])
+
+
+def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:
+    from bandwise.datasets.captures import find_sources, for_each_capture, job_files, note_empty, note_faults
+    from bandwise.datasets.sheets import with_labels
+    from bandwise.report.map_files import OutputPlan
+
+    sources, grading = find_sources(given), Grading.asked(model, chosen["grade"], chosen["grade_limits"])
+    plan = OutputPlan(output, len(sources) > 1) if output else None
+    if plan:
+        maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
+        check_outputs([*maps, plan.table], [model.path, *job_files(given, sources)])
+    if sheet := chosen["labels"]:
+        io.read_sheet(sheet)  # a bad sheet is refused before the long work
+    task = partial(_predict_capture, model, given, grading, plan)
+    done, failures = for_each_capture(task, sources, "Mapping captures", chosen["jobs"], chosen["cluster"])
+    note_faults([faults for _, _, faults in done])
+    note_empty([name for name, part, _ in done if part.table.empty])
+    table = pd.concat([part.table for _, part, _ in done], ignore_index=True)
+    if sheet and len(table):
+        table = with_labels(table, sheet)
+    written = [path for _, part, _ in done for path in part.written]
+    if plan:
+        write_csv(plan.table, table, "%.6g")
+        written.append(plan.table)
+    kept = {name: found for _, part, _ in done for name, found in part.maps.items()}
+    return Prediction(table, written, failures, kept, graded=grading is not None)
+
+
+def _predict_capture(
+    model: Model, given: Input, grading: Grading | None, plan: "OutputPlan | None", source: "Source"
+) -> tuple[str, Prediction, "Faults"]:
+    """The whole task for one capture. It writes its own maps, so that only a small table comes back."""
+    from bandwise.datasets.mapping import map_capture
+    from bandwise.datasets.sheets import with_sheet_columns
+    from bandwise.runtime.cube_input import scene_for
+
+    opened, files = source.open(), plan.maps(source) if plan else None
+    written = files.paths() if files else []
+    check_outputs([*written, plan.table] if plan else [], source.files(*opened))
+    scene = scene_for(model, *opened)
+    mapped, table = map_capture(model, given, grading, source, scene)
+    if files:
+        files.write(mapped, table)
+    part = Prediction(
+        with_sheet_columns(table, source), written, maps={} if plan else {source.name: mapped.map}
+    )
+    return source.name, part, scene.faults(mapped.saturated)

@@ -1,144 +1,189 @@
 """Choose bands, and measure what they cost beside the full spectrum."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Unpack
 
 import numpy as np
+import pandas as pd
+from pydantic import AfterValidator, Field
 
-from bandwise.data import Axis, Floats, Indices, InputError, Scores, collect_notes, note
-from bandwise.selection import SELECTORS, BandSelector
+from bandwise.data import InputError, Scores, collect_notes, note, option
+from bandwise.data.results import HEADLINE
+from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.inputs import Data
+from bandwise.io.writing import check_ending, check_outputs, replacing, write_csv
+from bandwise.selection import SELECTORS
 from bandwise.selection.results import BandSet
-from bandwise.validation.fitting import fit_grouped
-from bandwise.validation.splits import Split
-from bandwise.workflows.fitting.band_models import SELECTOR_PREFIX, build_selector
-from bandwise.workflows.fitting.estimators import build_pipeline
-from bandwise.workflows.fitting.learner import SpectralLearner
-from bandwise.workflows.fitting.training_set import TrainingSet, training_set
-from bandwise.workflows.fitting.validating import plan_splits, run_jobs, scores_over
-from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.record import command_line
-from bandwise.workflows.selecting.options import ALL, SelectOptions
-from bandwise.workflows.selecting.result import SelectResult, check_bands_output
+from bandwise.training.band_curve import band_curve, note_neighbours
+from bandwise.training.insights import stratum_spectra
+from bandwise.training.registry import TORCH_SELECTORS
+from bandwise.training.run import held_out_scores, note_idle_choices, note_untested, plan_splits, prepare
+from bandwise.training.spec import SELECTOR_PREFIX, ModelSpec
+from bandwise.workflows.keywords import Chosen, command_line, spelled_out
+from bandwise.workflows.options import Commas, Output
+from bandwise.workflows.train import (
+    CameraOptions,
+    DatasetOptions,
+    FoldOptions,
+    ModelOptions,
+    report_path,
+    task_of,
+)
 
-CURVE_COUNTS = (1, 2, 3, 4, 6, 10)
-FINE_AXIS = 50  # bands
+
+def _counts(text: str) -> str:
+    if not all(re.fullmatch(r"\s*0*[1-9][0-9]{0,8}\s*", part) for part in text.split(",")):
+        raise ValueError("give whole numbers of 1 or more, as in 4 or 4,10")
+    return text
 
 
-def select(data: Data, output: str | Path | None = None, **options: Any) -> SelectResult:
+class SelectOptions(DatasetOptions, ModelOptions, FoldOptions, CameraOptions, total=False):
+    bands: Annotated[
+        str | int | Sequence[int],
+        Commas,
+        AfterValidator(_counts),
+        Field("4"),
+        "How many bands to choose; several counts as in 4,10.",
+    ]
+    method: Annotated[str, Field(ModelSpec.method), "How the bands are chosen; 'all' compares the methods."]
+
+
+@dataclass(frozen=True, eq=False)
+class SelectResult:
+    sets: list[BandSet]  # each method at each count that was asked for
+    curve: list[BandSet]  # those, and the counts that were added to draw accuracy against band count
+    full_spectrum: Scores | None
+    dataset: Dataset
+    folds: int
+    filter_width: float
+    notes: list[str]
+    command: str
+
+    def __repr__(self) -> str:
+        return f"SelectResult({self.sets})"
+
+    def table(self) -> pd.DataFrame:
+        """One row per chosen band, as in the CSV."""
+        parts = [
+            {
+                "method": found.method,
+                "bands": found.count,
+                "position": found.bands.values,
+                "unit": found.axis.unit,
+                "filter_width": self.filter_width,
+                "share_of_folds": found.frequency()[found.columns].round(4),
+                "balanced_accuracy": round(found.scores.balanced_accuracy, 4) if found.scores else np.nan,
+            }
+            for found in self.sets
+        ]
+        return pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+
+    def summary(self) -> dict[str, Any]:
+        """The object that the command prints as JSON."""
+        return {
+            "sets": [
+                {"method": found.method, "count": found.count, "bands": found.bands.values.tolist()}
+                | _measures(found.scores)
+                for found in self.sets
+            ],
+            "full_spectrum": _measures(self.full_spectrum),
+            "unit": self.dataset.axis.unit,
+            "groups": self.dataset.grouping.count,
+            "folds": self.folds,
+            "notes": self.notes,
+        }
+
+    def report(self) -> str:
+        """The report, as one self-contained HTML page."""
+        from bandwise.report.selection import SelectionFindings, selection_page
+
+        dataset = self.dataset
+        findings = SelectionFindings(
+            name=Path(dataset.name).name,
+            classes=dataset.target.names,
+            class_spectra=stratum_spectra(dataset),
+            signal=dataset.signal,
+            grouping=dataset.grouping,
+            sets=self.sets,
+            curve=self.curve,
+            full_spectrum=self.full_spectrum,
+            filter_width=self.filter_width,
+            notes=self.notes,
+            command=self.command,
+        )
+        return selection_page(findings)
+
+    def save(self, path: str | Path) -> None:
+        """Write the bands as CSV, and the report beside them: both or neither."""
+        check_bands_output(path, [])
+        page = self.report().encode()
+        with replacing(report_path(Path(path))) as report:
+            report.write_bytes(page)
+            write_csv(Path(path), self.table(), "%.10g")
+
+
+@spelled_out
+def select(data: Data, output: Output = None, **options: Unpack[SelectOptions]) -> SelectResult:
     """Choose bands on labelled spectra or cubes. Scores come from choosing afresh in every fold.
 
-    `options` are the command's, such as `bands=[4, 10]`, `method="all"` or `spacing=20`.
-    With `output`, the bands are saved there as CSV and the report beside them.
+    Example:
+        >>> bandwise.select("nuts.csv", label="grade", bands=[4, 10], spacing=20).table()
+
+    Args:
+        data: Labelled spectra or cubes, as for `train`.
+        output: Where to save the bands (.csv). The report goes beside them.
     """
-    chosen = SelectOptions.parse(options)
-    check_bands_output(output, input_files(data, chosen))
+    chosen = Chosen(SelectOptions, options)
+    given, task = chosen.input(data), task_of(chosen)
+    counts = sorted({int(part) for part in chosen["bands"].split(",")})
+    check_bands_output(output, given.files())
     with collect_notes() as notes:
-        training = training_set(data, chosen)
-        check_bands_output(output, training.files)
-        methods = _methods(chosen)
-        learner = SpectralLearner.prepare(
-            training, chosen.for_training(bands=chosen.counts[0], method=methods[0])
+        methods = _methods(chosen["method"], chosen["settings"])
+        dataset, spec = prepare(
+            given, task, chosen.fill(ModelSpec, task=task.name, bands=counts[0], method=methods[0])
         )
-        training, splits = learner.training, plan_splits(learner.training, learner.options)
-        curve = []
-        for method in methods:
-            one = replace(learner, options=learner.options.model_copy(update={"method": method}))
-            curve += _band_sets(one, chosen.counts, splits)
-        full = _full_spectrum(learner, splits)
-        words: list[object] = ["select", data_path(data) or "DATA", *(["-o", output] if output else [])]
-        asked = [found for found in curve if found.count in chosen.counts]
-        _note_neighbours(asked[: len(chosen.counts)], chosen)
-        command = command_line(words, chosen)
-        result = SelectResult(
-            asked, curve, full, training, len(splits), chosen.filter_width, notes.copy(), command
-        )
+        check_bands_output(output, dataset.files)
+        note_idle_choices(dataset, spec)
+        splits = plan_splits(dataset, chosen["folds"], spec.seed)
+        note_untested(dataset, splits)
+        curve = [
+            found
+            for method in methods
+            for found in band_curve(dataset, replace(spec, method=method), counts, splits)
+        ]
+        full = held_out_scores(dataset, spec.without_selection(), splits, "Validating the full spectrum")
+        asked = [found for found in curve if found.count in counts]
+        note_neighbours(asked[: len(counts)], spec)
+    command = command_line(
+        ["select", given.path or "DATA", *(["-o", output] if output else [])], chosen.changed
+    )
+    result = SelectResult(asked, curve, full, dataset, len(splits), spec.filter_width, list(notes), command)
     if output is not None:
         result.save(output)
     return result
 
 
-def _methods(options: SelectOptions) -> list[str]:
-    if options.method != ALL:
-        return [options.method]
-    if any(key.startswith(SELECTOR_PREFIX) for key in options.settings):
-        raise InputError(f"--set {SELECTOR_PREFIX}… is a setting of one method. Name it with --method.")
+def _methods(method: str, settings: dict[str, Any]) -> list[str]:
+    if method != "all":
+        return [method]
+    if any(key.startswith(SELECTOR_PREFIX) for key in settings):
+        raise InputError(f"{SELECTOR_PREFIX}… is a setting of one method. Name it with {option('method')}.")
     if find_spec("torch"):
         return list(SELECTORS)
     note('MLPW-SR is left out: it needs PyTorch. In the bandwise source folder, run: pip install ".[deep]"')
-    return [method for method in SELECTORS if method != "mlpw-sr"]
+    return [method for method in SELECTORS if method not in TORCH_SELECTORS]
 
 
-def _band_sets(learner: SpectralLearner, asked: list[int], splits: list[Split]) -> list[BandSet]:
-    training, options = learner.training, learner.options
-    counts = set(asked)
-    if splits and not options.preprocess:  # a recipe may need more bands than the curve's smallest count
-        # Half the room, since a fold may have fewer usable bands than the whole set.
-        most = max(*asked, build_selector(options, training.axis).room(training.values) // 2)
-        counts |= {count for count in CURVE_COUNTS if count <= most}
-
-    def choose(rows: Indices) -> tuple[BandSelector, dict[int, Indices]]:
-        selector, groups = build_selector(options, training.axis), training.grouping.ids
-        return selector, selector.choose(training.values[rows], training.y[rows], groups[rows], counts)
-
-    def hold_out(split: Split) -> tuple[dict[int, Indices], dict[int, Indices]]:
-        selector, chosen = choose(split[0])
-        values = selector.filtered(training.values)
-        return chosen, {
-            count: _predicted(training, options, values[:, bands], training.axis[bands], split)
-            for count, bands in chosen.items()
-        }
-
-    jobs: list[Callable[[], Any]] = [partial(choose, np.arange(len(training.y)))]
-    jobs += [partial(hold_out, split) for split in splits]
-    (selector, final), *folds = run_jobs(jobs, f"Choosing by {options.method}", learner.side_by_side)
-    for count in sorted(selector.caveats_.keys() & asked):
-        note(selector.caveats_[count])
-    return [
-        BandSet(
-            options.method,
-            training.axis,
-            final[count],
-            [chosen[count] for chosen, _ in folds],
-            scores_over(training, splits, [called[count] for _, called in folds], options.seed)
-            if folds
-            else None,
-            selector.caveats_.get(count),
-        )
-        for count in sorted(counts)
-    ]
+def check_bands_output(output: str | Path | None, inputs: Iterable[Path | None]) -> None:
+    if output is not None:
+        check_ending(Path(output), ".csv", "the table of bands")
+        check_outputs([Path(output), report_path(Path(output))], inputs)
 
 
-def _full_spectrum(learner: SpectralLearner, splits: list[Split]) -> Scores | None:
-    if not splits:
-        return None
-    training, options = learner.training, learner.options
-    job = partial(_predicted, training, options, training.values, training.axis)
-    jobs: list[Callable[[], Any]] = [partial(job, split) for split in splits]
-    predicted = run_jobs(jobs, "Validating the full spectrum", learner.side_by_side)
-    return scores_over(training, splits, predicted, options.seed)
-
-
-def _predicted(
-    training: TrainingSet, options: TrainOptions, values: Floats, axis: Axis, split: Split
-) -> Indices:
-    """What the model that `train` would fit on these bands says of the held-out rows."""
-    train, test = split
-    model = build_pipeline(options, axis)
-    fit_grouped(model, values[train], training.y[train], training.grouping.ids[train])
-    return model.predict(values[test])
-
-
-def _note_neighbours(sets: list[BandSet], options: SelectOptions) -> None:
-    """Only a spectrometer tells neighbouring bands apart; a few-band instrument's are far apart anyway."""
-    if options.spacing or options.filter_width or len(sets[0].axis) < FINE_AXIS:
-        return
-    if close := [found for found in sets if np.any(np.diff(found.columns) == 1)]:
-        note(
-            f"The set of {close[0].count} holds neighbouring bands. If the camera's filters are too wide to "
-            "tell those apart, give --filter-width."
-        )
+def _measures(scores: Scores | None) -> dict[str, float | None]:
+    """`select` fits no novelty score, so it has no share of unknowns."""
+    return {name: getattr(scores, name, None) for name in HEADLINE if name != "unknown"}

@@ -2,30 +2,77 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from io import FileIO, RawIOBase
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Annotated, Any, Literal, TextIO, Unpack
 
-from bandwise.data import Cube, InputError, collect_notes, note
+from pydantic import BeforeValidator, Field
+
+from bandwise.data import Cube, InputError, collect_notes, note, option
+from bandwise.data.wording import parse_share
+from bandwise.datasets.captures import find_sources
+from bandwise.datasets.inputs import Input
 from bandwise.imaging.belt import asked_belt, find_belt
 from bandwise.io.cubes import read_cube
 from bandwise.io.writing import check_not_another_kind, check_outputs
+from bandwise.line.layout import StatedLayout, frame_layout
+from bandwise.line.object_log import StopRequests, write_objects
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import SortedObject, Sorter
 from bandwise.runtime.sorting.sources import Batch, note_found, played, streamed
-from bandwise.workflows.cubes.sources import find_sources
-from bandwise.workflows.options import CubeOptions
-from bandwise.workflows.sorting.layout import frame_layout, refuse_layout_options
-from bandwise.workflows.sorting.options import SortOptions
-from bandwise.workflows.sorting.output import write_objects
-from bandwise.workflows.sorting.stopping import StopRequests
+from bandwise.workflows.keywords import Chosen, spelled_out
+from bandwise.workflows.options import BeltOptions, Commas
 
 BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
 SURVEYED_PIXELS = 2**20  # at the start of a recording, to find the belt's level in
+
+
+def _shares(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    shares = {}
+    for rule in [value] if isinstance(value, str) else value:
+        name, _, share = rule.rpartition("=")
+        try:
+            shares[name.strip()] = parse_share(share)
+        except ValueError:
+            raise ValueError("write the rule as CLASS=SHARE, such as decayed=5%") from None
+    return shares
+
+
+class SortOptions(BeltOptions, total=False):
+    min_area: Annotated[int, Field(9, ge=1, le=2**60), "The fewest pixels of an object."]
+    max_lines: Annotated[int, Field(2000, ge=1, le=10**7), "A longer object is reported in pieces."]
+    reject: Annotated[
+        dict[str, float] | str | Sequence[str],
+        BeforeValidator(_shares),
+        Field({}),
+        "This share of an object's pixels decides, as in decayed=5%; repeatable.",
+    ]
+    rate: Annotated[
+        float | None, Field(gt=0), "The camera's lines a second. Lines not sorted in time are then dropped."
+    ]
+    buffer: Annotated[
+        int | None, Field(ge=1), "The most lines that may wait. Default: a second's worth, up to 128 MB."
+    ]
+    header: Annotated[Path | str | None, "For standard input: an ENVI header that describes the frames."]
+    samples: Annotated[int | None, Field(ge=1), "For standard input: pixels in a line."]
+    bands: Annotated[int | None, Field(ge=1), "For standard input: bands in a frame, as a check."]
+    wavelengths: Annotated[
+        str | Sequence[float] | None, Commas, "For standard input: the frames' bands, such as 970,1210,1450."
+    ]
+    dtype: Annotated[
+        Literal["uint8", "uint16", "int16", "uint32", "int32", "float32", "float64"] | None,
+        "For standard input: the number type, little-endian.",
+    ]
+    interleave: Annotated[
+        Literal["bil", "bip"] | None, "For standard input: a frame goes band by band (bil) or pixel by pixel."
+    ]
+    encoder: Annotated[bool, Field(False), "For standard input: each frame follows an 8-byte encoder count."]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +81,28 @@ class SortResult:
     objects: list[SortedObject]  # kept only where no output was given
 
     def summary(self) -> dict[str, Any]:
-        """The object that `sort --json` prints."""
+        """The object that the command prints as JSON."""
         return self.figures
 
 
+@spelled_out
 def sort(
     model: Model | str | Path,
     source: Cube | str | Path | RawIOBase,
     output: str | Path | TextIO | None = None,
-    **options: Any,
+    **options: Unpack[SortOptions],
 ) -> SortResult:
-    """Sort a cube, or raw frames from standard input ("-") or an unbuffered stream, to JSON lines.
+    """Judge each object on a belt as soon as it has passed the camera.
 
-    `options` are the command's, such as `white="white.hdr"` or `reject={"decayed": 0.05}`.
+    Example:
+        >>> bandwise.sort("nuts.onnx", "belt.hdr", white="white.hdr", reject={"decayed": 0.05}).objects
+
+    Args:
+        model: A `Model`, or its file.
+        source: A recorded cube, "-" for raw frames on standard input, or an unbuffered stream of them.
+        output: A file or text stream for one JSON line per object. Without it, the result keeps the objects.
     """
-    chosen, model = SortOptions.parse(options), load(model)
+    chosen, model = Chosen(SortOptions, options), load(model)
     with collect_notes() as notes, ExitStack() as stack:
         if str(source) == "-":
             source = _standard_input()
@@ -58,7 +112,7 @@ def sort(
         if isinstance(output, str | Path):
             output = Path(output)
             files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
-            check_outputs([output], [model.path, chosen.header, chosen.white, chosen.dark, *files])
+            check_outputs([output], [model.path, chosen["header"], chosen["white"], chosen["dark"], *files])
             check_not_another_kind(output, ".jsonl", "the stream of objects")
             if (
                 isinstance(source, FileIO)
@@ -67,20 +121,23 @@ def sort(
             ):
                 raise InputError(f"{output} is where the frames come from. Choose another output name.")
         if isinstance(source, Cube):
-            refuse_layout_options(chosen, source.name, ("header", "encoder"))
-            if chosen.buffer and not chosen.rate:
-                raise InputError("A recording waits for the sorter, so --buffer needs --rate as well.")
-            like, chosen = source, _with_belt(model, source, white, dark, chosen)
+            chosen.fill(StatedLayout).refuse(source.name, ("header", "encoder"))
+            if chosen["buffer"] and not chosen["rate"]:
+                raise InputError(
+                    f"A recording waits for the sorter, so {option('buffer')} needs {option('rate')} as well."
+                )
+            like = source
+            chosen.update(_belt_in(model, source, white, dark, chosen))
         else:
-            like, form = frame_layout(model, white, chosen)
-        shared = chosen.model_dump(include={"background", "belt", "min_area", "max_lines", "reject"})
+            like, form = frame_layout(model, white, chosen.fill(StatedLayout))
+        shared = {name: chosen[name] for name in ("background", "belt", "min_area", "max_lines", "reject")}
         sorter = Sorter(model, white, dark, like=like, **shared)
         stopped = stack.enter_context(StopRequests())
         if isinstance(source, Cube):
             batches = _played(source, chosen, stopped)
         else:
             buffer = _buffer(chosen, form.record.itemsize)
-            batches = streamed(source, form, buffer, bool(chosen.rate), stopped)
+            batches = streamed(source, form, buffer, bool(chosen["rate"]), stopped)
         objects, closed = [], False
         if output is None:
             objects = [record for records in sorter.run(batches) for record in records]
@@ -96,17 +153,23 @@ def _warn(figures: dict[str, Any], samples: int) -> None:
         note(
             f"{figures['dropped']:,} lines were dropped, and {figures['objects_with_lost_lines']:,} objects "
             "that lost lines were reported as unknown; others may have passed unseen. Read the output "
-            "faster, lower the rate, or train with --line-rate or --bands."
+            f"faster, lower the rate, or train with {option('line_rate')} or {option('bands')}."
         )
     if figures["widest_object"] == samples:
-        note("An object was as wide as the line. If that was the belt, change --background or --belt.")
+        note(
+            "An object was as wide as the line. "
+            f"If that was the belt, change {option('background')} or {option('belt')}."
+        )
     elif figures["unknown_objects"] - figures["objects_with_lost_lines"] > max(figures["objects"] / 2, 4):
         note(
             "Most objects are unlike the training data. If they are the same product, check the references and, "
-            "for raw frames, --interleave, --dtype and the order of --wavelengths."
+            f"for raw frames, {option('interleave')}, {option('dtype')} and the order of {option('wavelengths')}."
         )
     elif figures["lines"] and not figures["objects"]:
-        note("No object was found. If there were some, check --background, --belt and --min-area.")
+        note(
+            f"No object was found. If there were some, check {option('background')}, {option('belt')} and "
+            f"{option('min_area')}."
+        )
 
 
 def _standard_input() -> RawIOBase:
@@ -117,34 +180,34 @@ def _standard_input() -> RawIOBase:
     return FileIO(sys.stdin.fileno(), closefd=False)
 
 
-def _references(source: object, options: SortOptions) -> tuple[Cube | None, Cube | None]:
-    white, dark = options.white, options.dark
+def _references(source: object, chosen: Chosen) -> tuple[Cube | None, Cube | None]:
+    white, dark = chosen["white"], chosen["dark"]
     if isinstance(source, Cube):
-        return find_sources(source, CubeOptions(white=white, dark=dark))[0].open()[1:]
+        return find_sources(Input(source, white=white, dark=dark))[0].open()[1:]
     return read_cube(white) if white else None, read_cube(dark) if dark else None
 
 
-def _with_belt(
-    model: Model, cube: Cube, white: Cube | None, dark: Cube | None, options: SortOptions
-) -> SortOptions:
+def _belt_in(
+    model: Model, cube: Cube, white: Cube | None, dark: Cube | None, chosen: Chosen
+) -> dict[str, Any]:
     """A recording can be looked at first, so its belt is found as `predict` finds it, unless it starts empty."""
-    level, bright = asked_belt(options.background, options.belt, model.info.background)
+    level, bright = asked_belt(chosen["background"], chosen["belt"], model.info.background)
     if level is not None:
-        return options
+        return {}
     start = replace(cube, values=cube.values[: SURVEYED_PIXELS // cube.values.shape[1] + 1])
     belt = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
     if belt is None:
-        return options
+        return {}
     note_found(belt, "the cube")
-    return options.model_copy(update={"background": belt.level, "belt": "bright" if belt.bright else "dark"})
+    return {"background": belt.level, "belt": "bright" if belt.bright else "dark"}
 
 
-def _played(cube: Cube, options: SortOptions, stopped: Callable[[], bool]) -> Iterator[Batch]:
-    if options.rate is None:
+def _played(cube: Cube, chosen: Chosen, stopped: Callable[[], bool]) -> Iterator[Batch]:
+    if chosen["rate"] is None:
         return played(cube.values, stopped)
-    return played(cube.values, stopped, options.rate, _buffer(options, cube.values[0].nbytes))
+    return played(cube.values, stopped, chosen["rate"], _buffer(chosen, cube.values[0].nbytes))
 
 
-def _buffer(options: SortOptions, frame_bytes: int) -> int:
-    usual = min(options.rate, BUFFER_BYTES / frame_bytes) if options.rate else PIPE_BYTES / frame_bytes
-    return options.buffer or max(int(usual), 2)
+def _buffer(chosen: Chosen, frame_bytes: int) -> int:
+    usual = min(chosen["rate"], BUFFER_BYTES / frame_bytes) if chosen["rate"] else PIPE_BYTES / frame_bytes
+    return chosen["buffer"] or max(int(usual), 2)

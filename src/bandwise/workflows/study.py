@@ -1,91 +1,164 @@
 """A grid of experiments on the user's data, which resumes after any interruption."""
 
 import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Unpack
 
 import pandas as pd
+from pydantic import Field
 
-from bandwise.data import InputError, collect_notes, note, require_extra
+from bandwise.data import InputError, collect_notes, note, option
+from bandwise.data.errors import placed
+from bandwise.data.labels import find_class
+from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.inputs import Data, Input
 from bandwise.execution.journal import Journal
-from bandwise.report.study_findings import StudyFindings
-from bandwise.workflows.cubes.grading import parse_limits
-from bandwise.workflows.fitting.estimators import uses_torch
-from bandwise.workflows.fitting.fits import window_of
-from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.record import command_line, versions
-from bandwise.workflows.studies.analysis import Analysis
-from bandwise.workflows.studies.checks import checked_grids, refuse_idle_options, study_options
-from bandwise.workflows.studies.design import FORMAT, read_design
-from bandwise.workflows.studies.execution import finish_runs
-from bandwise.workflows.studies.findings import experiment_findings
-from bandwise.workflows.studies.material import read_material
-from bandwise.workflows.studies.options import StudyOptions, study_file
-from bandwise.workflows.studies.plan import plan_experiment
-from bandwise.workflows.studies.result import JOURNAL, StudyResult, check_folder
+from bandwise.io.writing import check_outputs, write_bytes, write_csv
+from bandwise.runtime.grading import parse_limits
+from bandwise.studies.analysis import Analysis
+from bandwise.studies.design import FORMAT, MOST_REPEATS, NONE, Design, Experiment, read_design, study_file
+from bandwise.studies.findings import experiment_findings
+from bandwise.studies.material import Material
+from bandwise.studies.plan import Planned, plan_experiment, runs_in_order
+from bandwise.studies.results import StudyFindings
+from bandwise.studies.runs import finish_runs
+from bandwise.studies.variants import NO_SELECTION, checked_grids
+from bandwise.tasks.classes import Classes
+from bandwise.training.export import versions
+from bandwise.training.run import prepare
+from bandwise.training.spec import ModelSpec
+from bandwise.workflows.extract import ExtractOptions, extract
+from bandwise.workflows.keywords import Chosen, command_line, keywords, spelled_out
+from bandwise.workflows.options import File, GradeOptions, Output, WorkerOptions
+from bandwise.workflows.train import CameraOptions, DatasetOptions, SettingOptions, TrainOptions
+
+REPORT, RUNS, SUMMARY, RECORD = "report.html", "runs.csv", "summary.csv", "record.json"
+JOURNAL, FIGURES = "journal.sqlite", "figures"
+NOT_ABOUT_DATA = ("settings", "quick", "jobs", "cluster")
 
 
+class StudyOptions(DatasetOptions, SettingOptions, CameraOptions, GradeOptions, WorkerOptions, total=False):
+    quick: Annotated[bool, Field(False), "A smaller grid with short training, for a first look."]
+    repeats: Annotated[int | None, Field(ge=1, le=MOST_REPEATS), "Repeats, in place of the file's."]
+    protocol: Annotated[Literal["default", "paper"] | None, "Training settings, in place of the file's."]
+    positive: Annotated[str | None, "The class whose F1, detections and grades are measured."]
+    crop: Annotated[str | None, "Use only this range of the spectra, such as 450-1000."]
+    sample: Annotated[str | None, "For cubes: draw groups of pixels as extract does, as in 25x30."]
+    transfer: Annotated[File, "Data with other classes, for a transfer experiment."]
+    transfer_mask: Annotated[File, "The mask of that data, if it is one cube."]
+    transfer_label: Annotated[str | None, "The class column of that data. Default: as for the study's data."]
+    transfer_group: Annotated[str | None, "The sample column of that data. Default: as for the study's data."]
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResult:
+    runs: pd.DataFrame  # one row for each run
+    table: pd.DataFrame  # mean and sd over the repeats, and paired differences from the baseline
+    findings: StudyFindings
+    record: dict[str, Any]
+    new_runs: int  # done by this call; the rest came from the journal
+
+    def __repr__(self) -> str:
+        return f"StudyResult({self.findings.title}, {self.findings.runs:,} runs)"
+
+    @property
+    def failures(self) -> list[str]:
+        return self.findings.failures
+
+    def summary(self) -> dict[str, Any]:
+        """The object that the command prints as JSON."""
+        return {
+            "quick": self.findings.quick,
+            "runs": self.findings.runs,
+            "new_runs": self.new_runs,
+            "failures": self.failures,
+            "results": json.loads(self.table.to_json(orient="records")),
+            "notes": self.findings.notes,
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write the report, its figures, the two tables and the record."""
+        from bandwise.report.study import study_page
+
+        folder = Path(folder)
+        page, figures = study_page(self.findings)
+        stale = set(_recorded_figures(folder / RECORD)) - set(figures)
+        for name, content in figures.items():
+            write_bytes(folder / FIGURES / name, content)
+        for path in (folder / FIGURES).glob("*.svg"):
+            if path.name in stale:
+                path.unlink()
+        record = json.dumps(self.record | {"figures": list(figures)}, indent=2, default=str)
+        write_bytes(folder / RECORD, record.encode())
+        write_csv(folder / RUNS, self.runs)
+        write_csv(folder / SUMMARY, self.table)
+        write_bytes(folder / REPORT, page.encode())
+
+
+@spelled_out
 def study(
-    name: str | Path, data: Data | None = None, output: str | Path | None = None, **options: Any
+    name: str | Path, data: Data | None = None, output: Output = None, **options: Unpack[StudyOptions]
 ) -> StudyResult:
-    """Run a preset (`honey`, `tobacco`, `blueberry` or `almond`) or a TOML file.
+    """Run a paper's whole comparison, or your own.
 
-    `options` are the command's, such as `label="country"`, `quick=True` or `jobs=4`. With `output`, results
-    are journalled in that folder as they finish, so that the same call does only what is missing.
+    Example:
+        >>> bandwise.study("honey", "oils.csv", "oils-study", label="country", quick=True).table
+
+    Args:
+        name: A preset (`honey`, `tobacco`, `blueberry` or `almond`), or a TOML file.
+        data: Labelled spectra or cubes, as for `train`. Default: the path in the file's [data] table.
+        output: A folder. Results are journalled there as they finish, so the same call does only what is missing.
     """
     design = read_design(study_file(name))
-    chosen, shown = study_options(design, options), StudyOptions.parse(options)
+    chosen, shown = Chosen(StudyOptions, _data_options(design) | options), Chosen(StudyOptions, options)
     if (data := design.data.get("path") if data is None else data) is None:
         raise InputError("The study has no data. Give DATA, or a path in the file's [data] table.")
-    grids = checked_grids(design, chosen)
-    if any(uses_torch(variant.options) for _, variants in grids for variant in variants):
-        require_extra("torch", "deep")
-    parse_limits(chosen.grade_limits)
-    refuse_idle_options(shown, chosen, [experiment for experiment, _ in grids], data)
-    folder = Path(output) if output else None
-    inputs = [design.path, *input_files(data, chosen)]
-    check_folder(folder, inputs)
+    given, folder = chosen.input(data), Path(output) if output else None
+    # The protocol and the settings reach a run through its experiment.
+    base = chosen.fill(ModelSpec, protocol="default", settings={})
+    overrides = {name: chosen[name] for name in chosen.changed.keys() & {"repeats", "protocol", "settings"}}
+    grids = checked_grids(design, base, chosen["quick"], overrides)
+    specs = [variant.spec for _, variants in grids for variant in variants]
+    for spec in [] if chosen["cluster"] else specs:  # a cluster's GPUs cannot be seen from here
+        spec.check_device()
+    parse_limits(chosen["grade_limits"])
+    _refuse_idle_options(chosen, [experiment for experiment, _ in grids])
+    if shown["sample"] and not given.is_cubes:  # a file's own `sample` is for when the data is cubes
+        raise InputError(f"{option('sample')} is for cubes, but {given.name} holds spectra. Leave it out.")
+    _check_folder(folder, [design.path, chosen["transfer"], chosen["transfer_mask"], *given.files()])
     with collect_notes() as notes:
-        reader = max((variant.options for _, variants in grids for variant in variants), key=window_of)
-        material = read_material(data, chosen, reader)
-        check_folder(folder, [*material.learner.training.files, *material.target.training.files])
+        material = _read_material(given, chosen, max(spec.window for spec in specs))
+        _check_folder(folder, [*material.dataset.files, *material.target.files])
         try:
             plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
         except InputError as error:
-            raise InputError(f"{design.path}, {error}") from None
+            raise InputError(f"{design.path}, {error.marked}") from None
         if not plans:
             raise InputError(
-                f"{design.path}: a transfer needs data with other classes. Give --transfer DATA."
+                f"{design.path}: a transfer needs data with other classes. Give {option('transfer', 'DATA')}."
             )
         with Journal(folder / JOURNAL if folder else None) as journal:
-            results, new_runs = finish_runs(plans, material, journal)
+            results, new_runs = finish_runs(
+                runs_in_order(plans), material, journal, chosen["jobs"], chosen["cluster"]
+            )
         for text in dict.fromkeys(text for result in results.values() for text in result.get("notes", [])):
             note(text)
         analyses = [Analysis(planned, results, material) for planned in plans]
         experiments = [experiment_findings(analysis) for analysis in analyses]
-    training = material.learner.training
-    command = command_line(["study", name, data_path(data) or "DATA", "-o", output or "DIR"], shown)
-    trained_with = {json.dumps(result["versions"]) for result in results.values() if "versions" in result}
-    record = {
-        "format": FORMAT,
-        "title": design.title,
-        "command": command,
-        "quick": chosen.quick,
-        "data_sha256": material.digests[0],
-        "transfer_sha256": material.digests[1] if chosen.transfer else None,
-        "seeds": sorted({cell.run.options.seed for planned in plans for cell in planned.cells}),
-        "versions": versions(),
-        "versions_of_runs": [json.loads(text) for text in sorted(trained_with)],
-        "options": chosen.model_dump(exclude_defaults=True),
-        "experiments": [planned.experiment.model_dump() for planned in plans],
-    }
-    size = f"{len(training.y):,} spectra of {len(training.classes)} classes"
+    dataset = material.dataset
+    command = command_line(["study", name, given.path or "DATA", "-o", output or "DIR"], shown.changed)
+    record = {"format": FORMAT, "title": design.title, "command": command} | _record(
+        chosen, material, plans, results
+    )
+    size = f"{len(dataset):,} spectra of {len(dataset.target.names)} classes"
     findings = StudyFindings(
         title=design.title,
         about=design.about,
-        data=f"{Path(training.name).name}: {size}, {training.axis}",
-        grouping=training.grouping.reason,
-        quick=chosen.quick,
+        data=f"{Path(dataset.name).name}: {size}, {dataset.axis}",
+        grouping=dataset.grouping.reason,
+        quick=chosen["quick"],
         runs=len(results),
         experiments=experiments,
         failures=[failure for analysis in analyses for failure in analysis.failures()],
@@ -98,3 +171,109 @@ def study(
     if folder:
         result.save(folder)
     return result
+
+
+def _data_options(design: Design) -> dict[str, Any]:
+    own = {key: value for key, value in design.data.items() if key != "path"}
+    of_models = keywords(TrainOptions).keys() - keywords(StudyOptions).keys()
+    for name in own.keys() & {*of_models, *NOT_ABOUT_DATA, *Experiment.model_fields} - {"transfer"}:
+        raise InputError(f"{design.path}: '{name}' does not belong in [data]. Move it above that line.")
+    with placed(f"{design.path}, [data]"):
+        Chosen(StudyOptions, own)
+    return own
+
+
+def _refuse_idle_options(chosen: Chosen, experiments: list[Experiment]) -> None:
+    selects = any(experiment.selectors != [NONE] for experiment in experiments)
+    grades = chosen["positive"] and any(experiment.needs_maps for experiment in experiments)
+    about_transfer = ("transfer_mask", "transfer_label", "transfer_group")
+    needs = {
+        **dict.fromkeys(NO_SELECTION, (selects, "a study with selectors")),
+        "grade_limits": (grades, f"{option('positive')} and a study that measures grades"),
+        "transfer": (any(experiment.transfer for experiment in experiments), "a transfer experiment"),
+        **dict.fromkeys(about_transfer, (chosen["transfer"], f"the data that {option('transfer')} names")),
+    }
+    for name, (has_use, need) in needs.items():
+        if name in chosen.changed and not has_use:
+            raise InputError(f"{option(name)} needs {need}. Leave it out.")
+
+
+def _read_material(given: Input, chosen: Chosen, window: int) -> Material:
+    def read(given: Input, task: Classes, crop: str | None = None) -> Dataset:
+        spec = ModelSpec(seed=chosen["seed"], preprocess=crop and f"crop:{crop}")
+        return prepare(given, task, spec, window=window)[0]
+
+    source = _sampled(given, chosen) if chosen["sample"] and given.is_cubes else given
+    dataset = target = read(source, Classes(chosen["label"], chosen["merge"]), chosen["crop"])
+    if chosen["transfer"]:
+        label, group = (None, None) if chosen["transfer_mask"] else (chosen["label"], chosen["group"])
+        other = Input(
+            chosen["transfer"], group=chosen["transfer_group"] or group, mask=chosen["transfer_mask"]
+        )
+        try:
+            target = read(other, Classes(chosen["transfer_label"] or label), chosen["crop"])
+        except InputError as error:
+            named = f" {option('transfer_label')} and {option('transfer_group')} name its columns." * (
+                "column" in str(error)
+            )
+            raise InputError(f"{option('transfer')}: {error.marked}{named}") from None
+    positive = chosen["positive"] and find_class(
+        chosen["positive"], dataset.target.names, f"{option('positive')}: {dataset.name}"
+    )
+    captures = (
+        replace(given, data=given.path) if given.path else None
+    )  # an opened cube would be copied to workers
+    material = Material(dataset, target, captures, positive, chosen["grade_limits"], chosen["seed"])
+    if chosen["transfer"] and len(set(material.digests)) == 1:
+        raise InputError(
+            f"{option('transfer', chosen['transfer'])} holds the study's own data, so the features would be learned "
+            "from the test samples. Give other data."
+        )
+    return material
+
+
+def _sampled(given: Input, chosen: Chosen) -> Input:
+    """Cleaned means of groups of pixels. Those of one capture stay together."""
+    shared = chosen.changed.keys() & keywords(ExtractOptions).keys() - {"jobs", "cluster"}
+    extraction = extract(given.data, **{name: chosen[name] for name in shared})
+    for failure in extraction.failures:
+        note(f"Left out: {failure}")
+    columns = [str(column).casefold() for column in extraction.spectra.meta.columns]
+    group = given.group or next((name for name in ("group", "sample") if name in columns), "capture")
+    return Input(replace(extraction.spectra, path=given.path), group=group, exact_labels=given.exact_labels)
+
+
+def _record(
+    chosen: Chosen, material: Material, plans: list[Planned], results: dict[str, Any]
+) -> dict[str, Any]:
+    trained_with = {json.dumps(result["versions"]) for result in results.values() if "versions" in result}
+    return {
+        "quick": chosen["quick"],
+        "data_sha256": material.digests[0],
+        "transfer_sha256": material.digests[1] if chosen["transfer"] else None,
+        "seeds": sorted({cell.run.spec.seed for planned in plans for cell in planned.cells}),
+        "versions": versions(),
+        "versions_of_runs": [json.loads(text) for text in sorted(trained_with)],
+        "options": chosen.changed,
+        "experiments": [planned.experiment.model_dump() for planned in plans],
+    }
+
+
+def _check_folder(folder: Path | None, inputs: list[Path]) -> None:
+    if folder is None:
+        return
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the name of a folder for the study.")
+    outputs = [folder / name for name in (REPORT, RUNS, SUMMARY, RECORD, JOURNAL)]
+    check_outputs(outputs, inputs)
+    if not (folder / JOURNAL).exists() and (taken := [path for path in outputs if path.exists()]):
+        raise InputError(
+            f"{taken[0]} would be replaced, and no study's journal is beside it. Choose another folder."
+        )
+
+
+def _recorded_figures(record: Path) -> list[str]:
+    """Those of an earlier report in this folder, which must not pass for this one's."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return list(map(str, json.loads(record.read_bytes())["figures"]))
+    return []

@@ -1,26 +1,247 @@
 """The main job: validate, fit, save and report."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack
 
-from bandwise.data import collect_notes
-from bandwise.workflows.fitting.result import TrainResult, check_model_output
-from bandwise.workflows.fitting.run import learner_for, run_training
-from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.record import command_line
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bandwise.data import Grouping, collect_notes
+from bandwise.data.results import HEADLINE
+from bandwise.datasets.inputs import Data
+from bandwise.io.writing import check_ending, check_outputs, replacing
+from bandwise.report.page import Section
+from bandwise.tasks.base import Task
+from bandwise.tasks.classes import Classes
+from bandwise.training.insights import Insights
+from bandwise.training.run import (
+    Trained,
+    note_idle_choices,
+    plan_splits,
+    prepare,
+    remove_checkpoints,
+    validate_and_fit,
+)
+from bandwise.training.spec import ModelSpec
+from bandwise.workflows.keywords import Chosen, command_line, spelled_out
+from bandwise.workflows.options import (
+    Commas,
+    CubeOptions,
+    LabelOptions,
+    Output,
+    ReadingOptions,
+    SeedOptions,
+    joined_by,
+)
 
 
-def train(data: Data, output: str | Path | None = None, **options: Any) -> TrainResult:
+def _as_rules(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [f"{label}={name}" for label, name in value.items()]
+    return [value] if isinstance(value, str) else value
+
+
+def _as_settings(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple):
+        return value or {}
+    pairs = [text.partition("=") for text in _as_rules(value)]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("write each setting as KEY=VALUE")
+    return {key.strip(): text.strip() for key, _, text in pairs}
+
+
+def _check_share(share: float | None) -> float | None:
+    if share is not None and not 0 < share <= 1:
+        raise ValueError("it should be over 0 and at most 1, as in 0.98 for 98%")
+    return share
+
+
+class DatasetOptions(LabelOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
+    level: Annotated[
+        Literal["pixel", "object"] | None,
+        "For cubes: learn from pixels or from object means. Default: pixels under masks, else objects.",
+    ]
+    merge: Annotated[
+        list[str] | str | Mapping[Any, str],
+        BeforeValidator(_as_rules),
+        Field([]),
+        "Join labels into one class, as in 250,500=bad; repeatable.",
+    ]
+
+
+class FoldOptions(TypedDict, total=False):
+    folds: Annotated[int, Field(5, ge=0, le=1000), "Validation folds; 0 skips validation."]
+
+
+class CatchOptions(TypedDict, total=False):
+    positive: Annotated[str | None, "The class that must be caught."]
+    sensitivity: Annotated[
+        float | None, AfterValidator(_check_share), "The share of the positive class to catch, such as 0.98."
+    ]
+
+
+class SettingOptions(TypedDict, total=False):
+    settings: Annotated[
+        dict[str, Any] | Sequence[str],
+        BeforeValidator(_as_settings),
+        Field({}),
+        "A setting of the model; repeatable.",
+    ]
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], Field(ModelSpec.device), "Where networks train."]
+
+
+class ModelOptions(SettingOptions, total=False):
+    model: Annotated[str, Field(ModelSpec.model), "The model, by name."]
+    preprocess: Annotated[
+        str | Sequence[str] | None,
+        Commas,
+        "A recipe such as snv,d1. Default: auto chooses; other models get raw spectra.",
+    ]
+    protocol: Annotated[
+        Literal["default", "paper"], Field(ModelSpec.protocol), "With paper, the published training settings."
+    ]
+
+
+class CameraOptions(TypedDict, total=False):
+    search_range: Annotated[
+        str | Sequence[float] | None,
+        joined_by("-"),
+        "The range that bands are chosen from, such as 1000-1650.",
+    ]
+    spacing: Annotated[
+        float,
+        Field(0.0, ge=0),
+        "The least distance between chosen bands, in the axis unit. Default: the filter width.",
+    ]
+    filter_width: Annotated[
+        float, Field(0.0, ge=0), "Average bands under filters this wide, in the axis unit."
+    ]
+
+
+class FitOptions(DatasetOptions, ModelOptions, FoldOptions, CatchOptions, CameraOptions, total=False):
+    effort: Annotated[
+        Literal["default", "thorough"], Field(ModelSpec.effort), "With thorough, auto considers networks too."
+    ]
+    bands: Annotated[int | None, Field(ge=1), "Choose this many bands, and compute from them alone."]
+    method: Annotated[str, Field(ModelSpec.method), "How the bands are chosen."]
+    wavelengths: Annotated[
+        str | Sequence[float] | None, Commas, "Use only these positions, such as 970,1200,1450."
+    ]
+
+
+class TrainOptions(FitOptions, total=False):
+    line_rate: Annotated[
+        float | None, Field(gt=0), "Keep auto to models that sort this many lines a second on this machine."
+    ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainResult(Trained):
+    """A trained `model`, with its held-out `scores` (None where validation was skipped) and `notes`."""
+
+    notes: list[str]
+    command: str  # that repeats the run
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.fit.dataset.grouping
+
+    def __repr__(self) -> str:
+        return f"TrainResult({self.model!r}, {self.scores or 'not validated'})"
+
+    def summary(self) -> dict[str, Any]:
+        """The object that the command prints as JSON."""
+        info = self.model.info
+        return {
+            **(self.scores.summary() if self.scores else dict.fromkeys(HEADLINE)),
+            "threshold": info.decision.threshold if info.decision else None,
+            "model": info.model,
+            "recipe": info.recipe,
+            "classes": info.classes,
+            "spectra": len(self.fit.dataset),
+            "groups": self.grouping.count,
+            "grouping": self.grouping.reason,
+            "folds": self.folds,
+            "bands": info.axis,
+            "unit": info.unit,
+            "notes": self.notes,
+        }
+
+    def report(self) -> str:
+        """The report, as one self-contained HTML page."""
+        from bandwise.report.training import training_page
+
+        return training_page(self, Insights.of(self), self.notes, self.command, self._own_sections())
+
+    def save(self, path: str | Path) -> None:
+        """Write the model, and its report beside it: both or neither."""
+        check_model_output(path, [])
+        page = self.report().encode()
+        with replacing(Path(path)) as model, replacing(report_path(Path(path))) as report:
+            model.write_bytes(self.model.content)
+            report.write_bytes(page)
+
+    def _own_sections(self) -> list[Section]:
+        return []
+
+
+@spelled_out
+def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) -> TrainResult:
     """Validate a model on labelled spectra or cubes, then fit it on all of them.
 
-    `options` are the command's, such as `label="country"`, `group="sample"` or `model="svm"`.
-    With `output`, the model is saved there and its report beside it.
+    Example:
+        >>> result = bandwise.train("oils.csv", "oils.onnx", label="country")
+        >>> result.scores.balanced_accuracy
+
+    Args:
+        data: A table, a folder of spectra, a cube or a capture sheet; or `Spectra`, a `Cube` or a DataFrame.
+        output: Where to save the model (.onnx). Its report goes beside it.
     """
-    chosen = TrainOptions.parse(options)
-    path = check_model_output(output, input_files(data, chosen))
-    with collect_notes():
-        learner = learner_for(data, chosen)
-        check_model_output(path, list(learner.training.files))
-        command = command_line(["train", data_path(data) or "DATA", "-o", path or "model.onnx"], chosen)
-        return run_training(learner, chosen, path, command)
+    chosen = Chosen(TrainOptions, options)
+    given, task = chosen.input(data), task_of(chosen)
+    path = check_model_output(output, given.files())
+    with collect_notes() as notes:
+        dataset, spec = prepare(given, task, chosen.fill(ModelSpec, task=task.name), chosen["wavelengths"])
+        check_model_output(path, dataset.files)
+        note_idle_choices(dataset, spec)
+        if chosen["line_rate"]:
+            from bandwise.training.line_rate import fast_enough
+
+            spec = fast_enough(dataset, spec, chosen["line_rate"], chosen["folds"])
+        splits = plan_splits(dataset, chosen["folds"], spec.seed)
+        trained = validate_and_fit(dataset, spec, splits, checkpoints_for(path))
+    command = command_line(["train", given.path or "DATA", "-o", path or "model.onnx"], chosen.changed)
+    return saved(TrainResult(**vars(trained), notes=list(notes), command=command), path)
+
+
+def task_of(chosen: Chosen) -> Task:
+    return chosen.fill(Classes)
+
+
+Result = TypeVar("Result", bound=TrainResult)
+
+
+def saved(result: Result, path: Path | None) -> Result:
+    if path:
+        result.save(path)
+        remove_checkpoints(checkpoints_for(path))
+    return result
+
+
+def checkpoints_for(model: Path | None) -> Path | None:
+    return model and model.with_name(f"{model.name}.resume")
+
+
+def report_path(model: Path) -> Path:
+    return model.with_suffix(".html")
+
+
+def check_model_output(output: str | Path | None, inputs: Sequence[Path | None]) -> Path | None:
+    if output is None:
+        return None
+    path = Path(output)
+    check_outputs([path], inputs)
+    check_ending(path, ".onnx", "a model")
+    check_outputs([report_path(path)], inputs)
+    return path

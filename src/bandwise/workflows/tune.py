@@ -1,46 +1,73 @@
 """Search a model's settings, then train with the best, and score it on data that the search never saw."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Unpack
 
-import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from bandwise.data import Indices, InputError, collect_notes, note
+from bandwise.data import collect_notes
 from bandwise.data.errors import placed
+from bandwise.datasets.inputs import Data
 from bandwise.execution.journal import Journal
+from bandwise.io.toml_file import read_toml
 from bandwise.io.writing import check_outputs
-from bandwise.validation.splits import Split
-from bandwise.workflows.fitting.fits import (
-    Prepared,
-    builder_of,
-    check_device,
-    check_fit,
-    prepare,
-    window_of,
+from bandwise.report.page import Section
+from bandwise.training.run import note_idle_choices, plan_splits, prepare, validate_and_fit
+from bandwise.training.spec import ModelSpec
+from bandwise.tuning.nesting import fit_tuned, plan_searches
+from bandwise.tuning.search import MOST_TRIALS, Search, SearchPlan, run_searches
+from bandwise.tuning.spaces import extremes, own_space, usual_space, with_paper_length
+from bandwise.workflows.keywords import Chosen, command_line, keywords, spelled_out
+from bandwise.workflows.options import Output, WorkerOptions
+from bandwise.workflows.train import (
+    FitOptions,
+    TrainResult,
+    check_model_output,
+    checkpoints_for,
+    saved,
+    task_of,
 )
-from bandwise.workflows.fitting.result import TrainResult, check_model_output
-from bandwise.workflows.fitting.run import run_training, with_checked_positive
-from bandwise.workflows.fitting.settings import settings_of
-from bandwise.workflows.fitting.training_set import TrainingSet
-from bandwise.workflows.fitting.validating import plan_splits
-from bandwise.workflows.inputs import Data, data_path, input_files
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.record import command_line
-from bandwise.workflows.toml_file import read_toml
-from bandwise.workflows.tuning.learner import TunedLearner
-from bandwise.workflows.tuning.options import PAPER_EPOCHS, SEARCH_FOLDS, TuneOptions
-from bandwise.workflows.tuning.search import Search, run_searches
-from bandwise.workflows.tuning.spaces import Space, extremes, own_space, usual_space, with_settings
 
-FEW_HELD_OUT = 50  # samples
+TRIALS = {"default": 30, "paper": 50}
+SEARCH_FOLDS = {"default": 3, "paper": 5}
+
+
+class TuneOptions(FitOptions, WorkerOptions, total=False):
+    nested: Annotated[
+        bool,
+        Field(False),
+        "Search afresh without each fold, so that the score covers every sample. Default: one fold is kept for it.",
+    ]
+    trials: Annotated[
+        int | None,
+        Field(ge=1, le=MOST_TRIALS),
+        "Settings to try. Default: 30, or 50 with the paper protocol.",
+    ]
+    minutes: Annotated[float | None, Field(gt=0), "Start no trial after this long."]
+    space: Annotated[
+        Path | str | Mapping[str, Any] | None,
+        "A TOML file of the settings to search, in place of the usual ones.",
+    ]
+    search_folds: Annotated[
+        int | None, Field(ge=2, le=20), "Folds that score a trial. Default: 3, or 5 with the paper protocol."
+    ]
+    sampler: Annotated[Literal["tpe", "random"], Field(SearchPlan.sampler), "How trials are proposed."]
+    no_pruning: Annotated[bool, Field(False), "Run every fold of a trial that is doing badly."]
+    round_size: Annotated[
+        int,
+        Field(SearchPlan.round_size, ge=1, le=256),
+        "Trials proposed together, and so the most that one search runs at once.",
+    ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TuneResult(TrainResult):
     search: Search  # the one that chose the saved model's settings
+    winner_command: str  # that trains with them
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -60,84 +87,72 @@ class TuneResult(TrainResult):
             "importance": self.search.importance(),
         }
 
+    def _own_sections(self) -> list[Section]:
+        from bandwise.report.tuning import search_sections
 
-def tune(data: Data, output: str | Path | None = None, **options: Any) -> TuneResult:
+        return search_sections(
+            self.search, len(self.fit.dataset) - len(self.search.rows), self.winner_command
+        )
+
+
+@spelled_out
+def tune(data: Data, output: Output = None, **options: Unpack[TuneOptions]) -> TuneResult:
     """Search the settings of `model`, then do as `train` does with the best.
 
-    `options` are the command's, such as `model="svm"`, `trials=50` or `minutes=10`; `space` may be a dict.
-    With `output`, trials are kept beside the model, so that the same call resumes.
+    Example:
+        >>> bandwise.tune("oils.csv", model="svm", space={"cost": [1, 10, 100]}).settings
+
+    Args:
+        data: Labelled spectra or cubes, as for `train`.
+        output: Where to save the model (.onnx). Trials are kept beside it, so that the same call resumes.
     """
-    entries = options.pop("space") if isinstance(options.get("space"), Mapping) else None
-    chosen = TuneOptions.parse(options)
-    inputs = input_files(data, chosen)
+    entries: Any = options.pop("space") if isinstance(options.get("space"), Mapping) else None
+    chosen = Chosen(TuneOptions, options)
+    given, task, where = chosen.input(data), task_of(chosen), chosen["space"] or "The space"
+    inputs = [*given.files(), chosen["space"]]
     path = check_model_output(output, inputs)
-    store = path.with_suffix(".trials.sqlite") if path else None
+    store = path and path.with_suffix(".trials.sqlite")
     check_outputs([store] if store else [], inputs)
-    base = chosen.for_training()
-    if chosen.space:
-        entries = read_toml(chosen.space)
-    own = None if entries is None else own_space(entries, base, chosen.space or "The space")
-    base = _with_paper_length(base, own or {})
-    words: list[object] = [data_path(data) or "DATA", "-o", path or "model.onnx"]
-    with collect_notes():
-        learner, space = _prepared(data, base, own, chosen.space or "The space")
-        training = learner.training
-        check_model_output(path, list(training.files))
-        with_checked_positive(training, base)
-        check_device(base, None)  # the final fits are made here
-        searched, outer = _parts(training, chosen)
-        searches = [Search(rows, _inner_splits(training, rows, chosen), space) for rows in searched]
+    asked = chosen.fill(ModelSpec, task=task.name)
+    entries = read_toml(chosen["space"]) if chosen["space"] else entries
+    own = {} if entries is None else own_space(entries, asked, where)
+    asked = with_paper_length(asked, own)
+    with collect_notes() as notes:
+        window = asked.window
+        with placed(where):
+            window = max([window, *(asked.with_settings(tried).window for tried in extremes(own))])
+        dataset, spec = prepare(given, task, asked, chosen["wavelengths"], window)
+        check_model_output(path, dataset.files)
+        note_idle_choices(dataset, spec)
+        spec.check_device()  # the final fits are made here, even with a cluster
+        with placed(where):
+            for tried in extremes(own):
+                spec.with_settings(tried).check(dataset.axis)
+        searches, splits = plan_searches(
+            dataset,
+            plan_splits(dataset, chosen["folds"], spec.seed),
+            chosen["nested"],
+            own or usual_space(dataset.axis, spec),
+            chosen["search_folds"] or SEARCH_FOLDS[spec.protocol],
+            spec.seed,
+        )
+        plan = chosen.fill(
+            SearchPlan, trials=chosen["trials"] or (None if chosen["minutes"] else TRIALS[spec.protocol])
+        )
         with Journal(store) as journal:
-            run_searches(learner, searches, chosen, journal)
-        command = command_line(["train", *words], with_settings(base, searches[0].best.settings))
-        tuned = TunedLearner(learner, replace(training, splits=outer), searches, command)
-        trained = run_training(tuned, base, path, command_line(["tune", *words], chosen))
-    return TuneResult(**vars(trained), search=searches[0])
-
-
-def _with_paper_length(options: TrainOptions, space: Space) -> TrainOptions:
-    given = {key.replace("-", "_") for key in (*options.settings, *space)}
-    has_epochs = "epochs" in settings_of(builder_of(options.model))
-    if options.protocol == "paper" and has_epochs and not given & {"epochs", "max_steps"}:
-        return with_settings(options, {"epochs": PAPER_EPOCHS})
-    return options
-
-
-def _prepared(data: Data, base: TrainOptions, own: Space | None, where: object) -> tuple[Prepared, Space]:
-    """The data, read with the largest window that a trial may have, and the space."""
-    window_of(base)
-    variants = [with_settings(base, tried) for tried in extremes(own or {})]
-    with placed(where):
-        window = max(map(window_of, [base, *variants]))
-    learner = prepare(data, with_settings(base, {"window": window}) if window > 1 else base)
-    learner = replace(learner, options=learner.options.model_copy(update={"settings": base.settings}))
-    check_fit(learner.training, learner.options)
-    with placed(where):
-        for tried in extremes(own or {}):
-            check_fit(learner.training, with_settings(learner.options, tried))
-    return learner, own or usual_space(learner.training, learner.options)
-
-
-def _parts(training: TrainingSet, options: TuneOptions) -> tuple[list[Indices], list[Split]]:
-    """The rows of each search, the saved model's first, and the splits that give the score."""
-    splits, everything = plan_splits(training, options, quiet=True), np.arange(len(training.y))
-    if options.nested or not splits:
-        return [everything, *(train for train, _ in splits)], splits
-    train, test = max(splits, key=lambda split: len(np.unique(training.y[split[1]])))
-    if (samples := len(np.unique(training.grouping.ids[test]))) < FEW_HELD_OUT:
-        note(
-            f"The score rests on the {samples} samples that were kept from the search. "
-            f"--nested scores every sample, in about {len(splits) + 1} times as long."
+            run_searches(dataset, spec, searches, plan, journal, chosen["jobs"], chosen["cluster"])
+        trained = validate_and_fit(
+            dataset, spec, splits, checkpoints_for(path), partial(fit_tuned, dataset, spec, searches)
         )
-    return [train], [(train, test)]
-
-
-def _inner_splits(training: TrainingSet, rows: Indices, options: TuneOptions) -> list[Split]:
-    count = options.search_folds or SEARCH_FOLDS[options.protocol]
-    splits = training.folds(rows, count, options.seed)
-    if len({label for _, test in splits for label in np.unique(training.y[test])}) < 2:
-        raise InputError(
-            f"{training.name} has too few separate samples to compare settings on. {training.grouping.reason} "
-            "Add samples, or use train."
-        )
-    return splits
+    words: list[object] = [given.path or "DATA", "-o", path or "model.onnx"]
+    winner = asked.with_settings(searches[0].best.settings)
+    repeated = {name: value for name, value in chosen.changed.items() if name in keywords(FitOptions)}
+    repeated |= {"settings": winner.settings, "preprocess": winner.preprocess or []}
+    result = TuneResult(
+        **vars(trained),
+        notes=list(notes),
+        command=command_line(["tune", *words], chosen.changed),
+        search=searches[0],
+        winner_command=command_line(["train", *words], repeated),
+    )
+    return saved(result, path)

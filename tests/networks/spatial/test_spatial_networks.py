@@ -14,7 +14,7 @@ from bandwise.networks.spatial.windows import WindowBatches
 from bandwise.runtime import tiles
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model_file import open_session
-from bandwise.workflows.spatial.tile_graph import TileGraph
+from bandwise.training.export import TileGraph
 
 torch = pytest.importorskip("torch")
 

@@ -11,10 +11,11 @@ from PIL import Image
 import bandwise
 from bandwise.cli.app import run
 from bandwise.data import Axis, Cube, InputError
+from bandwise.datasets.captures import find_sources
+from bandwise.datasets.extraction import Locator, Regions
+from bandwise.datasets.inputs import Input
 from bandwise.io.cubes import write_envi
-from bandwise.workflows.cubes.extract_options import ExtractOptions
-from bandwise.workflows.cubes.extraction import extract_capture
-from bandwise.workflows.cubes.sources import find_sources
+from bandwise.workflows.extract import _extract_capture
 
 AXIS = Axis(np.linspace(1000, 1500, 6), "nm")
 SHAPE = np.linspace(0.8, 1.2, 6)
@@ -160,8 +161,7 @@ def test_the_sheet_is_never_replaced(trays):
 
 
 def test_a_captures_task_can_be_sent_to_a_worker(trays):
-    options = ExtractOptions()
-    task = partial(extract_capture, options, None, True, find_sources(trays.captures, options)[0])
+    task = partial(_extract_capture, Locator(), Regions(), None, {}, find_sources(Input(trays.captures))[0])
     sent = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))()))
     assert np.array_equal(sent.values, task().values)
 
@@ -221,7 +221,7 @@ def test_a_cube_alone_or_in_a_sheet_takes_the_references_beside_it(name, bands, 
     for data in (scene, bandwise.read(scene), tmp_path / "s.csv"):
         result = bandwise.extract(data, background=0)
         assert result.spectra.values == pytest.approx(value)
-        assert any("--white" in text for text in result.notes) == (name == "{}")
+        assert any("white=" in text for text in result.notes) == (name == "{}")
 
 
 def test_options_settle_a_folder_with_several_references(tmp_path):

@@ -5,11 +5,13 @@ from PIL import Image
 
 import bandwise
 from bandwise.data import Axis, Cube, InputError
+from bandwise.datasets import cubes
 from bandwise.io.cubes import write_envi, write_envi_classification
 from bandwise.simulate import write_captures
-from bandwise.workflows.cubes import training
-from bandwise.workflows.fitting import validating
-from bandwise.workflows.options import TrainOptions
+from bandwise.tasks.classes.task import Classes
+from bandwise.training.fit import CALIBRATION_FOLDS
+from bandwise.workflows.keywords import Chosen
+from bandwise.workflows.train import TrainOptions
 
 AXIS = Axis(np.linspace(1000, 1500, 12), "nm")
 SPECTRA = 0.5 + 0.2 * np.sin(np.arange(3)[:, None] * 2 + np.linspace(0, 5, 12))
@@ -30,12 +32,12 @@ def stripes():
 
 
 def training_set(data, **options):
-    return training.cube_training_set(data, TrainOptions.parse(options))
+    return cubes.cube_dataset(Chosen(TrainOptions, options).input(data), Classes(options.get("label")), 0)
 
 
 def test_masks_give_pixels_and_whole_captures_are_held_out(mixed_trays):
     result = bandwise.train(mixed_trays.sheet, model="lda", preprocess="snv,d1")
-    captures, info = result.training.rows["capture"], result.model.info
+    captures, info = result.fit.dataset.rows["capture"], result.model.info
     assert pd.crosstab(captures, result.grouping.ids).astype(bool).to_numpy().sum() == captures.nunique() == 4
     assert (info.level, info.signal, info.classes) == (
         "pixel",
@@ -47,17 +49,19 @@ def test_masks_give_pixels_and_whole_captures_are_held_out(mixed_trays):
 
 
 def test_large_classes_are_thinned_evenly(trays, monkeypatch):
-    monkeypatch.setattr(training, "PIXELS_PER_CLASS", (30, 30))
+    monkeypatch.setattr(cubes, "PIXELS_PER_CLASS", (30, 30))
     assert training_set(trays.sheet).rows["capture"].value_counts().tolist() == [10] * 9
 
 
 @pytest.mark.parametrize("level", [None, "pixel"])
 def test_a_label_for_each_capture(trays, level):
     found = training_set(trays.captures, labels=trays.labels, level=level)
-    assert (found.level, found.grouping.count, found.label) == (level or "object", 9, "label")
-    assert (len(found.y) == sum(map(len, trays.objects.values()))) == (level is None)
+    assert (found.level, found.grouping.count, found.target.column) == (level or "object", 9, "label")
+    assert (len(found.target.values) == sum(map(len, trays.objects.values()))) == (level is None)
     labels = {name: objects[0].label for name, objects in trays.objects.items()}
-    assert found.rows["capture"].map(labels).tolist() == [found.classes[index] for index in found.y]
+    assert found.rows["capture"].map(labels).tolist() == [
+        found.target.names[index] for index in found.target.values
+    ]
 
 
 def test_a_group_column_joins_captures_and_a_repeated_cube_is_one(trays):
@@ -73,24 +77,19 @@ def test_one_capture_is_validated_in_buffered_blocks(tmp_path):
     found = training_set(cube, mask=saved(tmp_path, stripes()))
     positions = found.rows[["line", "column"]].to_numpy()
     assert np.array_equal(found.values, cube.values[tuple(positions.T)])
-    assert np.array_equal(found.y + 1, stripes()[tuple(positions.T)])
-    assert sorted(np.concatenate([test for _, test in found.splits])) == list(range(len(found.y)))
-    for train, test in found.splits:
+    assert np.array_equal(found.target.values + 1, stripes()[tuple(positions.T)])
+    splits = found.folds(found.all_rows, 5, 0)
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(found.target.values)))
+    for train, test in splits:
         assert np.abs(positions[train, None] - positions[test]).max(axis=2).min() == 3
 
 
-def test_the_folds_that_set_a_threshold_in_one_capture_are_buffered_too(tmp_path, monkeypatch):
-    gaps, hold_out = [], validating.hold_out
-
-    def measured(learner, split, *rest):
-        train, test = (learner.training.rows[["line", "column"]].to_numpy()[rows] for rows in split)
-        gaps.append(np.abs(train[:, None] - test).max(axis=2).min())
-        return hold_out(learner, split, *rest)
-
-    monkeypatch.setattr(validating, "hold_out", measured)
+def test_the_folds_that_set_a_threshold_in_one_capture_are_buffered_too(tmp_path, fits):
     options = {"model": "lda", "folds": 2, "positive": "1", "sensitivity": 0.9}
-    bandwise.train(painted(stripes()), mask=saved(tmp_path, stripes()), **options)
-    assert gaps == [3] * (2 + 2 * validating.THRESHOLD_FOLDS)
+    result = bandwise.train(painted(stripes()), mask=saved(tmp_path, stripes()), **options)
+    places = result.fit.dataset.rows[["line", "column"]].to_numpy()
+    gaps = [np.abs(places[train, None] - places[test]).max(axis=2).min() for _, train, test in fits]
+    assert gaps == [3] * (2 + 2 * CALIBRATION_FOLDS)
 
 
 def test_evaluating_on_a_training_capture_is_pointed_out(tmp_path):
@@ -105,9 +104,12 @@ def test_counting_detections_changes_no_score(pixel_model, mixed_trays):
     plain, counting = (
         bandwise.evaluate(pixel_model, mixed_trays.sheet, positive=one) for one in (None, "shell")
     )
-    assert counting.scores.summary() == plain.scores.summary()
+    assert counting.scores.summary().items() >= plain.scores.summary().items()
     shells = [
-        found for objects in mixed_trays.objects.values() for found in objects if found.label == "shell"
+        found
+        for objects in mixed_trays.objects.values()
+        for found in objects
+        if found.target.column == "shell"
     ]
     assert (plain.detection, counting.detection.regions) == (None, len(shells))
 

@@ -98,7 +98,7 @@ def test_what_cannot_be_finetuned_gets_a_message(spectral, trained, make_table):
     for model, data, options, message in [
         (linear, table, {}, "not a network"),
         (trained, table, {}, "holds single spectra"),
-        (spectral, table, {"preprocess": "d1"}, "--preprocess was settled"),
+        (spectral, table, {"preprocess": "d1"}, "no option 'preprocess'"),
         (spectral, make_table(bands=20), {}, "1195"),
         (trained, table, {"output": trained}, "input"),
     ]:
@@ -126,7 +126,7 @@ def test_a_few_band_network_keeps_its_filters(make_table):
     new = bandwise.finetune(base.model, make_table(), label="label", folds=0)
     spectra = bandwise.read(make_table())
     np.testing.assert_allclose(
-        new.model.band_map(spectra.axis).apply(spectra.values), base.training.values, 1e-5
+        new.model.band_map(spectra.axis).apply(spectra.values), base.fit.dataset.values, 1e-5
     )
 
 

@@ -11,13 +11,17 @@ from scipy.spatial.distance import cdist
 import bandwise
 from bandwise import Axis, Cube, InputError
 from bandwise.cli.app import run
+from bandwise.datasets import cubes
 from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.grading import Grading
 from bandwise.runtime.tiles import map_lines
-from bandwise.workflows.cubes.grading import Grading
-from bandwise.workflows.fitting.exporting import export_model
-from bandwise.workflows.options import TrainOptions
-from bandwise.workflows.spatial import patches
-from bandwise.workflows.spatial.learner import spatial_learner
+from bandwise.tasks.classes.task import Classes
+from bandwise.training.export import export
+from bandwise.training.fit import fit
+from bandwise.training.run import prepare
+from bandwise.training.spec import ModelSpec
+from bandwise.workflows.keywords import Chosen
+from bandwise.workflows.train import TrainOptions
 
 pytest.importorskip("torch")
 
@@ -34,8 +38,9 @@ def fields(folder, side=60):
     return Cube(values.astype(np.float32), Axis(np.arange(1000.0, 1120, 10), "nm")), folder / "mask.png"
 
 
-def learner_for(data, **options):
-    return spatial_learner(data, TrainOptions.parse({**QUICK, **options}))
+def prepared(data, **options):
+    chosen = Chosen(TrainOptions, {**QUICK, **options})
+    return prepare(chosen.input(data), Classes(), chosen.fill(ModelSpec), chosen["wavelengths"])
 
 
 def test_decay_is_detected_in_new_captures(trained, new_fruit, tmp_path, capsys):
@@ -89,7 +94,7 @@ def test_each_grade_begins_at_its_limit():
         ({"grade": "decayed", "grade_limits": "2,10,30"}, "three rising shares"),
         ({"grade": "decayed", "grade_limits": "0.3,0.1,0.5"}, "three rising shares"),
         ({"grade": "decayed", "grade_limits": "0.1,much"}, "three rising shares"),
-        ({"grade_limits": "0.1,0.2,0.3"}, "--grade CLASS"),
+        ({"grade_limits": "0.1,0.2,0.3"}, "grade='CLASS'"),
     ],
 )
 def test_bad_grading_options_are_refused(trained, new_fruit, options, message):
@@ -110,14 +115,15 @@ def test_bad_grading_options_are_refused(trained, new_fruit, options, message):
 def test_the_saved_map_is_what_validation_judged_even_beside_bad_pixels(tmp_path, options):
     cube, mask = fields(tmp_path, 30)
     cube.values[[0, 9, 20], [0, 15, 29]] = np.array([[np.nan], [np.inf], [np.nan]])
-    learner = learner_for(cube, mask=mask, folds=0, **options)
-    rows = np.arange(len(learner.training.y))
-    fitted = learner.fit(rows)
-    model = export_model(fitted, learner.training, "resnet2d")
+    dataset, spec = prepared(cube, mask=mask, folds=0, **options)
+    rows = np.arange(len(dataset.target.values))
+    fitted = fit(dataset, spec, rows)
+    model = export(fitted)
     maps = map_lines(model.session, 7, scene_for(model, cube).read, 30, slice(0, 30))
-    at = tuple(learner.training.rows[["line", "column"]].to_numpy().T)
+    at = tuple(dataset.rows[["line", "column"]].to_numpy().T)
     assert len(rows) == 30 * 30 - 3
-    for saved, judged in zip(maps, fitted.outputs(rows), strict=True):
+    held = fitted.predict(rows)
+    for saved, judged in zip(maps, (held.outputs, held.novelty), strict=True):
         np.testing.assert_allclose(saved[at], judged, atol=2e-3)
     assert (maps[1][[0, 9, 20], [0, 15, 29]] > 1).all()
 
@@ -137,19 +143,19 @@ def test_bad_pixels_are_masked_and_their_neighbours_stay_right(tmp_path):
 @pytest.mark.parametrize("window", [5, 9])
 def test_no_test_window_overlaps_a_training_window(tmp_path, window):
     cube, mask = fields(tmp_path)
-    learner = learner_for(cube, mask=mask, settings={"window": window})
-    positions = learner.training.rows[["line", "column"]].to_numpy()
-    assert len(learner.training.splits) > 2
-    for train, test in learner.training.splits:
+    dataset, _ = prepared(cube, mask=mask, settings={"window": window})
+    positions = dataset.rows[["line", "column"]].to_numpy()
+    assert len(dataset.folds(dataset.all_rows, 5, 0)) > 2
+    for train, test in dataset.folds(dataset.all_rows, 5, 0):
         assert cdist(positions[train], positions[test], "chebyshev").min() == window
-        assert not np.intersect1d(learner.windows[train].keys, learner.windows[test].keys).size
+        assert not np.intersect1d(dataset.windows[train].keys, dataset.windows[test].keys).size
 
 
 def test_training_holds_out_captures_and_reports_the_network(fruit, tmp_path):
     result = bandwise.train(fruit.sheet, tmp_path / "m.onnx", **QUICK)
     assert (result.folds, result.grouping.count, result.model.info.window) == (3, 3, 7)
     assert result.scores.accuracy > 0.8
-    assert f"{sum(p.numel() for p in result.fitted.network.module_.parameters()):,}" in result.report()
+    assert f"{sum(p.numel() for p in result.fit.estimator.module_.parameters()):,}" in result.report()
 
 
 def test_large_masks_are_thinned_to_patches_of_every_class(tmp_path, monkeypatch):
@@ -157,18 +163,18 @@ def test_large_masks_are_thinned_to_patches_of_every_class(tmp_path, monkeypatch
     mask = np.ones((200, 200), np.uint8)
     mask[100:104, 100:104] = 2
     Image.fromarray(mask).save(path)
-    monkeypatch.setattr(patches, "HELD_PIXELS", 8000)
-    learner = learner_for(cube, mask=path, folds=0)
-    assert 3000 < len(learner.windows.spectra) <= 8000
-    assert np.count_nonzero(learner.training.y == 1) == 16
-    np.testing.assert_array_equal(learner.windows.spectra[learner.windows.centres], learner.training.values)
+    monkeypatch.setattr(cubes, "HELD_PIXELS", 8000)
+    dataset, _ = prepared(cube, mask=path, folds=0)
+    assert 3000 < len(dataset.windows.spectra) <= 8000
+    assert np.count_nonzero(dataset.target.values == 1) == 16
+    np.testing.assert_array_equal(dataset.windows.spectra[dataset.windows.centres], dataset.values)
 
 
-def test_a_learner_can_be_sent_to_a_worker_and_given_a_smaller_window(tmp_path):
+def test_a_dataset_can_be_sent_to_a_worker_and_given_a_smaller_window(tmp_path):
     cube, mask = fields(tmp_path, 30)
-    learner = learner_for(cube, mask=mask, folds=0, settings={"window": 9})
-    smaller = replace(pickle.loads(pickle.dumps(learner)), options=TrainOptions.parse(QUICK))
-    assert smaller.fit(np.arange(600)).outputs(np.arange(600, 900))[0].shape == (300, 2)
+    dataset, spec = prepared(cube, mask=mask, folds=0, settings={"window": 9})
+    smaller = fit(pickle.loads(pickle.dumps(dataset)), spec.with_settings({"window": 7}), np.arange(600))
+    assert smaller.predict(np.arange(600, 900)).outputs.shape == (300, 2)
 
 
 def test_bad_input_gets_a_message(tmp_path, make_table):

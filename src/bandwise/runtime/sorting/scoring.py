@@ -125,7 +125,7 @@ class WindowScorer:
 
 def _classes_and_states(model: Model, probabilities: Floats, novelty: Floats) -> tuple[Indices, Array]:
     known = (novelty <= 1) & ~np.isnan(probabilities[..., 0])
-    return model.decide(probabilities), np.where(known, np.uint8(MEASURED), np.uint8(STRANGE))
+    return model.head.decide(probabilities), np.where(known, np.uint8(MEASURED), np.uint8(STRANGE))
 
 
 def voting_classes(model: Model) -> int:

@@ -184,7 +184,7 @@ class Sorter:
             self._prepare(self._like, given[0] or self._references[0], given[1] or self._references[1])
 
     def summary(self) -> dict[str, Any]:
-        """Counts, speed and latency so far: what `sort --json` prints."""
+        """Counts, speed and latency so far: what `sort` prints as JSON."""
         with self._lock:
             return self._statistics.summary()
 
@@ -373,7 +373,7 @@ class Judge:
 
     def _by_means(self, objects: Objects) -> Iterator[_Verdict]:
         probabilities, novelty = self._model.run(self._bands.apply(objects.means))
-        best = self._model.decide(probabilities)
+        best = self._model.head.decide(probabilities)
         rows = (array.tolist() for array in (probabilities, best, novelty, objects.facts[:, AVERAGED]))
         for scores, choice, strangeness, pixels in zip(*rows, strict=True):
             scored = pixels and math.isfinite(sum(scores))

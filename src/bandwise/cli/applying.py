@@ -1,0 +1,50 @@
+"""The commands that apply a saved model to stored data."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import bandwise
+from bandwise.cli.options import DataArgument, Json, ModelArgument, output_option
+from bandwise.cli.output import finish, tally
+from bandwise.data import counted, listing
+
+Output = Annotated[Path, output_option("For spectra a CSV; for a cube a class map (.png or ENVI .hdr).")]
+
+
+def predict(
+    model: ModelArgument, data: DataArgument, output: Output, as_json: Json = False, **options: Any
+) -> None:
+    """Classify new spectra or cubes.
+
+    Example: bandwise predict oils.onnx new.csv -o verdicts.csv
+    """
+    result = bandwise.predict(model, data, output, **options)
+    summary = result.summary()
+    found = tally(summary["counts"], ("unknown", round(summary["unknown"] * summary["rows"])))
+    lines = [f"{counted(summary['rows'], 'verdict')}: {found}."]
+    if not summary["rows"]:
+        lines = ["No separate objects were found, so the map has no verdicts beside it."]
+    elif "grades" in summary:
+        lines.append(f"Grades: {tally(summary['grades'])}.")
+    lines.append(f"Wrote {listing(result.written)}")
+    finish(as_json, summary, lines, result.written, result.failures)
+
+
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument,
+    output: Annotated[Path | None, output_option("Also write a report (.html).")] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Score a saved model on labelled data.
+
+    Example: bandwise evaluate oils.onnx next-season.csv --label country
+    """
+    from bandwise.report.verdict import verdict
+
+    result = bandwise.evaluate(model, data, output, **options)
+    table = result.scores.per_class.to_string(float_format="{:.1%}".format, na_rep="-")
+    lines = verdict(result.scores) + ([str(result.detection)] if result.detection else [])
+    lines += ["", table, *([f"Report: {output}"] if output else [])]
+    finish(as_json, result.summary(), lines, [output])

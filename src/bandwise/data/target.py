@@ -1,0 +1,41 @@
+"""What a model is to learn of each spectrum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bandwise.data.arrays import Array, Floats, Indices
+
+QUANTILE_BINS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Folds, sampling and replicates use only the strata. Only a task and its estimators read the values."""
+
+    values: Array  # (n,) class numbers, or (n, len(names)) quantities
+    strata: Indices  # (n,), numbered from 0: classes, quantile bins, or all the same
+    names: list[str]  # of the classes or the quantities
+    balanced: bool = False  # whether each stratum counts equally, in place of each row
+    column: str | None = None  # that the labels came from
+    merged: dict[str, str] = field(default_factory=dict)  # label to the class that it was joined into
+
+    def __len__(self) -> int:
+        return len(self.strata)
+
+    def __getitem__(self, rows: Indices) -> Target:
+        return replace(self, values=self.values[rows], strata=self.strata[rows])
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's share in a score. They sum to 1."""
+        weights = 1 / np.bincount(self.strata)[self.strata] if self.balanced else np.ones(len(self))
+        return weights / weights.sum()
+
+
+def quantile_strata(values: Floats, bins: int = QUANTILE_BINS) -> Indices:
+    """Strata of about equal size for measurements. Equal values share one."""
+    edges = np.quantile(values, np.arange(1, bins) / bins)
+    return np.unique(np.searchsorted(edges, values), return_inverse=True)[1]

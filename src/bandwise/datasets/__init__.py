@@ -1,0 +1,1 @@
+"""From users' tables, sheets, masks and captures to a training set."""

@@ -1,0 +1,106 @@
+"""Spectra with their answers: checked, grouped and ready to fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Axis, Floats, Grouping, Indices, InputError, Signal, Target, option
+from bandwise.execution.journal import digest
+from bandwise.imaging.sampling import buffer_for, keep_apart
+from bandwise.runtime.metadata import Level
+from bandwise.tasks.base import Task
+from bandwise.validation.splits import Split, grouped_folds
+
+if TYPE_CHECKING:
+    from bandwise.networks.spatial import Windows
+
+SPIKE = 100  # times the usual peak, and the spectrum's own median
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    values: Floats  # (n, bands), float32
+    axis: Axis
+    steps: Floats  # spacing of the data's own axis at each band, which outlasts a choice of bands
+    task: Task
+    target: Target
+    grouping: Grouping
+    name: str
+    rows: pd.DataFrame  # a few columns that let the user find each spectrum
+    signal: Signal | None = None
+    level: Level = "spectrum"
+    filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
+    features: Floats | None = None  # each row's, from a frozen network
+    # The rest is for captures.
+    mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
+    background: float | None = None
+    files: tuple[Path, ...] = ()  # inputs beyond those that the user named
+    captures: tuple[str, ...] = ()  # the hash of each
+    is_one_image: bool = False
+    window: int = 1  # the side of the widest window that a model may see around each pixel
+    windows: Windows | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def groups(self) -> Indices:
+        return self.grouping.ids
+
+    @property
+    def all_rows(self) -> Indices:
+        return np.arange(len(self))
+
+    def kept_apart(self, split: Split, window: int | None = None) -> Split:
+        """In a single image, the split without the pixels whose windows would meet across it."""
+        if not self.is_one_image or not len(split[1]):
+            return split
+        places = self.rows[["line", "column"]].to_numpy()
+        return keep_apart(places, self.target.strata, *split, buffer_for(window or self.window))
+
+    def folds(self, rows: Indices, count: int, seed: int) -> list[Split]:
+        """Grouped folds among some rows, kept apart."""
+        dealt = grouped_folds(self.target.strata[rows], self.groups[rows], count, seed)
+        splits = (self.kept_apart((rows[train], rows[test])) for train, test in dealt)
+        return [(train, test) for train, test in splits if len(test)]
+
+    def digest(self) -> str:
+        """A hash of the spectra, their axis, answers and groups, and of the pixels around them."""
+        parts = [self.values, self.axis.values, self.target.values, self.target.names, self.groups]
+        if self.windows is not None:
+            parts += [self.windows.shapes, self.windows.keys, self.windows.centres, self.windows.spectra]
+        return digest(*parts)
+
+    def check_whole(self) -> None:
+        finite = np.isfinite(self.values)
+        if finite.all():
+            if self.level != "pixel":
+                self._refuse_spikes()
+            return
+        spoilt = np.flatnonzero(~finite.all(axis=1))
+        band = self.axis.headers()[int(np.argmin(finite[spoilt[0]]))]
+        more = f" ({len(spoilt):,} spectra have gaps)" if len(spoilt) > 1 else ""
+        raise InputError(
+            f"{self.name}, {self.rows.iloc[spoilt[0], 0]}: the value at band {band} is missing or not "
+            f"finite{more}. Training needs whole spectra: fill or remove them, or leave those bands out with "
+            f"{option('preprocess', 'crop:FROM-TO')}."
+        )
+
+    def _refuse_spikes(self) -> None:
+        """One value such as -9999 would dominate every covariance, and so spoil the whole model."""
+        peaks = np.maximum(self.values.max(axis=1), -self.values.min(axis=1))
+        usual = float(np.quantile(peaks, 0.75))
+        for row in np.flatnonzero(peaks > SPIKE * usual).tolist() if usual else ():
+            sizes = np.abs(self.values[row])
+            if peaks[row] > SPIKE * float(np.median(sizes)):
+                band = int(sizes.argmax())
+                raise InputError(
+                    f"{self.name}, {self.rows.iloc[row, 0]!s}: the value {self.values[row, band]:g} at band "
+                    f"{self.axis.headers()[band]} is far beyond the rest, which reach about {usual:.3g}. "
+                    "Correct it, or remove that spectrum."
+                )

@@ -1,0 +1,63 @@
+"""Training sets from tables of spectra."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bandwise.data import Grouping, InputError, Spectra, listing, note
+from bandwise.data.labels import unify_spellings
+from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.inputs import Input
+from bandwise.tasks.base import Task
+from bandwise.validation.replicates import find_replicates, given_groups
+
+DESCRIBING_COLUMNS = 3
+
+
+def table_dataset(given: Input, task: Task) -> Dataset:
+    """Gaps are left in: `Dataset.check_whole` refuses those in the bands that the model will use."""
+    table = given.spectra()
+    spectra, answers = answered_rows(table, task.columns(table))
+    if not given.exact_labels:
+        answers = answers.apply(lambda cells: unify_spellings(cells.to_numpy(dtype=object)))
+    target = task.encode(answers, spectra.name)
+    others = spectra.meta.drop(columns=answers.columns).iloc[:, :DESCRIBING_COLUMNS]
+    names = {str(name).casefold() for name in spectra.meta.columns}
+    return Dataset(
+        values=spectra.measured(),
+        axis=spectra.axis,
+        steps=spectra.axis.steps(),
+        task=task,
+        target=target,
+        grouping=group_rows(spectra, answers.columns[0], given.group),
+        name=spectra.name,
+        rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),
+        signal=spectra.signal,
+        level="object" if {"capture", "object"} <= names else "spectrum",
+    )
+
+
+def answered_rows(spectra: Spectra, columns: list[str]) -> tuple[Spectra, pd.DataFrame]:
+    """The spectra that have something in these columns, and the columns' text."""
+    answers = pd.DataFrame({column: spectra.column(column) for column in columns}, dtype=object)
+    if spectra.places is None:
+        spectra = replace(
+            spectra, places=np.array([spectra.place(row) for row in range(len(spectra))], object)
+        )
+    empty = (answers == "").all(axis=1).to_numpy()
+    if empty.all():
+        raise InputError(f"{spectra.name}: the column '{columns[0]}' is empty. Fill it, or choose another.")
+    if empty.any():
+        where = listing((spectra.place(row) for row in np.flatnonzero(empty).tolist()), 5)
+        note(f"Left out {empty.sum():,} of {len(empty):,} spectra that have no label: {where}.")
+        spectra, answers = spectra[~empty], answers[~empty].reset_index(drop=True)
+    return spectra, answers
+
+
+def group_rows(spectra: Spectra, label: str, group: str | None) -> Grouping:
+    if group is None:
+        return find_replicates(spectra, label)
+    if group.casefold() == "none" and group not in spectra.meta.columns:
+        return Grouping(np.arange(len(spectra)), "Every spectrum counts as its own sample, as was asked.")
+    return given_groups(spectra, group)

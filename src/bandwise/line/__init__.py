@@ -1,0 +1,1 @@
+"""The sorter's connections: frames in, verdicts out."""

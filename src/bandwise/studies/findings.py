@@ -1,0 +1,137 @@
+"""What the report shows of one experiment."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import silhouette_score
+
+from bandwise.networks import Epoch, History, KernelWeights
+from bandwise.networks.training import Training
+from bandwise.preprocess import recipe_steps
+from bandwise.runtime.grading import GRADES
+from bandwise.studies.analysis import Analysis
+from bandwise.studies.measures import pooled_curve, pooled_grades, verdicts
+from bandwise.studies.results import Details, ExperimentFindings
+from bandwise.studies.variants import Variant
+from bandwise.validation.metrics import score
+
+SILHOUETTE_ROWS = 3000
+MOST_FOCUSED = 8
+
+
+def experiment_findings(analysis: Analysis) -> ExperimentFindings:
+    experiment, cells = analysis.planned.experiment, analysis.planned.cells
+    keys: dict[str, list[str]] = {
+        kind: [cell.run.key for cell in cells if cell.split == kind] for kind in experiment.splits
+    }
+    first, groups = cells[0].run, analysis.scorer.dataset.groups
+    return ExperimentFindings(
+        title=experiment.title,
+        about=experiment.about,
+        factors=analysis.factors,
+        baselines=[analysis.names[one] for one in analysis.planned.variants if one.is_baseline],
+        summary=analysis.summary,
+        differences=analysis.differences,
+        positive=analysis.scorer.dataset.target.names[analysis.scorer.positive],
+        protocol=experiment.protocol,
+        fixed=_fixed(analysis),
+        repeats=experiment.repeats,
+        same_split=experiment.same_split,
+        sizes=(len(first.train), len(first.test), len(np.unique(groups[first.test]))),
+        copies=[
+            kind
+            for kind in keys
+            if keys.get(kind.replace("random", "grouped")) == keys[kind] and "random" in kind
+        ],
+        details=_details(analysis),
+    )
+
+
+def _fixed(analysis: Analysis) -> dict[str, str]:
+    """The factors and settings that the tables leave out because they do not vary."""
+    levels = (pair for variant in analysis.planned.variants for pair in variant.factors.items())
+    return {name: level for name, level in levels if name not in analysis.factors and level != "all"}
+
+
+def _details(analysis: Analysis) -> Details:
+    """From the first repeat on the first split."""
+    experiment, dataset, details = analysis.planned.experiment, analysis.scorer.dataset, Details()
+    wanted, kind = experiment.details, experiment.splits[0]
+    first = {
+        one: analysis.repeats[one, kind, 0]
+        for one in analysis.planned.variants
+        if (one, kind, 0) in analysis.repeats
+    }
+    for variant, folds in first.items():
+        name, result, results = analysis.names[variant], folds[0][1], [result for _, result in folds]
+        if kernels := result.get("kernels"):
+            table = pd.DataFrame(kernels["table"]).rename(index=lambda at: at + 1)
+            curves = [(np.array(weights), np.array(density)) for weights, density in kernels["densities"]]
+            model = variant.spec.model
+            details.kernels.setdefault(model, {})[name.removeprefix(f"{model}, ")] = KernelWeights(
+                table, curves
+            )
+        if "elimination" in result:
+            details.elimination[name] = result["elimination"]
+        if "bands" in wanted and "bands" in result:
+            details.bands[name] = (
+                ", ".join(f"{band:.5g}" for band in result["bands"]) + f" {dataset.axis.unit}"
+            )
+        if curve := pooled_curve(results):
+            details.detections[name] = curve
+    for variant in _focused(analysis, list(first)):
+        name, results = analysis.names[variant], [result for _, result in first[variant]]
+        if "curves" in wanted and "history" in results[0]:
+            details.curves[name] = _history(results[0]["history"])
+        if {"confusion", "per-class"} & set(wanted):
+            rows, called = verdicts(first[variant])
+            scores = score(dataset.target.values[rows], called, dataset.target.names, dataset.groups[rows])
+            if "confusion" in wanted:
+                details.confusions[name] = scores.confusion
+            if "per-class" in wanted:
+                details.per_class[name] = scores.per_class
+        if name in details.detections:
+            details.grades[name] = pd.DataFrame(pooled_grades(results), GRADES, [*GRADES, "unknown"])
+    for cell in analysis.planned.watched:
+        if history := analysis.results[cell.run.key].get("history"):
+            details.watched[analysis.names[cell.variant]] = _history(history)
+    if "silhouette" in wanted:
+        details.silhouettes = {
+            recipe: _silhouette(analysis, recipe) for recipe in experiment.recipes or ["none"]
+        }
+    return details
+
+
+def _focused(analysis: Analysis, variants: list[Variant]) -> list[Variant]:
+    """Those that `focus` names, or else the best."""
+    experiment = analysis.planned.experiment
+    own = [variant for variant in variants if not variant.is_baseline]
+    if experiment.focus and (matching := [one for one in own if one.matches(experiment.focus)]):
+        return matching[:MOST_FOCUSED]
+    means = analysis.summary["mean"][experiment.splits[0]][experiment.measures[0]].fillna(-1)
+    return sorted(own, key=lambda variant: -means[analysis.names[variant]])[:1]
+
+
+def _silhouette(analysis: Analysis, recipe: str) -> float:
+    dataset = analysis.scorer.dataset
+    rows = np.random.default_rng(analysis.scorer.seed).permutation(len(dataset.target.values))[
+        :SILHOUETTE_ROWS
+    ]
+    values = dataset.values[rows]
+    for _, step in recipe_steps(recipe, dataset.axis):
+        values = step.fit_transform(values)
+    measurable = np.isfinite(values).all() and len(np.unique(dataset.target.values[rows])) > 1
+    return (
+        float(silhouette_score(values.astype(np.float64), dataset.target.values[rows]))
+        if measurable
+        else np.nan
+    )
+
+
+def _history(kept: dict[str, Any]) -> History:
+    parts: dict[str, Any] = {
+        "training": Training(**kept["training"]),
+        "epochs": [Epoch(**epoch) for epoch in kept["epochs"]],
+    }
+    return History(**kept | parts)

@@ -1,0 +1,57 @@
+"""The data of a study, read once. This is what each worker is sent."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bandwise.data import Indices
+from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.inputs import Input
+from bandwise.execution.journal import digest
+
+CLASSES_FOR_TRANSFER = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    dataset: Dataset
+    target: Dataset  # of a transfer; `dataset` itself where no other data was given
+    captures: Input | None  # where the data is captures on disk, which can be mapped
+    positive: str | None
+    grade_limits: str
+    seed: int
+
+    def subject(self, transfer: bool) -> Dataset:
+        return self.target if transfer else self.dataset
+
+    @cached_property
+    def digests(self) -> tuple[str, str]:
+        """Of `dataset` and of `target`."""
+        first = self.dataset.digest()
+        return first, first if self.target is self.dataset else self.target.digest()
+
+    @cached_property
+    def maps_digest(self) -> str:
+        """Maps cover every pixel of a capture, so they depend on more than the training set does."""
+        contents = []
+        for path in self.dataset.files:
+            with path.open("rb") as file:
+                contents.append(hashlib.file_digest(file, "sha256").hexdigest())
+        finding = {name: getattr(self.captures, name) for name in ("background", "belt", "min_area")}
+        return digest(contents, finding | {"grade_limits": self.grade_limits}, self.positive)
+
+    @property
+    def can_map(self) -> bool:
+        painted = self.dataset.level == "pixel" and self.dataset.target.column is None
+        return bool(painted and self.positive and not self.dataset.is_one_image)
+
+    def transfer_rows(self) -> tuple[Indices, Indices] | None:
+        """The rows that the features are learned from, and those of the new classes. None if there are too few."""
+        if self.target is not self.dataset:
+            return self.dataset.all_rows, self.target.all_rows
+        if len(self.dataset.target.names) < CLASSES_FOR_TRANSFER:
+            return None
+        is_new = self.dataset.target.values % 2 == 1
+        return np.flatnonzero(~is_new), np.flatnonzero(is_new)

@@ -1,0 +1,1 @@
+"""All that differs between the questions that a model can answer."""

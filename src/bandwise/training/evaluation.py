@@ -1,0 +1,40 @@
+"""A saved model's verdicts beside the known answers."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bandwise.data import Grouping, Spectra, note
+from bandwise.datasets.inputs import Input
+from bandwise.datasets.recognition import has_seen
+from bandwise.datasets.tables import answered_rows, group_rows
+from bandwise.runtime.model import Model
+from bandwise.runtime.verdicts import Verdicts
+from bandwise.tasks.base import Task
+
+if TYPE_CHECKING:
+    from bandwise.validation.detection import DetectionCurve
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """One entry for each labelled spectrum, pixel or object."""
+
+    answers: pd.DataFrame  # as written; the task matches them to the model's names
+    verdicts: Verdicts
+    grouping: Grouping
+    detection: "DetectionCurve | None" = None
+
+
+def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
+    table = given.spectra(model.axis)
+    spectra, answers = answered_rows(table, task.columns(table, model.info))
+    values = spectra.measured()
+    narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
+    if has_seen(model, values, narrowed):
+        note(
+            "The model was trained on some or all of these spectra, so this score is too good for new samples."
+        )
+    verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
+    return Outcomes(answers, verdicts, group_rows(spectra, answers.columns[0], given.group))

@@ -1,0 +1,173 @@
+"""One fit, and cross-validation. Whatever is learned or chosen, `fit` does, and it sees only its own rows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bandwise.classifiers.novelty import Novelty
+from bandwise.data import Floats, Indices
+from bandwise.datasets.dataset import Dataset
+from bandwise.execution.threads import run_jobs
+from bandwise.runtime.heads import Head
+from bandwise.tasks.base import HeldOut
+from bandwise.training.spec import ModelSpec
+from bandwise.validation.splits import Split
+
+if TYPE_CHECKING:
+    from bandwise.networks.spatial import Windows
+    from bandwise.selection import BandSelector
+
+SIDE_BY_SIDE_VALUES = 4_000_000  # above this, one fit keeps every core busy by itself
+CALIBRATION_FOLDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Rows are those of the dataset."""
+
+    dataset: Dataset
+    spec: ModelSpec
+    selector: BandSelector | None
+    recipe: list[Any]
+    estimator: Any
+    novelty: Novelty | None
+    head: Head
+
+    @property
+    def bands(self) -> Indices:
+        return self.selector.bands_ if self.selector else np.arange(len(self.dataset.axis))
+
+    def on_bands(self, spectra: Floats) -> Floats:
+        return self.selector.transform(spectra) if self.selector else spectra
+
+    def inputs(self, rows: Indices) -> Floats | Windows:
+        """What the estimator takes: frozen features, or windows or spectra after the recipe."""
+        if self.spec.frozen:
+            assert self.dataset.features is not None
+            return self.dataset.features[rows]
+        if not self.spec.kind.windows:
+            return self._prepared(self.dataset.values[rows])
+        assert self.dataset.windows is not None
+        windows = self.dataset.windows[rows]
+        if not self.selector and not self.recipe:
+            return windows
+        bad = ~np.isfinite(windows.spectra).all(axis=1, keepdims=True)
+        return replace(
+            windows, spectra=np.where(bad, np.nan, self._prepared(np.where(bad, 0, windows.spectra)))
+        )
+
+    def predict(self, rows: Indices) -> HeldOut:
+        dataset = self.dataset
+        outputs = dataset.task.outputs(self.estimator, self.inputs(rows), dataset.target)
+        novelty = (
+            self.novelty.novelty(self.on_bands(dataset.values[rows])) if self.novelty else np.zeros(len(rows))
+        )
+        return HeldOut(rows, outputs, novelty, self.head.decide(outputs))
+
+    def _prepared(self, spectra: Floats) -> Floats:
+        spectra = self.on_bands(spectra)
+        for step in self.recipe:
+            spectra = step.transform(spectra)
+        return spectra
+
+
+def fit(
+    dataset: Dataset,
+    spec: ModelSpec,
+    rows: Indices,
+    checkpoint: Path | None = None,
+    *,
+    novelty: bool = True,
+    watched: Indices | None = None,
+) -> Fit:
+    """Choose the bands, then fit the recipe, the estimator and the novelty score.
+
+    Args:
+        checkpoint: Where a network keeps its state, to resume from.
+        novelty: False saves time where no model file will be made.
+        watched: Rows whose accuracy a spatial network records by epoch. They decide nothing.
+    """
+    spectra, target, groups = dataset.values[rows], dataset.target[rows], dataset.groups[rows]
+    selector, axis = None, dataset.axis
+    if spec.bands:
+        selector = spec.selector(axis).fit(spectra, target.values, groups)
+        spectra, axis = selector.transform(spectra), axis[selector.bands_]
+    screen = Novelty(random_state=spec.seed).fit(spectra, target.strata, groups) if novelty else None
+    recipe = spec.recipe(axis)
+    for step in recipe:
+        spectra = step.fit_transform(spectra)
+    head = dataset.task.head(dataset.target)
+    fitted = Fit(dataset, spec, selector, recipe, spec.estimator(axis, checkpoint), screen, head)
+    inputs = fitted.inputs(rows) if spec.frozen or spec.kind.windows else spectra
+    shown = [] if watched is None else [(fitted.inputs(watched), dataset.target.values[watched])]
+    fitted.estimator.fit(inputs, target.values, groups, *shown)
+    return fitted
+
+
+# From training rows and a checkpoint to their fit, such as `partial(fit, dataset, spec)`.
+Learner = Callable[[Indices, Path | None], Fit]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    fit: Fit
+    held: HeldOut | None  # None for a split without test rows
+    fit_seconds: float
+    test_seconds: float
+
+
+def cross_validate(
+    learn: Learner,
+    splits: Sequence[Split],
+    description: str | None = None,
+    *,
+    side_by_side: bool = False,
+    checkpoints: Sequence[Path | None] | None = None,
+    calibrate: bool = False,
+) -> Iterator[Fold]:
+    """Fit afresh on each split's training rows, and predict its test rows. A caller may stop early.
+
+    With `calibrate`, each tested fit's head is set on further folds within its own training rows.
+    """
+    paths = checkpoints or [None] * len(splits)
+    jobs = [
+        partial(hold_out, learn, *split, path, calibrate) for split, path in zip(splits, paths, strict=True)
+    ]
+    return run_jobs(jobs, description, side_by_side)
+
+
+def hold_out(learn: Learner, train: Indices, test: Indices, checkpoint: Path | None, calibrate: bool) -> Fold:
+    start = time.perf_counter()
+    fitted = learn(train, checkpoint)
+    if calibrate and len(test):
+        fitted = calibrated(fitted, learn, train)
+    middle = time.perf_counter()
+    held = fitted.predict(test) if len(test) else None
+    return Fold(fitted, held, middle - start, time.perf_counter() - middle)
+
+
+def pooled(folds: Iterator[Fold]) -> HeldOut | None:
+    """The results of all folds together. Their fits are let go of one by one."""
+    parts = [fold.held for fold in folds if fold.held]
+    return HeldOut.joined(parts) if parts else None
+
+
+def calibrated(fitted: Fit, learn: Learner, rows: Indices, held: HeldOut | None = None) -> Fit:
+    """The fit of `rows` with its head set on results held out among them: `held`, or else new folds."""
+    dataset = fitted.dataset
+
+    def held_out() -> HeldOut | None:
+        return held or pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
+
+    return replace(fitted, head=dataset.task.calibrate(dataset.target, held_out, dataset.name))
+
+
+def fits_side_by_side(dataset: Dataset, spec: ModelSpec) -> bool:
+    return not spec.uses_torch and dataset.values.size <= SIDE_BY_SIDE_VALUES

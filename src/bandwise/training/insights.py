@@ -1,0 +1,106 @@
+"""What the training report shows beyond the scores."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+
+from bandwise.data import Floats, Indices, match_axis
+from bandwise.data.results import ScorePlot
+from bandwise.datasets.dataset import Dataset
+from bandwise.runtime.model import Model
+from bandwise.tasks.base import HeldOut
+from bandwise.training.run import Trained
+
+PLOTTED_SPECTRA = 1500
+PROBED_SPECTRA = 120
+REGIONS = 32
+CURVE_BANDS = 16  # with fewer, a spectrum is separate readings and not a curve
+MOST_SUSPECTS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Insights:
+    stratum_spectra: tuple[Floats, Floats]
+    score_plot: ScorePlot | None
+    importance: Floats | None
+    suspects: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, trained: Trained) -> "Insights":
+        dataset, held = trained.fit.dataset, trained.held_out
+        importance = band_importance(trained.model, dataset)
+        return cls(
+            stratum_spectra(dataset),
+            score_plot(dataset),
+            importance,
+            suspects(dataset, held) if held else None,
+        )
+
+
+def stratum_spectra(dataset: Dataset) -> tuple[Floats, Floats]:
+    """Each stratum's mean spectrum and standard deviation."""
+    strata = dataset.target.strata
+    members = [dataset.values[strata == stratum] for stratum in range(strata.max() + 1)]
+    return np.array([rows.mean(axis=0) for rows in members]), np.array([rows.std(axis=0) for rows in members])
+
+
+def score_plot(dataset: Dataset) -> ScorePlot | None:
+    """The first two principal components. They never see the labels, so they cannot flatter."""
+    rows = _spread_over_strata(dataset.target.strata, PLOTTED_SPECTRA)
+    values = dataset.values[rows].astype(np.float64)
+    normalised = values.shape[1] >= CURVE_BANDS
+    if normalised:
+        values -= values.mean(axis=1, keepdims=True)
+        values /= np.maximum(values.std(axis=1, keepdims=True), 1e-30)
+    if min(values.shape) < 2 or not values.std(axis=0).any():
+        return None
+    pca = PCA(2, svd_solver="randomized", random_state=0)
+    scores = pca.fit_transform(values)
+    return ScorePlot(scores, dataset.target.strata[rows], pca.explained_variance_ratio_, normalised)
+
+
+def band_importance(model: Model, dataset: Dataset) -> Floats | None:
+    """Per band of the model: how far its probabilities move when the detail there is wiped out.
+
+    A region's deviation from the mean spectrum is replaced by the straight line between its ends, which
+    leaves no step for a derivative to catch. With few bands, each in turn is set to its mean.
+    """
+    if model.info.window > 1:
+        return None
+    bands = match_axis(dataset.axis, model.axis, np.array(model.info.band_steps), model.info.band_width)
+    values = bands.apply(dataset.values[_spread_over_strata(dataset.target.strata, PROBED_SPECTRA)])
+    deviation, count = values - values.mean(axis=0), values.shape[1]
+    before = model.run(values)[0]
+    edges = np.linspace(0, count, (count if count < CURVE_BANDS else min(REGIONS, count // 3)) + 1).astype(
+        int
+    )
+    importance = np.zeros(count)
+    for start, stop in pairwise(edges):
+        detail = deviation[:, start:stop]
+        if count >= CURVE_BANDS:
+            left, right = deviation[:, max(start - 1, 0)], deviation[:, min(stop, count - 1)]
+            detail = detail - np.linspace(left, right, stop - start + 2, axis=1)[:, 1:-1]
+        wiped = values.copy()
+        wiped[:, start:stop] -= detail
+        importance[start:stop] = np.abs(model.run(wiped)[0] - before).sum(axis=1).mean() / 2
+    return importance
+
+
+def suspects(dataset: Dataset, held: HeldOut) -> pd.DataFrame:
+    """Held-out spectra whose given answer looks wrong, or which were unlike the rest; worst first."""
+    doubt, shown = dataset.task.doubtful(dataset.target, held)
+    unlike = held.novelty > 1
+    severity = doubt + np.where(unlike, 1 - 1 / np.maximum(held.novelty, 1), 0)
+    worst = np.argsort(-severity, kind="stable")[: min(MOST_SUSPECTS, np.count_nonzero(severity))]
+    shown["why"] = np.where(unlike, "unlike the other spectra", "label may be wrong")
+    return pd.concat([dataset.rows.iloc[held.rows].reset_index(drop=True), shown], axis=1).iloc[worst]
+
+
+def _spread_over_strata(y: Indices, most: int) -> Indices:
+    """At most `most` rows, with small strata kept whole."""
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    rank_in_stratum = pd.Series(y[shuffled]).groupby(y[shuffled]).cumcount().to_numpy()
+    return np.sort(shuffled[np.argsort(rank_in_stratum, kind="stable")[:most]])

@@ -1,0 +1,61 @@
+"""Every model by name, with what it can do. Other code asks here, and never looks at a model's name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bandwise.classifiers import CLASSIFIERS
+from bandwise.data import unknown_name
+from bandwise.networks import NETWORKS
+from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.training.settings import Builder
+
+DEFAULT_MODEL = "auto"
+CAMERA_BANDS = 10  # up to here, the default model is the one made for a camera's few bands
+TORCH_SELECTORS = {"mlpw-sr"}
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    builders: Mapping[str, Builder]  # by the name of each task that it can learn
+    torch: bool = False
+    windows: bool = False  # it sees the pixels around each pixel
+    ensemble: bool = False  # it weighs candidates, so it takes rivals and a limit on its cost
+
+
+def _kinds(estimators: Mapping[str, Mapping[str, Builder]], **capabilities: bool) -> dict[str, ModelKind]:
+    """From each task's builders by name."""
+    names = dict.fromkeys(name for builders in estimators.values() for name in builders)
+    return {
+        name: ModelKind(
+            {task: builders[name] for task, builders in estimators.items() if name in builders},
+            ensemble=name == DEFAULT_MODEL,
+            **capabilities,
+        )
+        for name in names
+    }
+
+
+MODELS = {
+    **_kinds({"classes": CLASSIFIERS}),
+    **_kinds({"classes": NETWORKS}, torch=True),
+    **_kinds({"classes": SPATIAL_NETWORKS}, torch=True, windows=True),
+}
+
+
+def kind_of(model: str, task: str) -> ModelKind:
+    able = {name: kind for name, kind in MODELS.items() if task in kind.builders}
+    if model not in able:
+        raise unknown_name(f"model of {task}" if model in MODELS else "model", model, able)
+    return able[model]
+
+
+def few_band_builder(task: str) -> Builder | None:
+    from bandwise.selection import FewBand  # loads numba
+
+    return {"classes": FewBand}.get(task)
+
+
+def selectors() -> Mapping[str, Builder]:
+    from bandwise.selection import SELECTORS  # loads numba
+
+    return SELECTORS

@@ -1,1 +1,0 @@
-"""Training spatial networks on the windows around labelled pixels."""
