@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from bandwise.data import Target
-from bandwise.studies.measures import Scorer
-from bandwise.studies.splits import held_out_share, subsample
+from bandwise.studies.analysis import Scorer
+from bandwise.studies.plan import held_out_share, subsample
 
 
 def training(y, groups):

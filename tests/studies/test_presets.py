@@ -10,8 +10,7 @@ from sklearn.metrics import silhouette_score
 
 from bandwise.cli.app import run
 from bandwise.simulate import DECAYED, write_captures
-from bandwise.studies.design import PRESETS, read_design
-from bandwise.studies.variants import variants_of
+from bandwise.studies.design import PRESETS, read_design, variants_of
 from bandwise.training.spec import ModelSpec
 from bandwise.workflows.study import study
 

@@ -22,10 +22,9 @@ from bandwise.data import (
     progress,
 )
 from bandwise.datasets.captures import Source, note_empty
-from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.dataset import Dataset, capture_hash
 from bandwise.datasets.extraction import CaptureSpectra, Locator, gather
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.recognition import capture_hash
 from bandwise.datasets.truth import LabelledCapture, Truth, find_truth
 from bandwise.imaging.sampling import at_most, block_numbers, buffer_for, places_by_region
 from bandwise.imaging.scene import Scene, Survey

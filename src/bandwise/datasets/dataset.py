@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, Floats, Grouping, Indices, InputError, Signal, Target, option
+from bandwise.data import Array, Axis, Cube, Floats, Grouping, Indices, InputError, Signal, Target, option
 from bandwise.execution.journal import digest
+from bandwise.imaging.calibration import probe_spectra
 from bandwise.imaging.sampling import buffer_for, keep_apart
 from bandwise.runtime.metadata import Level
+from bandwise.runtime.model import Model
 from bandwise.tasks.base import Task
 from bandwise.validation.splits import Split, grouped_folds
 
@@ -104,3 +107,31 @@ class Dataset:
                     f"{self.axis.headers()[band]} is far beyond the rest, which reach about {usual:.3g}. "
                     "Correct it, or remove that spectrum."
                 )
+
+
+HASHED_ROWS, KEPT_ROWS = 5000, 32
+
+
+def fingerprint(values: Array) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values, dtype=np.float32).data).hexdigest()
+
+
+def row_hashes(values: Array) -> list[str]:
+    return [fingerprint(row)[:12] for row in values]
+
+
+def capture_hash(cube: Cube) -> str:
+    """Of stored values, so that it outlasts a new name, interleave or pair of references."""
+    return fingerprint(probe_spectra(cube))[:12]
+
+
+def sketch(dataset: Dataset) -> list[str]:
+    """The hashes of a few spectra, and of every capture."""
+    some = dataset.values[:: len(dataset.values) // HASHED_ROWS + 1]
+    return sorted({*sorted(row_hashes(some))[:KEPT_ROWS], *dataset.captures})
+
+
+def has_seen(model: Model, spectra: Array, on_its_bands: Array) -> bool:
+    """A model of chosen bands remembers its spectra on all the bands that they were chosen from."""
+    hashes = row_hashes(spectra) + ([] if on_its_bands is spectra else row_hashes(on_its_bands))
+    return not set(model.info.training_sketch).isdisjoint(hashes)

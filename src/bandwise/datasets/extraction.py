@@ -22,9 +22,8 @@ from bandwise.data import (
     note,
     option,
 )
-from bandwise.datasets.captures import Source, note_faults
+from bandwise.datasets.captures import Source, note_faults, with_sheet_columns
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.sheets import with_sheet_columns
 from bandwise.imaging.belt import asked_belt
 from bandwise.imaging.objects import Objects, find_objects
 from bandwise.imaging.sampling import circle, cleaned_means, draw_groups, places_by_region, rectangle

@@ -9,9 +9,8 @@ import pandas as pd
 
 from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note, option
 from bandwise.data.labels import unify_spellings
-from bandwise.datasets.captures import Source, find_sources
+from bandwise.datasets.captures import Source, capture_table, find_sources
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.sheets import capture_table
 from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
 from bandwise.runtime.metadata import ModelInfo

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from bandwise.report.page import Table
-from bandwise.studies.results import EVERY_BAND, ExperimentFindings, StudyFindings
+from bandwise.studies.design import EVERY_BAND
+from bandwise.studies.findings import ExperimentFindings, StudyFindings
 
 QUICK = (
     "This is a quick look, with a smaller grid and short training. It does not settle which method is best."

@@ -8,9 +8,9 @@ import pandas as pd
 from bandwise.data import Array, Grouping, InputError, listing, note, option, progress
 from bandwise.data.labels import spelling_key
 from bandwise.datasets.captures import note_empty, note_faults
+from bandwise.datasets.dataset import capture_hash
 from bandwise.datasets.extraction import Locator
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.recognition import capture_hash
 from bandwise.datasets.truth import LabelledCapture, find_truth
 from bandwise.imaging.calibration import GOOD, SATURATED
 from bandwise.imaging.sampling import block_numbers, buffer_for

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bandwise.data import Grouping, Spectra, note
+from bandwise.datasets.dataset import has_seen
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.recognition import has_seen
 from bandwise.datasets.tables import answered_rows, group_rows
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import Verdicts

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bandwise import __version__
 from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Scores
-from bandwise.datasets.recognition import fingerprint, sketch
+from bandwise.datasets.dataset import fingerprint, sketch
 from bandwise.runtime.graph import FLOAT, Graph, Tensor
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.runtime.model import Model

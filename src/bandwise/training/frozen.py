@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bandwise.data import Floats, InputError, note
-from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.dataset import Dataset, has_seen
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.loading import load_dataset
-from bandwise.datasets.recognition import has_seen
 from bandwise.runtime.model import BATCH_ROWS, Model
 from bandwise.tasks.base import Task
 from bandwise.training.export import FEATURES

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import chain, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,14 @@ import optuna
 import pandas as pd
 
 from bandwise import __version__
-from bandwise.data import Indices, InputError, note, progress
+from bandwise.data import Indices, InputError, note, option, progress
 from bandwise.data.feedback import logger
 from bandwise.datasets.dataset import Dataset
 from bandwise.execution.journal import Journal, digest, note_other_versions
 from bandwise.execution.parallel import Workers
 from bandwise.networks import DivergedError
 from bandwise.tasks.base import HeldOut
-from bandwise.training.fit import cross_validate, fit
+from bandwise.training.fit import Fit, cross_validate, fit
 from bandwise.training.spec import ModelSpec
 from bandwise.tuning.spaces import Space
 from bandwise.validation.splits import Split
@@ -269,3 +270,42 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(level)
+
+
+FEW_HELD_OUT = 50  # samples
+
+
+def plan_searches(
+    dataset: Dataset, splits: list[Split], nested: bool, space: Space, folds: int, seed: int
+) -> tuple[list[Search], list[Split]]:
+    """The searches, with the saved model's first, and the outer splits that give the score."""
+    parts = [dataset.all_rows, *(train for train, _ in splits)]
+    if splits and not nested:
+        train, test = max(splits, key=lambda split: len(np.unique(dataset.target.strata[split[1]])))
+        if (samples := len(np.unique(dataset.groups[test]))) < FEW_HELD_OUT:
+            note(
+                f"The score rests on the {samples} samples that were kept from the search. "
+                f"{option('nested', True)} scores every sample, in about {len(splits) + 1} times as long."
+            )
+        parts, splits = [train], [(train, test)]
+    return [Search(rows, _inner_splits(dataset, rows, folds, seed), space) for rows in parts], splits
+
+
+def fit_tuned(
+    dataset: Dataset, spec: ModelSpec, searches: list[Search], rows: Indices, checkpoint: Path | None
+) -> Fit:
+    """With the winner of the narrowest search that covers the rows, or else of the first."""
+    covering = [search for search in searches if np.isin(rows, search.rows).all()]
+    search = min(covering, key=lambda search: len(search.rows), default=searches[0])
+    return fit(dataset, spec.with_settings(search.best.settings), rows, checkpoint)
+
+
+def _inner_splits(dataset: Dataset, rows: Indices, folds: int, seed: int) -> list[Split]:
+    splits, strata = dataset.folds(rows, folds, seed), dataset.target.strata
+    tested = {stratum for _, test in splits for stratum in np.unique(strata[test])}
+    if len(tested) < min(2, strata.max() + 1):
+        raise InputError(
+            f"{dataset.name} has too few separate samples to compare settings on. {dataset.grouping.reason} "
+            "Add samples, or use train."
+        )
+    return splits

@@ -12,10 +12,9 @@ from pydantic import AfterValidator
 
 from bandwise import io
 from bandwise.data import InputError, Spectra, collect_notes, option
-from bandwise.datasets.captures import Source, find_sources, for_each_capture, job_files
+from bandwise.datasets.captures import Source, find_sources, for_each_capture, job_files, with_labels
 from bandwise.datasets.extraction import CaptureSpectra, Locator, Regions, extract_capture, gather
 from bandwise.datasets.inputs import Data
-from bandwise.datasets.sheets import with_labels
 from bandwise.imaging.scene import Scene
 from bandwise.io.writing import check_ending, check_outputs, write_bytes, write_csv
 from bandwise.report.maps import overlay_picture, png

@@ -85,8 +85,14 @@ def predict(
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:
-    from bandwise.datasets.captures import find_sources, for_each_capture, job_files, note_empty, note_faults
-    from bandwise.datasets.sheets import with_labels
+    from bandwise.datasets.captures import (
+        find_sources,
+        for_each_capture,
+        job_files,
+        note_empty,
+        note_faults,
+        with_labels,
+    )
     from bandwise.report.map_files import OutputPlan
 
     sources, grading = find_sources(given), Grading.asked(model, chosen["grade"], chosen["grade_limits"])
@@ -115,8 +121,8 @@ def _predict_capture(
     model: Model, given: Input, grading: Grading | None, plan: "OutputPlan | None", source: "Source"
 ) -> tuple[str, Prediction, "Faults"]:
     """The whole task for one capture. It writes its own maps, so that only a small table comes back."""
+    from bandwise.datasets.captures import with_sheet_columns
     from bandwise.datasets.mapping import map_capture
-    from bandwise.datasets.sheets import with_sheet_columns
     from bandwise.runtime.cube_input import scene_for
 
     opened, files = source.open(), plan.maps(source) if plan else None

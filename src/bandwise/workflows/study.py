@@ -18,13 +18,21 @@ from bandwise.execution.journal import Journal
 from bandwise.io.writing import check_outputs, write_bytes, write_csv
 from bandwise.runtime.grading import parse_limits
 from bandwise.studies.analysis import Analysis
-from bandwise.studies.design import FORMAT, MOST_REPEATS, NONE, Design, Experiment, read_design, study_file
-from bandwise.studies.findings import experiment_findings
+from bandwise.studies.design import (
+    FORMAT,
+    MOST_REPEATS,
+    NO_SELECTION,
+    NONE,
+    Design,
+    Experiment,
+    checked_grids,
+    read_design,
+    study_file,
+)
+from bandwise.studies.findings import StudyFindings, experiment_findings
 from bandwise.studies.material import Material
 from bandwise.studies.plan import Planned, plan_experiment, runs_in_order
-from bandwise.studies.results import StudyFindings
 from bandwise.studies.runs import finish_runs
-from bandwise.studies.variants import NO_SELECTION, checked_grids
 from bandwise.tasks.classes import Classes
 from bandwise.training.export import versions
 from bandwise.training.run import prepare

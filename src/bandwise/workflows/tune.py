@@ -18,8 +18,7 @@ from bandwise.io.writing import check_outputs
 from bandwise.report.page import Section
 from bandwise.training.run import note_idle_choices, plan_splits, prepare, validate_and_fit
 from bandwise.training.spec import ModelSpec
-from bandwise.tuning.nesting import fit_tuned, plan_searches
-from bandwise.tuning.search import MOST_TRIALS, Search, SearchPlan, run_searches
+from bandwise.tuning.search import MOST_TRIALS, Search, SearchPlan, fit_tuned, plan_searches, run_searches
 from bandwise.tuning.spaces import extremes, own_space, usual_space, with_paper_length
 from bandwise.workflows.keywords import Chosen, command_line, keywords, spelled_out
 from bandwise.workflows.options import Output, WorkerOptions
