@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 import onnxruntime
 
 from bandwise.data import InputError
-from bandwise.data.threads import allowed_threads
+from bandwise.data.threads import thread_count
 from bandwise.runtime.metadata import ModelInfo
 
 if TYPE_CHECKING:
     import onnx
 
-FORMAT_VERSION = 1  # the one that is written; every earlier one is read
+FORMAT_VERSION = 2  # the one that is written; every earlier one is read
 # For each earlier format, the step that turns its description into the next format's.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {
+    1: dict,  # format 2 only adds fields, whose defaults describe a model of format 1
+}
 FORMAT_KEY, INFO_KEY, CHECKSUM_KEY = "bandwise.format", "bandwise.info", "bandwise.sha256"
 
 # Protobuf messages concatenate, so the checksum is one more `metadata_props` entry (field 14) behind the
@@ -36,10 +38,11 @@ def seal(model: onnx.ModelProto, info: ModelInfo) -> bytes:
 
 
 def open_session(content: bytes, name: str, threads: int = 0) -> onnxruntime.InferenceSession:
-    """An ONNX Runtime session on all cores, or on `threads`."""
+    """An ONNX Runtime session on the cores that this process may use, or on `threads`."""
     onnxruntime.disable_telemetry_events()  # for Windows, and where it was imported before bandwise
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or allowed_threads(0)
+    # Left to choose, it counts the machine's cores and pins threads to ones that this process may not use.
+    options.intra_op_num_threads = threads or thread_count()
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
