@@ -9,14 +9,15 @@ from bandwise.validation import close_spectra
 from bandwise.validation.replicates import find_replicates, given_groups
 
 pytestmark = pytest.mark.filterwarnings("error")
+SEEDS = 2
 SAMPLE, SCAN = np.divmod(np.arange(24), 3)
 LABEL = np.where(SAMPLE < 4, "apple", "pear")
 
 
 def table(values=None, **columns):
-    """Without values, the spectra are unrelated, so that only the columns can group them."""
+    """Without values, the spectra say nothing, as in a sheet of captures, so only the columns can group them."""
     if values is None:
-        values = np.random.default_rng(0).normal(size=(len(columns["label"]), 60))
+        values = np.random.default_rng(0).normal(size=(len(columns["label"]), 1))
     meta = pd.DataFrame({name: np.asarray(cells).astype(str) for name, cells in columns.items()})
     return Spectra(values, Axis.numbered(values.shape[1]), meta)
 
@@ -27,6 +28,19 @@ def scans(counts, seed=0):
     sample = rng.permutation(np.repeat(np.arange(len(counts)), counts))
     values = rng.normal(size=(len(counts), 100)).cumsum(axis=1)[sample]
     return values * rng.uniform(0.8, 1.2, (len(sample), 1)) + rng.normal(0, 0.1, values.shape), sample
+
+
+def noisy(sample, seed=0):
+    """Simulated scans of those samples, too noisy to be paired by their closeness."""
+    rng = np.random.default_rng(seed)
+    peaks = np.exp(-(((np.linspace(0, 1, 120) - np.linspace(0, 1, 30)[:, None]) / 0.04) ** 2))
+    own = 0.5 + rng.normal(0, 0.01, (sample.max() + 1, 30)) @ peaks
+    return own[sample] + rng.normal(0, 0.012, (len(sample), 120))
+
+
+def offsets(levels, seed=0):
+    """What a day, a lot or a variety adds to each spectrum."""
+    return 2 * (noisy(np.arange(levels.max() + 1), seed + 1000) - 0.5)[levels]
 
 
 def same(grouping, truth):
@@ -58,8 +72,10 @@ def test_id_columns(header):
 
 
 @pytest.mark.parametrize("header", ["sample type", "sample weight", "instrument_id", "operator", "label2"])
-def test_other_columns_are_not_ids(header):
-    assert find_replicates(table(label=LABEL, **{header: SAMPLE}), "label").count == 24
+def test_the_spectra_refute_a_column_that_only_looks_like_ids(header):
+    values = noisy(np.arange(120))
+    sample = np.arange(120) // 3
+    assert find_replicates(table(values, label=sample // 20, **{header: sample}), "label").count == 120
 
 
 def test_a_sample_column_that_is_the_label_is_no_id():
@@ -86,8 +102,7 @@ def test_rows_without_an_id_stay_apart():
         "S{s}_spot{n}",
         "fruit{s}/{n}.csv",
         "leaf{word}0000{n}.asd",
-        "leaf{s}_000{s}{n}.asd",
-        "s{s}_Column 1_0067{s}{n}_20200101_120{s}0{n}.csv",
+        "s{s}_20200101_120{s}0{n}.csv",
         "s{s}_rep{n}_2020-01-01_12-0{s}-0{n}",
         "2024-03-05 tray{s} rep {letter}",
     ],
@@ -257,3 +272,120 @@ def test_a_count_that_starts_again_marks_the_next_sample(counts):
 def test_a_count_that_shows_no_samples_is_pointed_out():
     grouping = find_replicates(table(label=LABEL, rep=np.tile(np.repeat([1, 2, 3], 4), 2)), "label")
     assert grouping.count == 24 and "'rep' may count scans" in grouping.reason
+
+
+NAMES = [
+    "S{n:02}_run{r}",
+    "S{n:02}_day{r}",
+    "S{n:02}_{r}_{c}",
+    "{c}_{n}_20240814_1043{r}0_r.csv",
+    "day{r}/{c}/S{n}.csv",
+    "2024-03-0{r}/{c}/{k}.spc",
+    "{r}-{n}",
+    "{c}{k}{letter}",
+    "Messung {letter} von Probe {n} ({c})",
+    "leaf{n}_{row:05}.asd",
+    "s{n}_Column 1_{row:06}_20200101_12{n:02}0{r}.csv",
+    "{row}_{c}_{k}_x",
+    "plot{plot}_tree{tree}_{letter}",
+    "S{n}_day{half}_take{other}",
+    "{n}{r}",
+]
+
+
+def layout(seed, strata):
+    """Forty samples of up to four scans, shuffled: each row's sample, scan and stratum."""
+    rng = np.random.default_rng(seed)
+    sample, scan = np.divmod(rng.permutation(160)[:140], 4)
+    return (
+        sample,
+        scan,
+        {"classes": sample % 2, "bins": rng.permutation(40)[sample] // 8, "one": 0 * sample}[strata],
+    )
+
+
+def named(pattern, sample, scan):
+    return [
+        pattern.format(
+            n=n + 1,
+            r=r + 1,
+            c=["good", "very bad"][n % 2],
+            k=n // 2 + 1,
+            letter="abcd"[r],
+            row=4 * n + r,
+            plot=n // 5,
+            tree=n % 5,
+            half=r // 2,
+            other=r % 2,
+        )
+        for n, r in zip(sample, scan, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("strata", ["classes", "bins", "one"])
+@pytest.mark.parametrize("pattern", NAMES)
+def test_any_part_of_a_name_is_a_sample_if_the_spectra_agree(pattern, strata):
+    for seed in range(SEEDS):
+        sample, scan, label = layout(seed, strata)
+        columns = {"label": label, "name": named(pattern, sample, scan)}
+        days = offsets(scan, seed) * ("day{r}" in pattern)
+        assert same(find_replicates(table(noisy(sample, seed) + days, **columns), "label"), sample)
+        # The same names on unrelated samples
+        assert find_replicates(table(noisy(np.arange(140), seed) + days, **columns), "label").count == 140
+
+
+@pytest.mark.parametrize("strata", ["classes", "bins", "one"])
+def test_columns_name_samples_alone_or_together(strata):
+    for seed in range(SEEDS):
+        sample, scan, label = layout(seed, strata)
+        values = noisy(sample, seed) + 0.3 * offsets(sample // 10, seed)
+        for columns in (
+            {"Jar": sample},
+            {"Jar": sample, "Lot": sample // 10, "Turn": scan},
+            {"Row": sample // 5, "Seat": sample % 5},
+            {"protein": np.random.default_rng(seed).normal(12, 1, 40).round(6)[sample]},
+        ):
+            assert same(find_replicates(table(values, label=label, **columns), "label"), sample)
+
+
+def test_a_sample_scanned_in_two_classes_stays_whole():
+    sample, scan, _ = layout(0, "one")
+    values = noisy(sample) + offsets(scan // 2)
+    assert same(find_replicates(table(values, label=scan // 2, tag=sample), "label"), sample)
+
+
+def test_scans_that_a_sample_column_tells_apart_by_day_are_joined():
+    sample, scan = np.divmod(np.arange(160), 4)
+    names = named("S{n}_day{half}", sample, scan)
+    assert same(find_replicates(table(noisy(sample), label=sample % 2, sample=names), "label"), sample)
+
+
+@pytest.mark.parametrize("strata", [1, 2, 5])
+def test_what_separate_samples_have_in_common_does_not_join_them(strata):
+    row = np.arange(160)
+    for seed in range(SEEDS):
+        rng, values = np.random.default_rng(seed), noisy(row, seed)
+        label, shape = row * strata // 160, offsets(row[:1], seed)
+        moisture, variety = rng.normal(12, 1, 160).round(1), rng.integers(6, size=160)
+        for effect, columns in (
+            (shape * (moisture[:, None] - 12), {"moisture": moisture}),
+            (shape * row[:, None] / 40, {"name": [f"tray{n // 8}_{n % 8}" for n in row]}),
+            (offsets(variety, seed), {"variety": np.array(list("uvwxyz"))[variety]}),
+            (offsets(row // 20, seed), {"date": [f"2024-03-1{n // 20}" for n in row]}),
+            (offsets(row % 3, seed), {"name": [f"unit{n % 3}_s{n}" for n in row]}),
+        ):
+            grouping = find_replicates(table(values + effect, label=label, **columns), "label")
+            assert grouping.count == 160, grouping.reason
+
+
+def test_a_given_column_ignores_letter_case():
+    names = [f"{'Ss'[scan % 2]}{sample}" for sample, scan in zip(SAMPLE, SCAN, strict=True)]
+    assert same(given_groups(table(label=LABEL, jar=names), "jar"), SAMPLE)
+
+
+@pytest.mark.parametrize("label", ["label", None])
+def test_real_trees_are_found_in_a_scanners_file_names(label, real_data):
+    frame = pd.read_csv(real_data / "bark" / "inner.csv")
+    for names in (frame["file"], [f"{row:04}-{tree}x.dat" for row, tree in enumerate(frame["tree"])]):
+        spectra = table(frame.iloc[:, 4:].to_numpy(), label=frame["label"], file=names)
+        assert same(find_replicates(spectra, label), frame["tree"])

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, counted, find_column
 from bandwise.validation.close_spectra import close_groups
-from bandwise.validation.sample_names import filled_down, named_groups
+from bandwise.validation.sample_names import filled_down, folded, named_groups, unite
+
+__all__ = ["find_replicates", "given_groups", "named_groups", "unite"]
 
 COARSE_BANDS = 8  # with more, two scans never agree by chance
 
@@ -16,12 +16,12 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
     """Group rows by sample ids, replicate suffixes, identical spectra and unusually close spectra."""
     label = None if label_column is None else find_column(spectra.meta.columns, label_column, spectra.name)
     classes = np.zeros(len(spectra), np.intp) if label is None else pd.factorize(spectra.column(label))[0]
-    found, doubts = named_groups(spectra, label, classes)
+    values = spectra.measured()
+    copies = _identical(values)
+    found, doubts = named_groups(spectra, label, classes, copies)
     named = np.zeros(len(spectra), dtype=bool)
     for evidence in found:
         named |= np.bincount(evidence.ids)[evidence.ids] > 1
-    values = spectra.measured()
-    copies = _identical(values)
     found.append(Grouping(copies, "their spectra are identical"))
     firsts = np.unique(copies, return_index=True)[1]
     close = close_groups(values[firsts], classes[firsts], named[firsts])[copies]
@@ -45,8 +45,8 @@ def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
 
 
 def given_groups(spectra: Spectra, column: str) -> Grouping:
-    """The groups that a column names. Identical spectra still stay together."""
-    cells = filled_down(pd.Series(spectra.column(column), dtype=object)).to_numpy()
+    """The groups that a column names, whatever their letter case. Identical spectra still stay together."""
+    cells = filled_down(folded(pd.Series(spectra.column(column), dtype=object))).to_numpy()
     if len(empty := np.flatnonzero(cells == "")):
         more = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
         raise InputError(
@@ -63,13 +63,6 @@ def given_groups(spectra: Spectra, column: str) -> Grouping:
 
 def _tally(ids: Indices) -> str:
     return f"The {len(ids):,} spectra count as {counted(int(ids.max()) + 1, 'sample')}"
-
-
-def unite(first: Indices, second: Indices) -> Indices:
-    """The smallest groups that split no group of either, numbered in order of appearance."""
-    size = first.max() + second.max() + 2
-    links = sparse.coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
-    return pd.factorize(connected_components(links, directed=False)[1][first])[0]
 
 
 def _identical(values: Floats) -> Indices:
