@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bandwise.io.cubes import write_envi, write_envi_classification
 from bandwise.io.writing import write_csv
 from bandwise.simulate.belt import Belt, TrueObject
-from bandwise.simulate.materials import CLASSES
+from bandwise.simulate.materials import CLASSES, lab_values
 
 DESCRIPTION = "Simulated by bandwise; not measured data"
 
@@ -23,6 +24,7 @@ class CaptureSet:
     white: Path
     dark: Path
     objects: dict[str, list[TrueObject]]  # by capture
+    lab_sheet: Path | None = None  # capture, object, line, column and moisture, where the objects have one
 
 
 def write_captures(
@@ -34,10 +36,14 @@ def write_captures(
     classes: Sequence[str] = CLASSES,
     *,
     mixed: bool = False,
+    lab_error: float = 0.2,
     seed: int = 0,
     **belt: Any,
 ) -> CaptureSet:
-    """Write trays that each hold one class, or all of them if `mixed`. The other arguments are `Belt`'s."""
+    """Write trays that each hold one class, or all of them if `mixed`. The other arguments are `Belt`'s.
+
+    With `moisture`, `lab.csv` gives each object's, as measured with a standard error of `lab_error`.
+    """
     folder = Path(folder)
     captures = folder / "captures"
     white, dark = captures / "white_reference.hdr", captures / "dark_reference.hdr"
@@ -59,4 +65,20 @@ def write_captures(
     write_csv(sheet, pd.DataFrame(rows))
     if labels:
         write_csv(labels, pd.DataFrame({"capture": list(objects), "label": [row["label"] for row in rows]}))
-    return CaptureSet(captures, sheet, labels, white, dark, objects)
+    lab_sheet = folder / "lab.csv" if belt.get("moisture") else None
+    if lab_sheet:
+        write_csv(lab_sheet, _lab_results(objects, lab_error, np.random.default_rng(seed)))
+    return CaptureSet(captures, sheet, labels, white, dark, objects, lab_sheet)
+
+
+def _lab_results(
+    objects: dict[str, list[TrueObject]], error: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Foreign bodies are listed with no value."""
+    rows = [
+        (capture, one.number, round(one.centre[0]), round(one.centre[1]), one.moisture)
+        for capture, found in objects.items()
+        for one in found
+    ]
+    sheet = pd.DataFrame(rows, columns=["capture", "object", "line", "column", "moisture"])
+    return sheet.assign(moisture=lab_values(sheet["moisture"].to_numpy(float), error, rng))

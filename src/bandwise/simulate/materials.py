@@ -6,7 +6,7 @@ import numpy as np
 
 from bandwise.data import Axis, Floats, Indices
 
-DECAYED, FOREIGN = "decayed", "foreign"
+DECAYED, FOREIGN, BLEMISH = "decayed", "foreign", "blemish"
 CLASSES = ("almond", "hazelnut", "shell")
 
 # (centre in nm, width in nm, absorbance), near the overtones of O-H, C-H and N-H.
@@ -19,7 +19,11 @@ _CONSTITUENTS = {
 }
 _DECAY = [(880, 150, 0.22), (1450, 60, 0.14)]
 _PLASTIC = [(1140, 22, 0.55), (1320, 60, 0.3), (1680, 25, 0.7)]
+_ROT = [(900, 260, 0.3), (1440, 70, 0.2)]
+_STONE = [(950, 120, 0.08), (1410, 18, 0.07)]
+_WOOD = [(1200, 35, 0.08), (1470, 60, 0.24), (1580, 70, 0.14), (1680, 25, 0.05)]
 _BASELINE = 0.17
+_USUAL_MOISTURE = 12.0  # percent, at which water absorbs as listed above
 
 
 def nir_axis(bands: int | Sequence[float] | Axis) -> Axis:
@@ -45,14 +49,28 @@ class Materials:
         self.slope = (axis.positions_in("nm") - 1300) / 400
         self.decay = 10 ** -absorption(axis, _DECAY)  # what decay multiplies reflectance by
         self.plastic = 10 ** -(0.1 + absorption(axis, _PLASTIC))
+        self.rot = 10 ** -(0.5 + absorption(axis, _ROT))  # a factor, as `decay` is
+        self.water = self.constituents[0]
+        stone, wood = 10 ** -(0.45 + absorption(axis, _STONE)), 10 ** -(0.2 + absorption(axis, _WOOD))
+        self.debris = np.array([0.2 * self.plastic, stone, wood])
 
-    def samples(self, classes: Indices, rng: np.random.Generator) -> Floats:
-        """One reflectance spectrum per entry, each with its own composition and scatter."""
+    def samples(self, classes: Indices, rng: np.random.Generator, moisture: Floats | None = None) -> Floats:
+        """One reflectance spectrum per entry, each with its own composition and scatter.
+
+        With `moisture`, in percent, that sets each one's water, and its class does not.
+        """
         amounts = self.compositions[classes]
         amounts = amounts + rng.normal(0, self.variation, amounts.shape)
+        if moisture is not None:
+            amounts[:, 0] = moisture / _USUAL_MOISTURE
         return 10 ** -(_BASELINE + amounts @ self.constituents) * self.scatter(len(amounts), rng)
 
     def scatter(self, count: int, rng: np.random.Generator, strength: float = 1.0) -> Floats:
         """Factors on reflectance: a level and a tilt, as particle size gives."""
         level, tilt = strength * rng.normal(0, [0.04, 0.01], (count, 2)).T
         return 1 + level[:, None] + tilt[:, None] * self.slope
+
+
+def lab_values(true: Floats, error: float, rng: np.random.Generator) -> Floats:
+    """What a reference method with that standard error reports, to two decimals."""
+    return np.round(true + rng.normal(0, error, len(true)), 2)
