@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.data import Axis, InputError, Spectra
+from bandwise.data.target import quantile_strata
 from bandwise.validation import close_spectra
 from bandwise.validation.replicates import find_replicates, given_groups
 
@@ -389,3 +390,10 @@ def test_real_trees_are_found_in_a_scanners_file_names(label, real_data):
     for names in (frame["file"], [f"{row:04}-{tree}x.dat" for row, tree in enumerate(frame["tree"])]):
         spectra = table(frame.iloc[:, 4:].to_numpy(), label=frame["label"], file=names)
         assert same(find_replicates(spectra, label), frame["tree"])
+
+
+@pytest.mark.parametrize("samples", [5, 8, 40])
+def test_the_quantity_itself_shows_which_scans_are_one_sample(samples):
+    sample = np.arange(4 * samples) // 4
+    value = np.random.default_rng(0).normal(12, 1, samples)[sample]
+    assert same(find_replicates(table(noisy(sample), value=value), "value", quantile_strata(value)), sample)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Grouping, InputError, Spectra, listing, note
+from bandwise.data import Grouping, Indices, InputError, Spectra, listing, note
 from bandwise.data.labels import unify_spellings
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
@@ -30,7 +30,9 @@ def table_dataset(given: Input, task: Task) -> Dataset:
         steps=spectra.axis.steps(),
         task=task,
         target=target,
-        grouping=group_rows(spectra, answers.columns[0], given.group),
+        grouping=group_rows(
+            spectra, answers.columns[0], given.group, None if target.balanced else target.strata
+        ),
         name=spectra.name,
         rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),
         signal=spectra.signal,
@@ -55,9 +57,10 @@ def answered_rows(spectra: Spectra, columns: list[str]) -> tuple[Spectra, pd.Dat
     return spectra, answers
 
 
-def group_rows(spectra: Spectra, label: str, group: str | None) -> Grouping:
+def group_rows(spectra: Spectra, label: str, group: str | None, strata: Indices | None = None) -> Grouping:
+    """`strata` are for answers that are not classes."""
     if group is None:
-        return find_replicates(spectra, label)
+        return find_replicates(spectra, label, strata)
     if group.casefold() == "none" and group not in spectra.meta.columns:
         return Grouping(np.arange(len(spectra)), "Every spectrum counts as its own sample, as was asked.")
     return given_groups(spectra, group)

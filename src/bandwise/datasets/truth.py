@@ -15,8 +15,7 @@ from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.tasks.base import Task
-from bandwise.validation.replicates import unite
-from bandwise.validation.sample_names import named_groups
+from bandwise.validation.sample_names import named_groups, unite
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,23 @@ from bandwise.data import Floats, Grouping, Indices, InputError, Spectra, counte
 from bandwise.validation.close_spectra import close_groups
 from bandwise.validation.sample_names import filled_down, folded, named_groups, unite
 
-__all__ = ["find_replicates", "given_groups", "named_groups", "unite"]
-
+LEAST_PER_BIN = 4
 COARSE_BANDS = 8  # with more, two scans never agree by chance
 
 
-def find_replicates(spectra: Spectra, label_column: str | None) -> Grouping:
-    """Group rows by sample ids, replicate suffixes, identical spectra and unusually close spectra."""
+def find_replicates(spectra: Spectra, label_column: str | None, strata: Indices | None = None) -> Grouping:
+    """Group rows by their names and other columns, and by identical or unusually close spectra.
+
+    Args:
+        label_column: The column of answers. Its values are the classes, unless there are `strata`.
+        strata: For answers that are not classes: each row's quantile bin, or a constant.
+    """
     label = None if label_column is None else find_column(spectra.meta.columns, label_column, spectra.name)
     classes = np.zeros(len(spectra), np.intp) if label is None else pd.factorize(spectra.column(label))[0]
+    if strata is not None:
+        # With few different answers a bin may be one sample, and its scans must still be found.
+        is_coarse = label is not None and classes.max() < LEAST_PER_BIN * strata.max()
+        label, classes = None, np.zeros_like(strata) if is_coarse else strata
     values = spectra.measured()
     copies = _identical(values)
     found, doubts = named_groups(spectra, label, classes, copies)
