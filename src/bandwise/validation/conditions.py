@@ -54,7 +54,8 @@ def find_conditions(columns: pd.DataFrame) -> list[Condition]:
 
     Dates within names count only where no column has dates of its own.
     """
-    found, in_names = [], []
+    found: list[Condition] = []
+    in_names: list[Condition] = []
     for column in columns.columns[~columns.columns.duplicated(keep=False)]:
         cells = filled_down(folded(columns[column].astype("str").fillna("")))
         words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column)).casefold())
@@ -103,7 +104,7 @@ def condition_splits(condition: Condition, strata: Indices, groups: Indices) -> 
     spanning = pd.Series(side).groupby(groups).transform("nunique").to_numpy() > 1
     # A sample that was scanned on both sides is tested on one, and then does not train on the other.
     turn = pd.Series(groups).groupby(strata).rank(method="dense").groupby(groups).transform("first") % FOLDS
-    splits = []
+    splits: list[Split] = []
     for fold in range(FOLDS):
         test = (side == fold) & (~spanning | (turn.to_numpy() == fold))
         train = known & (side != fold) & ~np.isin(groups, groups[test])
@@ -139,7 +140,7 @@ def _in_turn(times: Array, strata: Indices) -> bool:
 def _dated(column: str, cells: pd.Series) -> Condition | None:
     """The column by its days, if nearly every cell has a date."""
     places, distinct = pd.factorize(cells)
-    if np.mean([bool(_day_and_time(cell)[0]) for cell in distinct[:50] if cell] or [0]) < 0.9:
+    if np.mean([bool(_day_and_time(cell)[0]) for cell in distinct[:50] if cell] or [False]) < 0.9:
         return None
     texts, times = zip(*map(_day_and_time, distinct), strict=True)
     written, spellings = pd.factorize(pd.Series(texts))
@@ -149,8 +150,8 @@ def _dated(column: str, cells: pd.Series) -> Condition | None:
         readings = [pd.to_datetime(spellings, errors="coerce", dayfirst=first) for first in (False, True)]
         readings.append(pd.to_datetime(spellings, errors="coerce", format="mixed"))
     # Of 03/04 and 04/03, the reading that makes sense of most cells, and then the one that spans least time
-    dates = min(readings, key=lambda days: (days.isna().sum(), days.max() - days.min()))[written[places]]
-    if dates.notna().mean() < 0.9:
+    dates = min(readings, key=lambda days: (np.sum(days.isna()), days.max() - days.min()))[written[places]]
+    if np.mean(dates.notna()) < 0.9:
         return None
     seconds = (dates - dates.min()).total_seconds().to_numpy() + np.array(times)[places]
     has_times = np.isfinite(seconds[dates.notna()]).all()

@@ -106,10 +106,7 @@ def test_counting_detections_changes_no_score(pixel_model, mixed_trays):
     )
     assert counting.scores.summary().items() >= plain.scores.summary().items()
     shells = [
-        found
-        for objects in mixed_trays.objects.values()
-        for found in objects
-        if found.target.column == "shell"
+        found for objects in mixed_trays.objects.values() for found in objects if found.label == "shell"
     ]
     assert (plain.detection, counting.detection.regions) == (None, len(shells))
 
