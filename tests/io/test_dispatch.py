@@ -38,7 +38,9 @@ def test_published_stacked_tables_are_named(real_data):
         bandwise.read(real_data / "as-found" / "SpectroFood.csv")
 
 
-@pytest.mark.parametrize("kind", ["asd", "envi_sli", "foss", "jcamp", "mat", "omnic", "opus", "spc", "text"])
+@pytest.mark.parametrize(
+    "kind", ["asd", "envi_sli", "foss", "jcamp", "mat", "omnic", "opus", "perkinelmer", "spc", "text"]
+)
 def test_instrument_files_give_their_known_values(real_data, kind):
     expected = json.loads((real_data / "formats" / "expected.json").read_text(encoding="utf-8"))
     files = {
@@ -74,4 +76,10 @@ def test_wrong_options_are_named(tmp_path):
 
 def test_read_has_a_keyword_for_each_reading_option():
     keywords = list(signature(bandwise.read).parameters)
-    assert keywords == ["path", *(field.name for field in fields(ReadOptions)), "expect"]
+    assert keywords == [
+        "path",
+        *(field.name for field in fields(ReadOptions)),
+        "expect",
+        "prefer",
+        "keep_damaged",
+    ]

@@ -156,3 +156,64 @@ def test_columns_of_several_files_match_in_any_letter_case(tmp_path):
         (tmp_path / name).write_text(f"{title},900nm,902nm\n7,0.1,0.2\n", encoding="utf-8")
     meta = bandwise.read(tmp_path).meta
     assert (meta["id"].tolist(), meta["lot"].tolist()) == (["7", "", "7"], ["", "7", ""])
+
+
+LONG_NM = np.arange(900.0, 1000, 2)
+
+
+@pytest.mark.parametrize("title", ["", "Wavelength (nm),Reflectance"])
+@pytest.mark.parametrize("name", ["a/s0.csv", "b/s5.csv"])
+@pytest.mark.parametrize("share", [0, 0.005, 0.02, 0.33, 0.5, 0.91, 0.96])
+def test_a_half_copied_file_crops_no_other_and_costs_one_row(tmp_path, share, name, title):
+    for index in range(6):
+        save(tmp_path / "ab"[index % 2] / f"s{index}.csv", LONG_NM, title)
+    whole, content = bandwise.read(tmp_path), (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: int(share * len(content))])
+    with pytest.raises(InputError, match=name[2:]):
+        bandwise.read(tmp_path)
+    spectra = bandwise.read(tmp_path, expect=whole.axis, keep_damaged=True)
+    assert list(spectra.unread) == [name]
+    assert spectra.meta.equals(whole.meta)
+    damaged = (spectra.meta["file"] == name).to_numpy()
+    np.testing.assert_array_equal(spectra.values, np.where(damaged[:, None], np.nan, whole.values))
+
+
+def test_a_short_file_is_found_among_axes_that_all_differ(tmp_path):
+    for index in range(6):
+        save(tmp_path / f"s{index}.csv", LONG_NM[: 20 if index == 3 else None] + index / 10)
+    with pytest.raises(InputError, match=r"s3\.csv has 20 bands"):
+        bandwise.read(tmp_path)
+
+
+def test_an_unreadable_file_makes_way_for_its_export(tmp_path):
+    for name in ("a.csv", "b.spc.csv"):
+        save(tmp_path / name)
+    (tmp_path / "a.srs").write_bytes(b"Spectral Exte File" + bytes(99))
+    (tmp_path / "b.spc").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
+    assert bandwise.read(tmp_path).meta["file"].tolist() == ["a.csv", "b.spc.csv"]
+
+
+@pytest.mark.parametrize(
+    ("signal", "name"), [("absorbance", "s_a.csv"), ("reflectance", "s_r.csv"), ("counts", "s_i.csv")]
+)
+def test_the_models_own_signal_is_taken(tmp_path, signal, name):
+    save(tmp_path / "s_a.csv", title="nm,Absorbance")
+    save(tmp_path / "s_r.csv", title="nm,Reflectance", values=10 ** -(NM / 1000))
+    save(tmp_path / "s_i.csv", title="nm,Counts", values=NM * 40)
+    spectra = bandwise.read(tmp_path, prefer=signal)
+    assert (spectra.signal, spectra.meta["file"].tolist()) == (signal, [name])
+
+
+def test_raman_spectra_do_not_join_absorbances(tmp_path):
+    save(tmp_path / "a.csv", title="cm-1,Absorbance")
+    save(tmp_path / "b.csv", title="Raman shift (cm-1),Intensity")
+    with pytest.raises(InputError, match=r"mixes absorbance.*Raman"):
+        bandwise.read(tmp_path)
+
+
+def test_each_file_keeps_its_own_date(tmp_path):
+    for day in (1, 2, 3):
+        save(
+            tmp_path / f"{day}.csv", title=f"Date: 2024-05-0{day}\nGain: 1\nLamp: on\nMode: 2\nnm,Absorbance"
+        )
+    assert bandwise.read(tmp_path).meta["date"].tolist() == ["2024-05-01", "2024-05-02", "2024-05-03"]

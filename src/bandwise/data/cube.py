@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from bandwise.data.arrays import Array
+from bandwise.data.arrays import Array, Floats
 from bandwise.data.axis import Axis
 from bandwise.data.spectra import Signal
 
@@ -25,6 +25,7 @@ class Cube:
     files: tuple[Path, ...] = ()  # every file that it was read from
     white: Path | None = None  # references found beside it
     dark: Path | None = None
+    gains: tuple[Floats, Floats] | None = None  # for each band: value = stored × gain + offset
 
     @property
     def name(self) -> str:

@@ -29,6 +29,7 @@ class Spectra:
     joins: tuple[float, ...] = ()  # last position of each detector but the final one
     path: Path | None = None
     places: Array | None = None  # where each spectrum stands in its file, such as "line 7"
+    unread: dict[str, str] = field(default_factory=dict)  # by place: why a folder's file is a row of gaps
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values)

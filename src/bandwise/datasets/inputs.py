@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Axis, Cube, InputError, Spectra, option
+from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
 
 Data = str | Path | Spectra | Cube | pd.DataFrame
 
@@ -60,8 +60,10 @@ class Input:
         inside = self.path.rglob("*") if self.path and self.path.is_dir() else ()
         return [*filter(None, named), *inside]
 
-    def spectra(self, expect: Axis | None = None) -> Spectra:
-        """Of data that is not cubes."""
+    def spectra(
+        self, expect: Axis | None = None, prefer: Signal | None = None, keep_damaged: bool = False
+    ) -> Spectra:
+        """Of data that is not cubes. The arguments are those of `read`."""
         for name in FOR_CUBES:
             if getattr(self, name) is not None:
                 raise InputError(f"{option(name)} is for cubes, but {self.name} holds spectra. Leave it out.")
@@ -72,6 +74,6 @@ class Input:
                 )
             return self.data
         assert not isinstance(self.data, Cube)
-        spectra = io.read(self.data, expect=expect, **self.reading)
+        spectra = io.read(self.data, expect=expect, prefer=prefer, keep_damaged=keep_damaged, **self.reading)
         assert isinstance(spectra, Spectra)
         return spectra

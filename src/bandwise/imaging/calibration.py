@@ -42,7 +42,12 @@ class Reference:
                 total += change.sum(axis=0)
                 squares += np.einsum("lsb,lsb->sb", change, change)
             variance = (squares - total**2 / lines) / max(lines - 1, 1)
-            return cls(first + total / lines, np.sqrt(variance.clip(0)), peak)
+            mean, noise = first + total / lines, np.sqrt(variance.clip(0))
+        if reference.gains and cube.gains:  # as the cube would have stored it
+            (their_gain, their_zero), (gain, zero) = _linear(reference), _linear(cube)
+            ratio = np.divide(their_gain, gain, out=np.ones(bands), where=gain != 0)
+            mean, noise = (mean - their_zero) * ratio + zero, noise * np.abs(ratio)
+        return cls(mean, noise, peak)
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +223,7 @@ class Calibration:
 
 
 def calibrate(cube: Cube, white: Cube | None = None, dark: Cube | None = None) -> Calibration:
-    """How to calibrate a cube: by its references, else by its scale factor, else not at all."""
+    """How to calibrate a cube: by its references, else by its scale factor or gains, else not at all."""
     if dark is not None and white is None:
         raise InputError(
             f"{cube.name} has a dark reference but no white one. Give {option('white')} as well."
@@ -245,6 +250,13 @@ def calibrate(cube: Cube, white: Cube | None = None, dark: Cube | None = None) -
     )
 
 
+def _linear(cube: Cube) -> tuple[Floats, Floats]:
+    """For each band, the file's own gain and the stored value that stands for zero."""
+    bands = len(cube.axis)
+    gain, offset = cube.gains or (np.ones(bands), np.zeros(bands))
+    return gain, np.divide(-offset, gain, out=np.zeros(bands), where=gain != 0)
+
+
 def _as_stored(cube: Cube, probe: Floats) -> Calibration:
     shape = cube.values.shape[1:]
     known = probe[np.isfinite(probe)]
@@ -252,14 +264,16 @@ def _as_stored(cube: Cube, probe: Floats) -> Calibration:
     is_range = cube.scale in (FULL_SCALES if cube.scale == cube.saturation else FULL_SCALES[1:-1])
     scale = None if is_range and cube.signal in (None, "counts") else cube.scale
     signal = cube.signal or ("reflectance" if scale else None)
-    large = known.size > 0 and np.quantile(known[:: 1 + known.size // 10_000], 0.99) > HIGHEST_REFLECTANCE
-    if signal is None and (cube.values.dtype.kind != "f" or large):
+    gain, zero = _linear(cube)
+    values = ((probe - zero) * gain)[np.isfinite(probe)] if cube.gains else known
+    large = known.size > 0 and np.quantile(values[:: 1 + known.size // 10_000], 0.99) > HIGHEST_REFLECTANCE
+    if signal is None and (large or (cube.values.dtype.kind != "f" and not cube.gains)):
         signal = "counts"
     nothing = np.zeros(shape, bool)
     return Calibration(
-        dark=np.zeros(shape),
-        gain=np.full(shape, 1 / (scale or 1)),
-        strength=np.full(shape[1], np.inf),
+        dark=np.full(shape, zero),
+        gain=np.full(shape, gain / (scale or 1)),
+        strength=np.where(gain == 0, 0, np.inf),
         unlit=nothing[:, 0],
         repairs=Repairs.of(nothing, ~nothing),
         signal=signal,
@@ -271,9 +285,8 @@ def _as_stored(cube: Cube, probe: Floats) -> Calibration:
 
 def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | None) -> Calibration:
     bright = Reference.of(white, cube, "white")
-    black = (
-        Reference(plain.dark, plain.dark, plain.dark) if dark is None else Reference.of(dark, cube, "dark")
-    )
+    silence = np.zeros_like(plain.dark)
+    black = Reference(plain.dark, silence, silence) if dark is None else Reference.of(dark, cube, "dark")
     span = bright.mean - black.mean
     # An element stuck high says nothing about the exposure.
     responding = span > 0.1 * np.median(np.nan_to_num(span))

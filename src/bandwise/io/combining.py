@@ -9,16 +9,16 @@ import numpy as np
 from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note, option
 from bandwise.data.matching import SAME_BAND
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import Stored, seems_percent
+from bandwise.io.stored import HIGHEST_ABSORBANCE, Stored, seems_percent
 
 
 def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Stored:
     """Settled parts, one after another. Different axes are resampled to the range that all share."""
-    signals = {part.signal: name for part, name in zip(parts, names, strict=True) if part.signal}
+    signals = {part.kind: name for part, name in zip(parts, names, strict=True) if part.kind}
     if len(signals) > 1:
         kinds = " and ".join(f"{signal} ({name})" for signal, name in signals.items())
         raise InputError(f"{where} mixes {kinds}. Keep one kind, or choose one with {option('signal')}.")
-    signal = next(iter(signals), None)
+    signal = next((part.signal for part in parts if part.signal), None)
     if signal and not all(part.signal for part in parts):
         parts = _assuming(signal, parts, names, where)
     axes = [part.axis for part in parts]
@@ -44,7 +44,10 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
     meta = {column: cells + [""] * (count - len(cells)) for column, cells in meta.items()}
     places = [place for part, name in zip(parts, names, strict=True) for place in _places(part, name)]
     percent, joins = (parts[0].percent, parts[0].joins) if alike else (False, ())
-    return Stored(np.concatenate(blocks), axis.values, axis.unit, meta, signal, percent, joins, places)
+    quantity = max(part.quantity for part in parts)
+    return Stored(
+        np.concatenate(blocks), axis.values, axis.unit, meta, signal, percent, joins, places, quantity
+    )
 
 
 def combine_blocks(blocks: Sequence[Stored], where: object, options: ReadOptions) -> Stored:
@@ -59,7 +62,7 @@ def combine_blocks(blocks: Sequence[Stored], where: object, options: ReadOptions
 def _assuming(signal: Signal, parts: Sequence[Stored], names: Sequence[str], where: object) -> list[Stored]:
     """Files that name no signal take that of the others, unless their values cannot be it."""
     silent = {name: part for name, part in zip(names, parts, strict=True) if not part.signal}
-    ceiling = {"absorbance": 10, "counts": np.inf}.get(signal, 200)
+    ceiling = {"absorbance": HIGHEST_ABSORBANCE, "counts": np.inf}.get(signal, 200)
     if unlike := [name for name, part in silent.items() if np.mean(part.values > ceiling) > 0.25]:
         raise InputError(
             f"{where} mixes {signal} with another signal: the values of {listing(unlike)} are too large for it. "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bandwise.data import Axis, Cube, InputError, Spectra, option
+from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
 from bandwise.io.folder import read_folder
 from bandwise.io.formats import TABLE_ENDINGS, read_file
 from bandwise.io.labels import apply_pattern, join_labels
@@ -22,7 +22,8 @@ from bandwise.io.options import (
     UnitOption,
     refuse_for_cubes,
 )
-from bandwise.io.stored import opening
+from bandwise.io.provenance import PROVENANCE
+from bandwise.io.stored import name_as_text, opening
 from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.sheets import is_capture_sheet
 
@@ -38,6 +39,8 @@ def read(
     labels: LabelsOption = None,
     pattern: PatternOption = None,
     expect: Axis | None = None,
+    prefer: Signal | None = None,
+    keep_damaged: bool = False,
 ) -> Spectra | Cube:
     """Read a table, an instrument's file, a folder of them or a cube, with values as they are stored.
 
@@ -53,6 +56,8 @@ def read(
         labels: A sheet of labels, joined on the name of each file or spectrum.
         pattern: Makes columns from the parts of each name, as in `"Wine_{sample}_{label}_*"`.
         expect: A model's axis, which helps to find the header in a table of few bands.
+        prefer: A model's signal, which is taken where a scan was saved in several.
+        keep_damaged: In a folder, give a damaged file a row of gaps and an entry in `unread`, and go on.
 
     Returns:
         `Spectra`, with `values` of shape (spectra, bands) on a rising `axis` and the other columns as text in
@@ -76,9 +81,9 @@ def read(
                 raise InputError(
                     f"{path} holds several cubes. Give one of them, or make a table with `extract`."
                 )
-            stored = read_folder(path, settings, expect)
+            stored = read_folder(path, settings, expect, prefer, keep_damaged)
         else:
-            stored = read_file(path, settings, expect)
+            stored = read_file(path, settings, expect, prefer)
     return _labelled(stored.to_spectra(path), settings)
 
 
@@ -122,12 +127,21 @@ def _labelled(spectra: Spectra, options: ReadOptions) -> Spectra:
     if options.pattern is None and options.labels is None:
         return spectra
     meta = spectra.meta
-    if spectra.path and (len(spectra) == 1 or not len(meta.columns)) and "file" not in meta:
-        meta = meta.assign(file=spectra.path.name)
+    # A folder's order is not the user's to choose.
+    in_order = len(spectra) > 1 and not (spectra.path and spectra.path.is_dir())
+    unnamed = set(meta.columns) <= set(PROVENANCE)
+    if spectra.path and "file" not in meta and (len(spectra) == 1 or unnamed):
+        meta = meta.assign(file=name_as_text(spectra.path.name))
     names = [name for name in ("file", "name") if name in meta]
     names += [name for name in meta.columns if name not in names]
     if options.pattern is not None:
         meta = apply_pattern(meta, options.pattern, names, spectra.name)
     if options.labels is not None:
-        meta = join_labels(meta, options.labels, list(dict.fromkeys([*names, *meta.columns])), only_one=True)
+        meta = join_labels(
+            meta,
+            options.labels,
+            list(dict.fromkeys([*names, *meta.columns])),
+            only_one=True,
+            in_order=in_order,
+        )
     return replace(spectra, meta=meta)

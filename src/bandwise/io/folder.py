@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, InputError, listing, natural_order, note, progress
+from bandwise.data import Axis, Floats, InputError, Signal, listing, natural_order, note, progress
+from bandwise.data.matching import NEAR_BAND
 from bandwise.io.combining import combine
 from bandwise.io.formats import read_file
 from bandwise.io.options import ReadOptions
-from bandwise.io.stored import NoSpectraError, OtherSignalError, Stored, seems_percent
+from bandwise.io.provenance import PROVENANCE, provenance_in
+from bandwise.io.stored import (
+    NoSpectraError,
+    OtherSignalError,
+    Stored,
+    UnknownFormatError,
+    name_as_text,
+    opening,
+    seems_percent,
+)
 from bandwise.io.tables.columns import TITLE_ROWS
 from bandwise.io.tables.evidence import MANY_BANDS, is_physical
 
@@ -45,42 +54,146 @@ def files_in(folder: Path) -> list[Path]:
     return sorted((path for path in found if path.is_file()), key=lambda path: natural_order(path.as_posix()))
 
 
-def read_folder(folder: Path, options: ReadOptions, expect: Axis | None) -> Stored:
+def read_folder(
+    folder: Path,
+    options: ReadOptions,
+    expect: Axis | None,
+    prefer: Signal | None = None,
+    keep_damaged: bool = False,
+) -> Stored:
+    """With `keep_damaged`, a damaged file gives a row of gaps and its message in `unread`. Otherwise it raises."""
     paths = files_in(folder)
     if sheet := options.labels and options.labels.resolve():
         paths = [path for path in paths if not (path.name == sheet.name and path.samefile(sheet))]
-    parts: dict[str, Stored] = {}
-    foreign, other_signal = [], []
-    layout: RepeatedLayout | None = None
-    with progress("Reading files", len(paths)) as advance:
-        for path in paths:
-            name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
-            try:
-                repeated = layout.read(path) if layout else None
-                parts[name] = repeated or read_file(path, options, expect)
-                layout = layout if repeated else RepeatedLayout.of(path, parts[name]) or layout
-            except NoSpectraError:
-                foreign.append(name)
-            except OtherSignalError:
-                other_signal.append(name)
-            advance()
+    files = {name_as_text(path.relative_to(folder).as_posix()): path for path in paths}
+    parts, errors = _read_each(files, options, expect, prefer)
     for name in _lab_sheets(parts):
-        foreign.append(name)
+        errors[name] = NoSpectraError(f"{files[name]} holds no spectra.")
         del parts[name]
-    if foreign:
-        note(f"{folder}: no spectra were found in {listing(foreign)}.")
-    if other_signal:
-        note(f"{folder}: {listing(other_signal)} left out, for holding no {options.signal}.")
+    errors |= _cut_short(parts, files, expect)
+    parts = {name: part for name, part in parts.items() if name not in errors}
+    damaged = _damaged(folder, errors, {name: files[name] for name in parts}, files, options.signal)
+    if damaged and not (keep_damaged and parts):
+        (_, first), *others = damaged.items()
+        more = f" {listing(name for name, _ in others)} cannot be read either." if others else ""
+        raise InputError(first.marked + more)
     if not parts:
-        raise InputError(f"{folder} holds no spectrum files. Give the folder that the instrument saved to.")
-    if copies := _copies(parts):
+        unknown = next(
+            (f" {error.marked}" for error in errors.values() if isinstance(error, UnknownFormatError)), ""
+        )
+        raise InputError(
+            f"{folder} holds no spectrum files.{unknown or ' Give the folder that the instrument saved to.'}"
+        )
+    if copies := _copies(parts, prefer):
         note(
             f"{folder}: {listing(copies)} left out, for repeating a scan that is also saved in another file."
         )
         parts = {name: part for name, part in parts.items() if name not in copies}
+    if damaged:
+        example = next((part for part in parts.values() if part.kind), next(iter(parts.values())))
+        gaps = replace(example, values=np.full((1, len(example.positions)), np.nan), meta={})
+        parts = {name: parts.get(name, gaps) for name in files if name in parts or name in damaged}
     labelled = any(column.casefold() == "label" for part in parts.values() for column in part.meta)
     origins = _origins(list(parts), "subfolder" if labelled else "label")
-    return combine([_with_origin(part, origins[name]) for name, part in parts.items()], list(parts), folder)
+    table = combine([_with_origin(part, origins[name]) for name, part in parts.items()], list(parts), folder)
+    return replace(table, unread={name: str(error) for name, error in damaged.items()})
+
+
+def _read_each(
+    files: dict[str, Path], options: ReadOptions, expect: Axis | None, prefer: Signal | None
+) -> tuple[dict[str, Stored], dict[str, InputError]]:
+    parts: dict[str, Stored] = {}
+    errors: dict[str, InputError] = {}
+    layout: RepeatedLayout | None = None
+    with progress("Reading files", len(files)) as advance:
+        for name, path in files.items():
+            try:
+                with opening(path):
+                    repeated = layout.read(path) if layout else None
+                    parts[name] = repeated or read_file(path, options, expect, prefer)
+                    layout = layout if repeated else RepeatedLayout.of(path, parts[name]) or layout
+            except InputError as error:
+                errors[name] = error
+            advance()
+    return parts, errors
+
+
+def _cut_short(
+    parts: dict[str, Stored], files: dict[str, Path], expect: Axis | None
+) -> dict[str, InputError]:
+    """The few files whose range is so short that it would crop all the others.
+
+    Given a model, these lack some of its range. Otherwise they lack a tenth of the usual range, or
+    have the usual axis but for one end.
+    """
+    if len({part.positions.tobytes() for part in parts.values()}) < 2:
+        return {}
+    axes = {name: part.axis for name, part in parts.items()}
+    counts = Counter(axes.values())
+    usual = max(counts, key=lambda axis: (counts[axis], len(axis)))
+    positions = {axis: axis.positions_in(usual.unit) for axis in counts}
+    lows, highs = np.array([(positions[axis].min(), positions[axis].max()) for axis in axes.values()]).T
+    low, high = np.quantile(lows, 0.5, method="lower"), np.quantile(highs, 0.5, method="higher")
+    short = np.maximum(lows - low, 0) + np.maximum(high - highs, 0) > 0.1 * (high - low)
+    rare = {axis for axis in counts if counts[axis] <= max(1, len(axes) // 10) and len(axis) < len(usual)}
+    cut = {axis for axis in rare if axis in (usual[: len(axis)], usual[-len(axis) :])}
+    short = (short & (3 * short.sum() <= max(3, len(axes)))) | np.array(
+        [axis in cut for axis in axes.values()]
+    )
+    if expect is not None:
+        wanted, margin = expect.positions_in(usual.unit), NEAR_BAND * np.median(usual.steps())
+        covers = (lows <= wanted.min() + margin) & (highs >= wanted.max() - margin)
+        short = ~covers if covers.any() else short
+    whole = next((axis for axis, is_short in zip(axes.values(), short, strict=True) if not is_short), usual)
+    return {
+        name: InputError(
+            f"{files[name]} has {axis}, where other files have {whole}. "
+            "Copy it again if it was cut short, or move it elsewhere."
+        )
+        for (name, axis), is_short in zip(axes.items(), short, strict=True)
+        if is_short
+    }
+
+
+def _damaged(
+    folder: Path,
+    errors: dict[str, InputError],
+    read: dict[str, Path],
+    files: dict[str, Path],
+    signal: Signal | None,
+) -> dict[str, InputError]:
+    """Of the files that gave no spectra, those that should have. Notes name the others."""
+    examples = {path.suffix.lower(): path for path in read.values()}
+    exports = {_stem(name) for name in read if not Path(name).suffix[1:].isdigit()}
+    damaged, foreign, other_signal, exported = {}, [], [], []
+    for name, error in errors.items():
+        example = examples.get(files[name].suffix.lower())
+        if isinstance(error, OtherSignalError):
+            other_signal.append(name)
+        elif not exports.isdisjoint((_stem(name), name.casefold())):
+            exported.append(name)
+        elif isinstance(error, NoSpectraError) and not (example and _is_remnant(files[name], example)):
+            foreign.append(name)
+        else:
+            damaged[name] = error
+    if foreign:
+        note(f"{folder}: no spectra were found in {listing(foreign)}.")
+    if other_signal:
+        note(f"{folder}: {listing(other_signal)} left out, for holding no {signal}.")
+    if exported:
+        note(f"{folder}: {listing(exported)} cannot be read, so the file of the same name is used alone.")
+    return {name: damaged[name] for name in files if name in damaged}
+
+
+def _stem(name: str) -> str:
+    return name.casefold().removesuffix(Path(name).suffix.casefold())
+
+
+def _is_remnant(path: Path, example: Path) -> bool:
+    """Whether a file is empty, or only the start of one like the example: a copy that failed, and no note."""
+    with path.open("rb") as own, example.open("rb") as other:
+        start, usual = own.read(256).rstrip(b"\0"), other.read(256)
+    return usual.startswith(start) or usual.splitlines()[0] == start.splitlines()[0]
 
 
 def _lab_sheets(parts: dict[str, Stored]) -> list[str]:
@@ -89,7 +202,10 @@ def _lab_sheets(parts: dict[str, Stored]) -> list[str]:
     optical = {name for name in long if is_physical(parts[name].positions)}
     if 2 * len(optical) <= len(parts):
         return []
-    doubtful = (name for name, part in parts.items() if part.meta and not (part.unit or part.signal))
+    unitless = {name: part for name, part in parts.items() if not (part.unit or part.signal)}
+    doubtful = (
+        name for name, part in unitless.items() if part.meta or name.lower().endswith((".npy", ".npz"))
+    )
     return [name for name in doubtful if name not in optical]
 
 
@@ -123,27 +239,37 @@ def _with_origin(part: Stored, origin: dict[str, str]) -> Stored:
     return replace(part, meta=meta)
 
 
-def _copies(parts: dict[str, Stored]) -> dict[str, None]:
+def _copies(parts: dict[str, Stored], prefer: Signal | None) -> dict[str, None]:
     """Files that differ from another only in their ending or export suffix, and hold the same scan."""
     groups = defaultdict(list)
     for name in parts:
-        groups[_EXPORT_SUFFIX.sub("", os.path.splitext(name)[0].casefold())].append(name)  # noqa: PTH122
+        groups[_EXPORT_SUFFIX.sub("", _stem(name))].append(name)
     # A table that `convert` saved in the folder lists the other files.
     copies = dict.fromkeys(
         name for name, part in parts.items() if parts.keys() & set(part.meta.get("file", ())) - {name}
     )
     for names in (names for names in groups.values() if len(names) > 1):
-        # The fullest record stays: a result before counts, a known signal, the plain name.
-        names.sort(key=lambda n: (parts[n].signal in (None, "counts"), len(Path(n).stem)))
+        # The model's own signal stays. Then the fullest record: a result before counts, the plain name.
+        signals = {name: parts[name].signal for name in names}
+        names.sort(
+            key=lambda n: (
+                not prefer or signals[n] != prefer,
+                signals[n] in (None, "counts"),
+                len(Path(n).stem),
+            )
+        )
         kept: list[str] = []
         for name in names:
             intensity = Path(name).stem.endswith("_i") and parts[name].signal in (None, "counts")
-            if any(
-                _same_scan(parts[name], parts[other])
-                or (intensity and parts[other].signal not in (None, "counts"))
-                for other in kept[:8]
-                if _may_be_twins(name, other, parts[name].signal == parts[other].signal)
-            ):
+            twins = [
+                other for other in kept[:8] if _may_be_twins(name, other, signals[name] == signals[other])
+            ]
+            # Counts cannot be compared with a result, so there the names must do.
+            beside_result = intensity and any(signals[other] not in (None, "counts") for other in twins)
+            unwanted = (
+                prefer and signals[name] not in (None, prefer) and any(signals[o] == prefer for o in twins)
+            )
+            if beside_result or unwanted or any(_same_scan(parts[name], parts[other]) for other in twins):
                 copies[name] = None
             else:
                 kept.append(name)
@@ -212,7 +338,14 @@ class RepeatedLayout:
         values, signal = table[None, self.order, self.column], self.example.signal
         if seems_percent(values, signal) != seems_percent(self.example.values, signal):
             return None
-        return replace(self.example, values=values)
+        if not self.example.meta.keys() & set(PROVENANCE):
+            return replace(self.example, values=values)
+        try:
+            found = provenance_in(line.decode("utf-8-sig") for line in lines[:-bands])
+        except UnicodeDecodeError:
+            return None
+        alike = found.keys() == self.example.meta.keys() & set(PROVENANCE)
+        return replace(self.example, values=values, meta=self.example.meta | found) if alike else None
 
 
 def _titles(head: list[bytes]) -> list[bytes]:

@@ -1,39 +1,63 @@
 """Which reader a file of spectra needs. Its first bytes say more than its ending."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from bandwise.data import Axis, InputError
+from bandwise.data import Axis, InputError, Signal
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
-from bandwise.io.tables.files import is_workbook
+from bandwise.io.tables.data_frames import R_ENDINGS, parquet_frame, r_frame
+from bandwise.io.tables.files import WORKBOOK_ENDINGS, is_workbook
+from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.table import read_table
 
-TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", ".parquet", *WORKBOOK_ENDINGS, *R_ENDINGS}
 _SIGNATURES = {
     "opus": re.compile(rb"\x0a\x0a\xfe\xfe"),
     "omnic": re.compile(rb"Spectral Data File"),
     "asd": re.compile(rb"(?:ASD|as[d2-9]).{0,480}\0", re.S),
     "micronir": re.compile(rb"\x04MNIR"),
     "matlab": re.compile(rb"MATLAB \d\.\d MAT-file"),
+    "perkinelmer": re.compile(rb"PEPE2D"),
+    "svc": re.compile(rb"(?:\xef\xbb\xbf)?/\*\*\* Spectra Vista SIG"),
+    "numpy_arrays": re.compile(rb"\x93NUMPY"),
 }
 _BY_ENDING = {
     ".spc": ("spc", re.compile(rb".[KLM].*\0", re.S)),
     ".nir": ("foss", re.compile(rb"[\x01\x02]\0")),
     ".cal": ("foss", re.compile(rb"[\x01\x02]\0")),
+    ".npz": ("numpy_arrays", re.compile(rb"PK")),
     ".mat": ("matlab", re.compile(rb".*\0", re.S)),
 }
 _JCAMP_LABEL = re.compile(rb"(?im)^(?:\xef\xbb\xbf)?[ \t]*## ?(?:TITLE|JCAMP.?DX|XYDATA)\s*=")
 _JCAMP_TABLE = re.compile(rb"(?i)## ?(?:JCAMP|XYDATA|XYPOINTS|END)")
-_KNOWN_BUT_UNREAD = {
-    b"NIRCAL Project": "a BUCHI NIRCal project",
-    b"Spectral Exte File": "an OMNIC series",
-    b"PEPE2D": "a PerkinElmer spectrum",
-}
+_KNOWN_BUT_UNREAD = {b"NIRCAL Project": "a BUCHI NIRCal project", b"Spectral Exte File": "an OMNIC series"}
 
 
-def read_file(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
+def read_file(path: Path, options: ReadOptions, expect: Axis | None, prefer: Signal | None = None) -> Stored:
+    """Settled spectra. Of several signals in one file, the user's; or else `prefer`; or else the usual one."""
+    if prefer is None or options.signal:
+        return _read(path, options, expect)
+    try:
+        usual = _read(path, options, expect)
+    except InputError as error:
+        if "signal" not in error.options:
+            raise
+        return _read(path, replace(options, signal=prefer), expect)
+    if usual.signal not in (None, prefer):
+        with suppress(InputError):
+            return _read(path, replace(options, signal=prefer), expect)
+    return usual
+
+
+def _read(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
+    if path.suffix.lower() == ".parquet":
+        return read_frame(parquet_frame(path), options, expect, str(path))
+    if path.suffix.lower() in R_ENDINGS:
+        return read_frame(r_frame(path, options.sheet), replace(options, sheet=None), expect, str(path))
     reader = _instrument_format(path)
     if reader is None:
         return read_table(path, options, expect).settled(path, options)

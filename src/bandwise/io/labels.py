@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from bandwise.data import InputError, listing, note, option
+from bandwise.io.provenance import PROVENANCE
 from bandwise.io.stored import unique_names
+from bandwise.io.tables.cells import number
 from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
 
 _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
@@ -21,14 +23,17 @@ Texts = tuple[str, ...]
 
 
 def join_labels(
-    meta: pd.DataFrame, sheet_path: Path, keys: Sequence[str], only_one: bool = False
+    meta: pd.DataFrame, sheet_path: Path, keys: Sequence[str], only_one: bool = False, in_order: bool = False
 ) -> pd.DataFrame:
     """`meta` with a sheet's columns, joined on those `keys` that the sheet has, or else on its first column.
 
     With `only_one`, the keys are alternatives, tried in order.
     Names match whatever their letter case, and with or without folders and ending.
+    With `in_order`, a sheet that names nothing has one row for each of `meta`'s, in the same order.
     """
     sheet = read_sheet(sheet_path)
+    if in_order and _names_nothing(sheet, meta):
+        return _with_columns(meta, _in_row_order(sheet, len(meta), sheet_path))
     present = [key for key in keys if key in meta.columns]
     if present and len(sheet.columns) == 2 and _is_among(sheet.columns[0], meta[present[0]]):  # no header
         sheet = pd.DataFrame([list(sheet.columns), *sheet.to_numpy()], columns=["file", "label"])
@@ -55,6 +60,37 @@ def join_labels(
         for name, cells in rest.to_dict("list").items()
     }
     return _with_columns(meta, added)
+
+
+def _names_nothing(sheet: pd.DataFrame, meta: pd.DataFrame) -> bool:
+    """Names that fail to match must be refused, and not paired by their order."""
+    if any(map(FILE_COLUMN.fullmatch, sheet.columns)):
+        return False
+    if len(sheet.columns) == 1:
+        return True
+    if set(meta.columns) <= {"file", *PROVENANCE}:  # only the file itself has a name
+        return len(sheet) == len(meta)
+    shared = {name.casefold() for name in sheet.columns} & {name.casefold() for name in meta.columns}
+    known = set(meta.to_numpy().ravel())
+    could_name = (
+        cells.is_unique and (not known.isdisjoint(cells) or None in map(number, cells))
+        for _, cells in sheet.items()
+    )
+    return not shared and not any(could_name) and known.isdisjoint(sheet.iloc[:, 0])
+
+
+def _in_row_order(sheet: pd.DataFrame, count: int, path: Path) -> dict[str, list[str]]:
+    columns = {str(title): list(cells) for title, cells in sheet.items()}
+    title, cells = next(iter(columns.items()))
+    if len(columns) == 1 and (title in cells or number(title) is not None):  # no header
+        columns = {"label": [title, *cells]}
+    if (rows := len(next(iter(columns.values())))) != count:
+        raise InputError(
+            f"{path} has {rows:,} rows of labels for {count:,} spectra, and no names to pair them by. "
+            "Give it a header and one row per spectrum, with no empty row; or name the spectra in both files."
+        )
+    note(f"{path} names no spectra, so its rows are paired with them in order.")
+    return columns
 
 
 def _is_among(name: str, names: Iterable[str]) -> bool:

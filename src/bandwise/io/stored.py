@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,9 +15,15 @@ from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
 
+HIGHEST_ABSORBANCE = 10  # no instrument measures more
+
 
 class NoSpectraError(InputError):
-    """The file is not damaged, but holds something else: notes, labels, an unknown format."""
+    """The file is not damaged, but holds something else: notes, say, or labels."""
+
+
+class UnknownFormatError(NoSpectraError):
+    """The file is in a binary format that bandwise does not read."""
 
 
 class OtherSignalError(InputError):
@@ -48,11 +55,17 @@ class Stored:
     percent: bool = False
     joins: tuple[float, ...] = ()
     places: list[str] | None = None
+    quantity: str = ""  # what the values are, where that is none of the signals: Raman intensity, say
+    unread: dict[str, str] = field(default_factory=dict)  # why a folder's file gave a row of gaps
 
     def settled(self, where: object, options: ReadOptions) -> Stored:
         """Checked, with the user's unit and signal, on a rising axis in nm or cm⁻¹."""
         if not self.values.size:
             raise InputError(f"{where} holds no spectra. Export it again with its data.")
+        if np.isnan(self.values[0, 0]) and np.isnan(self.values).all():
+            raise InputError(
+                f"{where} has band positions, but only gaps for values. Export it again with its data."
+            )
         check_limit("bands", len(self.positions), where)
         check_limit("rows", len(self.values), where)
         flat = len(self.positions) > 1 and self.positions.min() == self.positions.max()
@@ -62,15 +75,19 @@ class Stored:
             raise InputError(
                 f"{where} gives its bands in {self.unit}, not {options.unit}. Leave out {option('unit')}."
             )
-        if options.signal and self.signal and options.signal != self.signal:
+        if options.signal and self.kind and options.signal != self.kind:
             raise OtherSignalError(
-                f"{where} holds {self.signal}, not {options.signal}. Leave out {option('signal')}."
+                f"{where} holds {self.kind}, not {options.signal}. Leave out {option('signal')}."
             )
         axis, order = Axis.from_stored(self.positions, options.unit or self.unit)
         signal = options.signal or self.signal
         return replace(
             self, values=self.values[:, order], positions=axis.values, unit=axis.unit, signal=signal
         )
+
+    @property
+    def kind(self) -> str:
+        return self.quantity or self.signal or ""
 
     @property
     def axis(self) -> Axis:
@@ -80,7 +97,9 @@ class Stored:
         """For a settled instance."""
         values, meta = np.require(self.values, np.float64, ["C", "W"]), pd.DataFrame(self.meta, dtype="str")
         places = None if self.places is None else np.array(self.places, dtype=object)
-        return Spectra(values, self.axis, meta, self.signal, self.percent, self.joins, path, places)
+        return Spectra(
+            values, self.axis, meta, self.signal, self.percent, self.joins, path, places, self.unread
+        )
 
 
 def seems_percent(values: Floats, signal: Signal | None) -> bool:
@@ -127,3 +146,8 @@ def reading_as(kind: str, path: Path) -> Iterator[None]:
             f"{path} cannot be read as {kind}: {str(error).rstrip('.') or type(error).__name__}. "
             "Copy or export it again."
         ) from error
+
+
+def name_as_text(name: str) -> str:
+    """A file's name in one Unicode form. Bytes that are no UTF-8, which a column of text cannot hold, are escaped."""
+    return unicodedata.normalize("NFC", name).encode("utf-8", "backslashreplace").decode()

@@ -159,7 +159,7 @@ class Model:
         if isinstance(data, np.ndarray | list):
             return Spectra(np.atleast_2d(data), self.axis)
         if isinstance(data, str | Path | pd.DataFrame):
-            data = read(data, expect=self.axis)
+            data = read(data, expect=self.axis, prefer=self.info.signal)
         if not isinstance(data, Spectra):
             raise InputError(
                 f"Model.predict takes a table of spectra, not a {type(data).__name__}. Give one row "

@@ -31,7 +31,9 @@ class PredictOptions(CubeOptions, GradeOptions, WorkerOptions, ReadingOptions, t
 class Prediction:
     table: pd.DataFrame  # one row per spectrum, or per object of the cubes
     written: list[Path] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)  # one message per capture that could not be done
+    failures: list[str] = field(
+        default_factory=list
+    )  # one message per capture or file that could not be done
     maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
     graded: bool = False
 
@@ -77,11 +79,11 @@ def predict(
         if path:
             check_outputs([path], [model.path, *given.files()])
             check_not_another_kind(path, ".csv", "a table of verdicts")
-        spectra = given.spectra(model.axis)
+        spectra = given.spectra(model.axis, model.info.signal, keep_damaged=True)
         table = with_index(model.predict(spectra), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
-    return Prediction(table, [path] if path else [])
+    return Prediction(table, [path] if path else [], list(spectra.unread.values()))
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:

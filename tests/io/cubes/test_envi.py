@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.data import Axis, Cube, InputError, collect_notes
+from bandwise.imaging.calibration import calibrate
 from bandwise.io.cubes import is_cube_file, read_cube, write_envi, write_envi_classification
 from bandwise.io.cubes.envi import DATA_TYPES, read_header
 
@@ -190,3 +191,38 @@ def test_real_headers(real_data, tmp_path, name, binary, shape, first):
     assert (
         cube.values.shape == shape and cube.axis.values[0] == first and np.all(np.diff(cube.axis.values) > 0)
     )
+
+
+@pytest.mark.parametrize("kind", ["data", "data reflectance"])
+def test_gains_and_offsets_follow_their_bands(tmp_path, kind):
+    text = f"{kind} gain values = {{0.01, 0.02, 0.04}}\n{kind} offset values = {{0, 0.1, -0.2}}\n"
+    cube = read_cube(envi(tmp_path, HEADER + text + "wavelength = {1000, 950, 900}\n"))
+    write_envi(tmp_path / "copy.hdr", cube)
+    expected = (VALUES * [0.01, 0.02, 0.04] + [0, 0.1, -0.2])[:, :, ::-1]
+    for one in (cube, read_cube(tmp_path / "copy.hdr")):
+        np.testing.assert_allclose(calibrate(one).apply(one.values)[0], expected, atol=1e-6)
+        assert calibrate(one).signal == (None if kind == "data" else "reflectance")
+
+
+def test_a_white_reference_may_have_other_gains():
+    axis, shape = Axis([900, 950], "nm"), (4, 12, 2)
+    cube = Cube(np.full(shape, 300, "u2"), axis, gains=(np.array([1.0, 2]), np.array([100.0, 0])))
+    white = Cube(np.full(shape, 400, "u2"), axis, gains=(np.array([2.0, 2]), np.array([0, 400.0])))
+    np.testing.assert_allclose(calibrate(cube, white).apply(cube.values)[0], 0.5, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("units", "factor", "unit"),
+    [
+        ("Angstroms", 10, "nm"),
+        ("Millimeters", 1e-6, "nm"),
+        ("Centimeters", 1e-7, "nm"),
+        ("m", 1e-9, "nm"),
+        ("GHz", 29.9792458, "cm-1"),
+        ("MHz", 29979.2458, "cm-1"),
+    ],
+)
+def test_every_wavelength_unit_of_envi(tmp_path, units, factor, unit):
+    listed = ", ".join(str(factor * x) for x in (900, 950, 1000))
+    axis = read_cube(envi(tmp_path, f"{HEADER}wavelength units = {units}\nwavelength = {{{listed}}}\n")).axis
+    assert axis == Axis([900, 950, 1000], unit)

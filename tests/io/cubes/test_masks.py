@@ -1,4 +1,6 @@
+import io
 import json
+from base64 import b64encode
 
 import numpy as np
 import pytest
@@ -90,7 +92,7 @@ def test_labelme(tmp_path):
         ("1", "polygon", [[1, 1], [5, 1], [5, 7], [1, 7]]),
         ("_background_", "rectangle", [[0, 5], [7, 9]]),
         ("3", "rectangle", [[13, 10], [8, 6]]),
-        ("2", "point", [[15, 0]]),
+        ("2", "rectangle", [[15, 0], [15, 0]]),
     )
     assert np.array_equal(named(read_mask(path)), NUMBERED)
     disc = read_mask(labelme(path, ("nut", "circle", [[8, 6], [8, 10]]))).labels
@@ -147,3 +149,23 @@ def test_real_masks(real_data):
     assert (
         read_mask(real_data / "formats" / "envi_class" / "aviris_ng_class.hdr").names[1].startswith("Azurite")
     )
+
+
+def test_labelme_points_and_lines_have_the_size_of_its_own_export(tmp_path):
+    point = read_mask(labelme(tmp_path / "m.json", ("a", "point", [[8, 6]]))).labels
+    assert np.flatnonzero(point[6]).tolist() == list(range(3, 14))
+    line = read_mask(labelme(tmp_path / "m.json", ("a", "line", [[2, 5], [12, 5]]))).labels
+    assert line[:, 7].sum() == 10
+
+
+def test_a_labelme_mask_shape_is_placed_in_its_box(tmp_path):
+    patch, picture = np.array([[1, 0, 1], [0, 1, 1]], np.uint8), io.BytesIO()
+    Image.fromarray(patch).save(picture, "PNG")
+    shape = {
+        "label": "a",
+        "shape_type": "mask",
+        "points": [[4, 2], [6, 3]],
+        "mask": b64encode(picture.getvalue()).decode(),
+    }
+    (tmp_path / "m.json").write_text(json.dumps({"imageHeight": 12, "imageWidth": 16, "shapes": [shape]}))
+    np.testing.assert_array_equal(read_mask(tmp_path / "m.json").labels, np.pad(patch, ((2, 8), (4, 9))))

@@ -226,3 +226,65 @@ def test_spectra_with_their_own_axes_share_the_common_range(read):
 def test_a_shimadzu_file_is_named(read):
     with pytest.raises(InputError, match="Shimadzu"):
         read("a.spc", b"\xd0\xcf\x11\xe0" + bytes(600))
+
+
+def saved(folder, name, content):
+    (folder / name).write_bytes(content)
+    return folder / name
+
+
+def test_perkinelmer(tmp_path):
+    def block(key, content):
+        return struct.pack("<HI", key, len(content)) + content
+
+    def text(key, words):
+        return block(key, struct.pack("<HH", 0x7523, len(words)) + words)
+
+    members = [
+        block(35711, block(121, text(35698, b"ann") + text(35700, b"fri jun 28 14:12:32 2019 (GMT+2:00)"))),
+        block(35698, struct.pack("<Hdd", 0x751D, X[-1], X[0])),
+        block(35701, struct.pack("<HI", 0x752B, 8)),
+        text(35703, b"cm-1") + text(35704, b"%T"),
+        block(35708, struct.pack("<HI", 0x7516, 64) + floats(Y[::-1], "<f8")),
+    ]
+    content = b"PEPE2D constant interval DataSet file".ljust(44, b"\0") + block(120, b"".join(members))
+    spectra = bandwise.read(saved(tmp_path, "s.sp", content))
+    assert (spectra.values.tolist(), spectra.axis.values.tolist()) == ([Y.tolist()], X.tolist())
+    assert (spectra.axis.unit, spectra.signal, spectra.percent) == ("cm-1", "transmittance", True)
+    assert spectra.meta.iloc[0].to_dict() == {"date": "2019-06-28 14:12:32", "operator": "ann"}
+    for size in range(6, len(content), 7):
+        with pytest.raises(InputError):
+            bandwise.read(saved(tmp_path, "s.sp", content[:size]))
+
+
+def test_svc(tmp_path):
+    rows = "".join(f"{x}  200  {200 * y}  {100 * y}\r\n" for x, y in zip(X, Y, strict=True))
+    head = "/*** Spectra Vista SIG Data ***/\r\ntime= 8/6/2015 9:32:30 AM, 8/6/2015 9:37:15 AM\r\ndata= \r\n"
+    spectra = bandwise.read(saved(tmp_path, "s.sig", (head + rows).encode()))
+    np.testing.assert_allclose(spectra.measured(), [Y])
+    assert spectra.meta["date"].tolist() == ["8/6/2015 9:37:15 AM"]
+
+
+def test_asd_radiance_is_counts_whose_detector_steps_stay(tmp_path):
+    spectra = bandwise.read(saved(tmp_path, "s.asd", asd(kind=2)))
+    assert spectra.signal == "counts"
+    np.testing.assert_array_equal(spectra.measured(), [Y * X])
+
+
+@pytest.mark.parametrize(("offset", "code", "kind"), [(29, 3, "Kubelka-Munk"), (2, 11, "Raman")])
+def test_other_quantities_do_not_join_absorbances(tmp_path, offset, code, kind):
+    content = bytearray(saved(tmp_path, "a.spc", spc()).read_bytes())
+    content[offset] = code
+    assert bandwise.read(saved(tmp_path, "b.spc", content)).signal is None
+    with pytest.raises(InputError, match=f"mixes absorbance.*{kind}"):
+        bandwise.read(tmp_path)
+
+
+def test_thousands_of_counts_are_no_absorbance_whatever_the_file_says(tmp_path):
+    assert bandwise.read(saved(tmp_path, "s.spc", spc()[:-32] + floats(Y * 1e4))).signal is None
+
+
+def test_a_preferred_signal_is_taken_from_a_file_that_has_it(tmp_path):
+    path = saved(tmp_path, "s.0", opus((4, Y), (12, 2 * Y)))
+    assert bandwise.read(path, prefer="reflectance").values.tolist() == [(2 * Y).tolist()]
+    assert bandwise.read(path, prefer="transmittance").signal == "absorbance"

@@ -195,3 +195,14 @@ def test_evenly_spaced_pairs_are_a_spectrum_even_if_called_peaks(read):
 def test_a_compound_file_gives_its_optical_blocks(read):
     other = ntuples(page(), page()).replace("INFRARED", "NMR")
     assert read(block(TABLES["packed"]) + other).meta["name"].tolist() == ["oil"]
+
+
+def test_dark_and_reference_blocks_are_no_samples(tmp_path):
+    blocks = (
+        f"##TITLE= EXPORTED SPECTRA: {part} SPECTRUM\n##DATE= 96/11/04\n##TIME= 18:07:10\n##XUNITS= NANOMETERS\n"
+        f"##XYPOINTS= (XY..XY)\n900, {value}\n902, {value}\n##END=\n"
+        for value, part in enumerate(("DARK", "PROCESSED", "REFERENCE"))
+    )
+    (tmp_path / "s.jdx").write_text("##TITLE= all\n##BLOCKS= 3\n" + "".join(blocks) + "##END=\n")
+    spectra = bandwise.read(tmp_path / "s.jdx")
+    assert (spectra.values.tolist(), spectra.meta["date"].tolist()) == ([[1, 1]], ["1996-11-04 18:07:10"])

@@ -105,7 +105,7 @@ LONG = wide_and_long(value="raw")[1]
         (LONG.rename(columns={"fat": "absorbance"}), "'absorbance' is the same at every band"),
         (LONG.drop(columns="raw"), "no column seems to hold the values"),
         (LONG.assign(wavelength=LONG["wavelength"] + LONG["scan"].astype(int)), "different axes"),
-        (changed("label", 3, "A"), "from line 5 has only 1 of the 6 bands"),
+        (changed("label", 3, "z"), "from line 5 has only 1 of the 6 bands"),
         (changed("wavelength", 3, "9O7"), "line 5, column 5: '9O7' is no band position"),
         (changed("wavelength", 3, "907.5cm-1"), "line 5, column 5"),
         (changed("value", 3, "high"), "line 5, column 6.*'high' is not a number"),

@@ -8,9 +8,10 @@ from bandwise.data import InputError, find_column, listing, missing_file, natura
 from bandwise.io.cubes.envi import header_of, read_header
 from bandwise.io.cubes.reading import (
     SPECIM_REFERENCE,
-    TIFF_ENDINGS,
     cube_files_in,
+    images_of_bands,
     is_cube_file,
+    may_be_scene,
     specim_reference,
     specim_scene,
 )
@@ -51,21 +52,29 @@ def read_captures(path: Path | str) -> list[Capture]:
     if not captures:
         raise InputError(
             f"{path} holds no captures. Give a folder of ENVI (.hdr), .tif, .mat or .npy cubes, "
-            "or of Specim capture folders."
+            "of Specim capture folders, or of folders with one image per band."
         )
     return captures
 
 
 def captures_in(folder: Path) -> list[Capture]:
     """The captures in a folder and in the folders directly inside it; empty where it has none."""
-    inner = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
-    captures = _paired(folder)
-    for path in sorted(inner, key=natural_order):
+    inner, stacks = _subfolders(folder)
+    captures = _paired(folder, stacks)
+    for path in inner:
         if is_cube_file(path):
             captures.append(_capture(path))
         else:
-            captures += _paired(path / "capture" if (path / "capture").is_dir() else path)
+            within = path / "capture" if (path / "capture").is_dir() else path
+            captures += _paired(within, _subfolders(within)[1])
     return captures
+
+
+def _subfolders(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The ordinary ones, and those of one image per band, each of which is like a cube's file."""
+    inner = (path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    stacked = {path: bool(images_of_bands(path)) for path in sorted(inner, key=natural_order)}
+    return [path for path in stacked if not stacked[path]], [path for path in stacked if stacked[path]]
 
 
 def references_beside(scenes: list[Path]) -> list[tuple[Path | None, Path | None]]:
@@ -100,13 +109,13 @@ def _may_calibrate(reference: Path, scene: Path) -> bool:
 
 
 def _capture(path: Path) -> Capture:
-    file = specim_scene(path) if path.is_dir() else path
+    file = specim_scene(path) if path.is_dir() and not images_of_bands(path) else path
     return Capture(file, white=specim_reference(file, "white"), dark=specim_reference(file, "dark"))
 
 
-def _paired(folder: Path) -> list[Capture]:
+def _paired(folder: Path, stacks: list[Path]) -> list[Capture]:
     """Each scene with the references that bear its name, or else the folder's shared ones."""
-    files = [file for file in cube_files_in(folder) if _may_be_scene(file)]
+    files = [file for file in cube_files_in(folder) if may_be_scene(file)] + stacks
     references = _references(files)
     taken = {file for found in references.values() for file in found}
     scenes = [file for file in files if file not in taken and not SPECIM_REFERENCE.match(file.name)]
@@ -147,20 +156,6 @@ def _reference_role(file: Path, stems: set[str]) -> tuple[str, str] | None:
             if match["ref"] or not owner:
                 return match["kind"], ""
     return None
-
-
-def _may_be_scene(file: Path) -> bool:
-    """Masks and class maps are not; a damaged file is, so that it gets reported."""
-    try:
-        if file.suffix.lower() in TIFF_ENDINGS:
-            from bandwise.io.cubes.tiff import has_bands
-
-            return has_bands(file)
-        if file.suffix.lower() == ".hdr":
-            return read_header(file).frame_shape[1] > 1
-    except InputError:
-        return True
-    return is_cube_file(file)
 
 
 def _from_sheet(sheet: Path) -> list[Capture]:

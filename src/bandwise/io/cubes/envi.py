@@ -16,6 +16,7 @@ from bandwise.data import Array, Axis, Cube, Floats, InputError, Signal, check_l
 from bandwise.io.cubes.band_axis import axis_from_names, stored_axis, unit_in
 from bandwise.io.decoding import decode
 from bandwise.io.stored import reading_as
+from bandwise.io.tables.titles import converted
 from bandwise.io.writing import replacing
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
@@ -87,8 +88,34 @@ class EnviHeader:
 
     @property
     def signal(self) -> Signal | None:
+        if self.numbers("data reflectance gain values").any():
+            return "reflectance"
         title = self.fields.get("z plot titles", "").lower()
         return next((signal for signal in get_args(Signal) if signal in title), None)
+
+    @property
+    def scale(self) -> float | None:
+        """The stored value of a reflectance of 1, unless gains for each band say that."""
+        scale = self.number("reflectance scale factor")
+        if scale is not None and not 0 < scale < math.inf:
+            raise InputError(
+                f"{self.path}: reflectance scale factor is {scale:g}. Make it positive or remove it."
+            )
+        return None if self.numbers("data reflectance gain values").any() else scale
+
+    def gains(self, bands: int) -> tuple[Floats, Floats] | None:
+        """Each band's gain and offset, in the file's order. Any way to reflectance goes before the plain gains."""
+        kind = "data reflectance" if self.numbers("data reflectance gain values").any() else "data"
+        gains, offsets = (self.numbers(f"{kind} {part} values") for part in ("gain", "offset"))
+        gains = gains if gains.any() else np.ones(1)  # zeros throughout are a placeholder
+        offsets = offsets if len(offsets) else np.zeros(1)
+        if self.scale not in (None, 1) or (np.all(gains == 1) and not offsets.any()):
+            return None
+        if {len(gains), len(offsets)} - {1, bands} or not np.isfinite([*gains, *offsets]).all():
+            raise InputError(
+                f"{self.path}: the {kind} gain and offset values need {bands:,} numbers each. Correct them."
+            )
+        return np.resize(gains, bands), np.resize(offsets, bands)
 
     def integer(self, key: str, default: int | None = None, least: int = 0) -> int:
         text = self.fields.get(key)
@@ -135,6 +162,8 @@ class EnviHeader:
         units, titles = (self.fields.get(key, "") for key in ("wavelength units", "z plot titles"))
         unit = unit_in(units) or unit_in(titles)
         positions = self.numbers("wavelength" if "wavelength" in self.fields else "wavelengths", bands)
+        if len(positions) and (other := converted(units, positions)):
+            return stored_axis(*other, self.path)
         if len(positions):
             return stored_axis(positions, unit, self.path)
         return axis_from_names(self.texts("band names"), bands, unit, self.path)
@@ -233,17 +262,14 @@ def describe(header: EnviHeader, values: Array, files: tuple[Path, ...]) -> Cube
     """The cube of stored (lines, samples, bands) values, with all that the header says about them."""
     axis, order = header.axis(values.shape[2])
     good = header.good_bands(values.shape[2])
-    scale = header.number("reflectance scale factor")
-    if scale is not None and not 0 < scale < math.inf:
-        raise InputError(
-            f"{header.path}: reflectance scale factor is {scale:g}. Make it positive or remove it."
-        )
+    gains = header.gains(values.shape[2])
     depth = header.integer("bit depth", default=0) if values.dtype.kind != "f" else 0
     return Cube(
         values[:, :, order],
         axis,
         signal=header.signal,
-        scale=scale,
+        scale=header.scale,
+        gains=gains and (gains[0][order], gains[1][order]),
         no_data=header.number("data ignore value"),
         saturation=header.number("ceiling") or (2.0**depth - 1 if 0 < depth <= 32 else None),
         good_bands=None if good is None else good[order],
@@ -281,6 +307,8 @@ def write_envi(header: Path, cube: Cube, interleave: str = "bil", description: s
         "description": description and _braced([description]),
         "file type": "ENVI Standard",
         "reflectance scale factor": cube.scale,
+        "data gain values": cube.gains and _braced(cube.gains[0].tolist()),
+        "data offset values": cube.gains and _braced(cube.gains[1].tolist()),
         "data ignore value": cube.no_data,
         "ceiling": cube.saturation,
         "z plot titles": cube.signal and _braced(["Band position", cube.signal]),

@@ -3,9 +3,11 @@
 import json
 import math
 import warnings
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -25,9 +27,10 @@ from bandwise.data import (
     option,
 )
 from bandwise.data.limits import LIMITS
+from bandwise.io.cubes.band_images import TIFF_ENDINGS
 from bandwise.io.cubes.envi import header_of, open_envi
 from bandwise.io.cubes.matlab_variables import load_variables
-from bandwise.io.cubes.reading import TIFF_ENDINGS, open_npy
+from bandwise.io.cubes.reading import open_npy
 from bandwise.io.stored import reading_as
 
 _PICTURE_ENDINGS = (".png", ".bmp", ".gif", *TIFF_ENDINGS)
@@ -36,6 +39,7 @@ _WHITE, _BLACK_PAINT = 0xFFFFFF, 0x1000000
 _MOST_GREY_CLASSES = 32  # more levels than this, up to white, come from a soft brush
 _BLEND_TOLERANCE = 3.0  # of 255
 _UNLABELLED = ("_background_", "__ignore__")
+_LINE_WIDTH, _POINT_RADIUS = 10, 5  # pixels, as in LabelMe's own export
 _FARTHEST = 2**24  # pixels; beyond, Pillow's coordinates are inexact and then overflow
 
 
@@ -264,8 +268,13 @@ def _draw(pen: ImageDraw.ImageDraw, shape: dict[str, Any], number: int, where: s
     elif kind == "circle":
         pen.circle(points[0], math.dist(*points), fill=number)
     elif kind in ("line", "linestrip"):
-        pen.line(points, fill=number)
+        pen.line(points, fill=number, width=_LINE_WIDTH)
     elif kind in ("point", "points"):
-        pen.point(points, fill=number)
+        for point in points:
+            pen.circle(point, _POINT_RADIUS, fill=number)
+    elif kind == "mask":  # a picture, placed at the first corner of its box
+        with Image.open(BytesIO(b64decode(shape["mask"]))) as patch:
+            painted = Image.fromarray(np.asarray(patch.convert("L")) > 0)
+        pen.bitmap((int(min(xs)), int(min(ys))), painted, fill=number)
     else:
         raise InputError(f"{where} is of the type '{kind}'. Draw it as a polygon, rectangle or circle.")

@@ -2,13 +2,14 @@
 
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bandwise.data import Array, check_limit
+from bandwise.data import Array, check_limit, note
 from bandwise.io.cubes.scratch import unpacking_space
 from bandwise.io.stored import reading_as
 
@@ -30,13 +31,19 @@ def load_variables(path: Path) -> dict[str, Array]:
 
             with h5py.File(path, "r") as file:
                 return {name: _hdf5_array(dataset, path) for name, dataset in _datasets(file)}
-        from scipy.io import loadmat, whosmat
+        from scipy.io import loadmat
 
-        variables = dict(_mapped_cubes(path))
-        listed = {name: shape for name, shape, _ in whosmat(path) if name not in variables}
-        check_limit("values in memory", sum(map(math.prod, listed.values())), path)
-        for name, value in loadmat(path, variable_names=list(listed)).items():
-            if not name.startswith("__"):
+        variables, listed = dict(_mapped_cubes(path)), _listed(path)
+        wanted = [(name, shape) for name, shape, _ in listed or () if name not in variables]
+        check_limit("values in memory", sum(math.prod(shape) for _, shape in wanted), path)
+        if listed is None:
+            note(f"{path}: its string, table or other objects cannot be read. Save labels with cellstr.")
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # SciPy calls every object None, and warns of the repeats
+            loaded = loadmat(path, variable_names=None if listed is None else [name for name, _ in wanted])
+        for name, value in loaded.items():
+            if not name.startswith("__") and name not in variables:
                 variables.update(_flattened(name, value))
         return variables
 
@@ -49,12 +56,20 @@ def variable_shapes(path: Path) -> list[tuple[int, ...]]:
 
             with h5py.File(path, "r") as file:
                 return [dataset.shape[::-1] for _, dataset in _datasets(file)]
-        from scipy.io import whosmat
-
-        listed = whosmat(path)
-    if any(kind in ("struct", "object", "cell") for _, _, kind in listed):
+        listed = _listed(path)
+    if listed is None or any(kind in ("struct", "object", "cell") for _, _, kind in listed):
         return [value.shape for value in load_variables(path).values()]
     return [shape for _, shape, _ in listed]
+
+
+def _listed(path: Path) -> list[tuple[str, tuple[int, ...], str]] | None:
+    """Each variable's name, shape and class. None if one is an object such as a string, on which `whosmat` fails."""
+    from scipy.io import whosmat
+
+    try:
+        return [entry for entry in whosmat(path) if entry[1] is not None]
+    except TypeError:
+        return None
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -64,7 +79,7 @@ def _is_hdf5(path: Path) -> bool:
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray) or type(value).__name__ == "MatlabOpaque":
         return
     if value.dtype.names:
         for index, record in enumerate(value.ravel(order="F")):
@@ -118,7 +133,7 @@ def _datasets(file: Any) -> list[tuple[str, Any]]:
 
 
 def _has_values(node: Any) -> bool:
-    return hasattr(node, "shape") and "MATLAB_empty" not in node.attrs
+    return hasattr(node, "shape") and {"MATLAB_empty", "MATLAB_object_decode"}.isdisjoint(node.attrs)
 
 
 def _hdf5_array(dataset: Any, path: Path) -> Array:

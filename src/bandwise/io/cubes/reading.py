@@ -18,11 +18,11 @@ from bandwise.data import (
     note,
 )
 from bandwise.io.cubes.band_axis import stored_axis, unit_in
+from bandwise.io.cubes.band_images import TIFF_ENDINGS, band_images, read_band_images
 from bandwise.io.cubes.envi import BINARY_ENDINGS, header_of, read_envi, read_header
 from bandwise.io.cubes.matlab_variables import load_variables, variable_shapes
 from bandwise.io.stored import reading_as
 
-TIFF_ENDINGS = (".tif", ".tiff")
 CUBE_ENDINGS = (".hdr", *TIFF_ENDINGS, ".mat", ".npy")
 SPECIM_REFERENCE = re.compile(r"(WHITE|DARK|WHITEDARK)REF_", re.IGNORECASE)
 _AXIS_NAME = re.compile(r"wave|lambda|wvl|^(wl|wn|wv|nm|bands?$|band_?cent|axis)", re.IGNORECASE)
@@ -31,7 +31,7 @@ _AXIS_NAME = re.compile(r"wave|lambda|wvl|^(wl|wn|wv|nm|bands?$|band_?cent|axis)
 def is_cube_file(path: Path) -> bool:
     """Whether `read_cube` is the reader for this path. A damaged cube counts, so that it gets its message."""
     if path.is_dir():
-        return len(_specim_scenes(path)) == 1
+        return len(_specim_scenes(path)) == 1 or bool(images_of_bands(path))
     ending = path.suffix.lower()
     try:
         if ending == ".mat":
@@ -47,11 +47,13 @@ def is_cube_file(path: Path) -> bool:
 
 
 def read_cube(path: Path | str) -> Cube:
-    """An ENVI, TIFF, MATLAB or NumPy cube, or the capture in a Specim folder. Values are as stored."""
+    """An ENVI, TIFF, MATLAB or NumPy cube, a Specim folder or a folder of band images, as stored."""
     path = Path(path)
-    if path.is_dir():
-        path = specim_scene(path)
-    cube = _read_file(path)
+    if path.is_dir() and (images := images_of_bands(path)):
+        cube = read_band_images(path, images)
+    else:
+        path = specim_scene(path) if path.is_dir() else path
+        cube = _read_file(path)
     lines, samples, bands = cube.values.shape
     if cube.values.dtype.kind not in "iuf" or not cube.values.size:
         raise InputError(
@@ -83,6 +85,27 @@ def cube_files_in(folder: Path) -> list[Path]:
     return sorted((file for file in files if not file.name.startswith(".")), key=natural_order)
 
 
+def may_be_scene(file: Path) -> bool:
+    """Masks and class maps are not; a damaged file is, so that it gets reported."""
+    try:
+        if file.suffix.lower() in TIFF_ENDINGS:
+            from bandwise.io.cubes.tiff import has_bands
+
+            return has_bands(file)
+        if file.suffix.lower() == ".hdr":
+            return read_header(file).frame_shape[1] > 1
+    except InputError:
+        return True
+    return is_cube_file(file)
+
+
+def images_of_bands(folder: Path) -> dict[Path, float]:
+    """A folder's band images, unless it holds other captures, whose masks or previews they would be."""
+    images = {} if re.search(r"(?i)mask|label|annot", folder.name) else band_images(folder)
+    others = (file for file in cube_files_in(folder) if file not in images)
+    return images if images and not any(map(may_be_scene, others)) and not _specim_scenes(folder) else {}
+
+
 def specim_scene(folder: Path) -> Path:
     scenes = _specim_scenes(folder)
     if len(scenes) != 1:
@@ -93,7 +116,7 @@ def specim_scene(folder: Path) -> Path:
 
 def specim_reference(scene: Path, kind: str) -> Path | None:
     """WHITEREF_name or DARKREF_name beside a scene; in a `capture` folder, the only one of any name."""
-    if SPECIM_REFERENCE.match(scene.name):
+    if scene.is_dir() or SPECIM_REFERENCE.match(scene.name):
         return None
     own = scene.with_name(f"{kind.upper()}REF_{scene.name}")
     if own.is_file():

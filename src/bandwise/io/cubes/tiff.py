@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from bandwise.data import Array, Cube, InputError, check_limit, note
+from bandwise.data import Array, Cube, Floats, InputError, check_limit, note
 from bandwise.io.cubes.band_axis import axis_from_names, unit_in
 from bandwise.io.cubes.scratch import unpacking_space
 from bandwise.io.stored import reading_as
@@ -25,21 +25,28 @@ def read_tiff(path: Path) -> Cube:
     with reading_as(_KIND, path), tifffile.TiffFile(path) as file:
         values = _values(file, path)
         tags = file.pages.first.tags
-        items = _gdal_items(tags.valueof("GDAL_METADATA", "<none/>"))
+        xml = ElementTree.fromstring(tags.valueof("GDAL_METADATA", "<none/>"))
+        items = _gdal_items(xml)
         labels = (file.imagej_metadata or {}).get("Labels", [])
         names = items.get("wavelength") or items.get("description") or labels
         unit = unit_in(" ".join(items.get("wavelength_units", [])))
         axis, order = axis_from_names(names, values.shape[2], unit, path)
-        gains, offsets = ({float(text) for text in items.get(key, [])} for key in ("scale", "offset"))
-        if len(gains) > 1 or offsets - {0.0} or min(gains, default=1) <= 0:
-            raise InputError(
-                f"{path}: its bands have offsets or scales of their own. "
-                "Apply them first: gdal_translate -unscale -ot Float32."
-            )
+        gains, offsets = (
+            _per_band(xml, key, values.shape[2], usual)[order] for key, usual in (("scale", 1), ("offset", 0))
+        )
         no_data = float(tags.valueof("GDAL_NODATA", "nan"))
-    scale = 1 / gains.pop() if gains - {1.0} else None
+    uniform = gains.min() == gains.max() > 0 and not offsets.any()
+    scale = 1 / float(gains[0]) if uniform and gains[0] != 1 else None
     ignored = None if math.isnan(no_data) else no_data
-    return Cube(values[:, :, order], axis, scale=scale, no_data=ignored, path=path, files=(path,))
+    return Cube(
+        values[:, :, order],
+        axis,
+        scale=scale,
+        gains=None if uniform else (gains, offsets),
+        no_data=ignored,
+        path=path,
+        files=(path,),
+    )
 
 
 def _values(file: Any, path: Path) -> Array:
@@ -84,10 +91,19 @@ def _band_axis_of_array(shape: tuple[int, ...], path: Path) -> int:
     return 2 if last else 0
 
 
-def _gdal_items(xml: str) -> dict[str, list[str]]:
+def _per_band(xml: ElementTree.Element, name: str, bands: int, usual: float) -> Floats:
+    """GDAL leaves out the scale or offset of a band that has the usual one."""
+    numbers = np.full(bands, float(usual))
+    for item in xml.iter("Item"):
+        if item.get("name", "").lower() == name and "sample" in item.attrib:
+            numbers[int(item.attrib["sample"])] = float(item.text or usual)
+    return numbers
+
+
+def _gdal_items(xml: ElementTree.Element) -> dict[str, list[str]]:
     """GDAL's metadata by lower-case name, in band order."""
     items: dict[str, list[str]] = {}
-    elements = ElementTree.fromstring(xml).iter("Item")
+    elements = xml.iter("Item")
     for item in sorted(elements, key=lambda item: int(item.get("sample", -1))):
         if "sample" in item.attrib or item.get("name") == "wavelength_units":
             items.setdefault(item.get("name", "").lower(), []).append(item.text or "")

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import InputError, Signal, option
+from bandwise.data import InputError, Signal, note, option
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
+from bandwise.io.provenance import moment, provenance
 from bandwise.io.stored import Stored
 
 HEADER = 484
@@ -16,6 +17,7 @@ _RATIOS: dict[int, Signal] = {
     TRANSMITTANCE: "transmittance",
     ABSOLUTE_REFLECTANCE: "reflectance",
 }
+_RADIOMETRIC = {2: "radiance", 4: "irradiance"}
 _NUMBER_TYPES = {0: "f4", 2: "f8"}
 
 
@@ -29,11 +31,15 @@ def read(path: Path, options: ReadOptions) -> Stored:
     positions = file.even_axis(first, first + step * (points - 1), points)
     values = file.array(dtype, HEADER, points)
     signal = "counts" if kind == RAW else _RATIOS.get(kind)
+    quantity = _RADIOMETRIC.get(kind, "")
     # The first version stores the result. Later ones store counts, and then the white reference.
-    if file.content[:3] != b"ASD" and options.signal != "counts":
+    if file.content[:3] != b"ASD":
+        signal, quantity = "counts", ""
         after = HEADER + points * np.dtype(dtype).itemsize
-        has_reference, remark_size = file.fields("H16xH", after)
-        if kind in _RATIOS or (kind == RAW and has_reference and options.signal == "reflectance"):
+        has_reference, remark_size = (0, 0) if options.signal == "counts" else file.fields("H16xH", after)
+        if options.signal != "counts" and (
+            kind in _RATIOS or (has_reference and options.signal == "reflectance")
+        ):
             reference = file.array(dtype, after + 20 + remark_size, points)
             if not reference.any():
                 raise InputError(
@@ -41,8 +47,11 @@ def read(path: Path, options: ReadOptions) -> Stored:
                 )
             values = values / np.where(reference == 0, np.nan, reference)
             signal = _RATIOS.get(kind, "reflectance")
-    elif file.content[:3] != b"ASD":
-        signal = "counts"
-    inside = tuple(join for join in joins if positions[0] < join < positions[-1])
+        elif kind in _RADIOMETRIC and options.signal is None:
+            note(f"ASD files of {_RADIOMETRIC[kind]} are read as the counts that they store.")
     # Counts jump by the detectors' gains, which no offset mends.
-    return Stored(values[None], positions, "nm", signal=signal, joins=() if signal == "counts" else inside)
+    is_ratio = signal in _RATIOS.values()
+    inside = tuple(join for join in joins if is_ratio and positions[0] < join < positions[-1])
+    second, minute, hour, day, month, year = file.fields("6h", 160)  # a C `struct tm`
+    meta = provenance(moment(1900 + year, month + 1, day, hour, minute, second), file.fields("H", 400)[0])
+    return Stored(values[None], positions, "nm", meta, signal, joins=inside, quantity=quantity)

@@ -25,7 +25,9 @@ def read(path: Path, options: ReadOptions) -> Stored:
     values[values < _DELETED] = np.nan
     if ignored is not None:
         values[np.isclose(values, ignored, rtol=1e-7, atol=0)] = np.nan
-    scale = header.number("reflectance scale factor")
+    if gains := header.gains(stored.shape[1]):
+        values = values * gains[0][order] + gains[1][order]
+    scale = header.scale
     percent = scale == 100 or (scale is None and seems_percent(values, header.signal))
     # Spectra have no scale factor but percent, so values on another scale are not called reflectance.
     signal = header.signal if percent or scale in (None, 1) else None

@@ -12,10 +12,19 @@ from bandwise.data import Floats, InputError, check_limit, listing, note
 from bandwise.io.combining import combine_blocks
 from bandwise.io.decoding import decode
 from bandwise.io.options import ReadOptions
+from bandwise.io.provenance import provenance
 from bandwise.io.stored import Stored, seems_percent
 from bandwise.io.tables.cells import number
+from bandwise.io.tables.channels import channel_of
 from bandwise.io.tables.evidence import is_even
-from bandwise.io.tables.titles import SIGNAL_LETTERS, names_counter, says_percent, signal_of, unit_of
+from bandwise.io.tables.titles import (
+    SIGNAL_LETTERS,
+    names_counter,
+    quantity_of,
+    says_percent,
+    signal_of,
+    unit_of,
+)
 
 JcampLabels = Mapping[str, list[str]]  # each label's lines
 _NestedLabels = ChainMap[str, list[str]]  # a page's own labels stand before those of its block
@@ -34,6 +43,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
     try:
         blocks = spectrum_blocks(decode(path.read_bytes(), path))
         blocks = [block for block in blocks if _is_optical(block)] or blocks
+        blocks = _without_references(blocks)
         check_limit("values in memory", sum(int(number_of(block, "NPOINTS", 0)) for block in blocks), path)
         spectra = [_spectrum(block, path) for block in blocks]
     except DataError as error:
@@ -45,6 +55,26 @@ def read(path: Path, options: ReadOptions) -> Stored:
         )
     _check_variables(blocks, spectra, path)
     return combine_blocks(spectra, path, options)
+
+
+def _without_references(blocks: list[JcampLabels]) -> list[JcampLabels]:
+    """Ocean's programs add the dark, reference and raw spectra of a scan as further blocks."""
+    titles = (
+        text_of(block, "SAMPLEDESCRIPTION") or text_of(block, "TITLE").rpartition(":")[2] for block in blocks
+    )
+    parts = [channel_of(title) for title in titles]
+    if "result" not in parts and "dark" not in parts:
+        return blocks  # a reference alone may be a reference material
+    dropped = ("dark", "reference", "sample") if "result" in parts else ("dark", "reference")
+    return [block for block, part in zip(blocks, parts, strict=True) if part not in dropped] or blocks
+
+
+def _date(block: JcampLabels) -> str:
+    """The standard's ##DATE is YY/MM/DD, but not every program keeps to it."""
+    day = text_of(block, "LONGDATE") or text_of(block, "DATE")
+    if short := re.fullmatch(r"(\d\d)/ ?(0?\d|1[0-2])/ ?([0-2]?\d|3[01])", day):
+        day = f"{19 if int(short[1]) > 70 else 20}{short[1]}/{short[2]}/{short[3]}"
+    return day if ":" in day or not day else f"{day} {text_of(block, 'TIME')}"
 
 
 def _check_variables(blocks: list[JcampLabels], spectra: list[Stored], path: Path) -> None:
@@ -95,7 +125,11 @@ def _spectrum(block: JcampLabels, path: Path) -> Stored:
     meta = {"name": [text_of(block, "TITLE")]}
     if "PAGE" in block:
         meta["page"] = [text_of(block, "PAGE")]
-    return Stored(values[None], positions, unit, meta, signal, percent)
+    meta |= provenance(_date(block), text_of(block, "SPECTROMETERDATASYSTEM"), text_of(block, "OPERATOR"))
+    quantity = quantity_of(y_title, x_title, text_of(block, "DATATYPE"))
+    return Stored(
+        values[None], positions, unit, meta, None if quantity else signal, percent, quantity=quantity
+    )
 
 
 def _even_table(block: JcampLabels, lines: list[str], points: int) -> tuple[Floats, Floats]:

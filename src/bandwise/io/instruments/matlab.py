@@ -20,7 +20,13 @@ _MOST_OTHER_COLUMNS = 32
 
 
 def read(path: Path, options: ReadOptions) -> Stored:
-    variables = load_variables(path)
+    return spectra_among(load_variables(path), path, options)
+
+
+def spectra_among(
+    variables: Variables, path: Path, options: ReadOptions, rows_by_custom: bool = False
+) -> Stored:
+    """The matrix of spectra, with its axis and labels from the other variables."""
     datasets = [name.rpartition(".")[0] for name in variables if name.endswith(".datasetversion")]
     loose = {n: v for n, v in variables.items() if not n.startswith(tuple(f"{d}." for d in datasets))}
     matrices = {name: value for name, value in loose.items() if _is_numeric(value)}
@@ -32,7 +38,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
     if name in datasets:
         positions, title, columns = _dataset(variables, name, values.shape, path)
     else:
-        values, title, positions = _oriented(values, name, loose, options, path)
+        values, title, positions = _oriented(values, name, loose, options, path, rows_by_custom)
         columns = []
     for other, value in (loose | matrices).items():
         if other not in (name, title):
@@ -59,7 +65,7 @@ def _choose(matrices: Variables, wanted: str | None, path: Path) -> str:
     wide = wide or vectors
     if not wide:
         raise NoSpectraError(
-            f"{path} holds no matrix of spectra. In MATLAB, save a numeric matrix (table2array makes one of a "
+            f"{path} holds no matrix of spectra. Save a numeric matrix (in MATLAB, table2array makes one of a "
             "table) with a vector of wavelengths."
         )
     largest = max(wide.values(), key=np.size)
@@ -89,7 +95,7 @@ def _could_be_axis(vector: Array) -> bool:
 
 
 def _oriented(
-    values: Array, name: str, variables: Variables, options: ReadOptions, path: Path
+    values: Array, name: str, variables: Variables, options: ReadOptions, path: Path, rows_by_custom: bool
 ) -> tuple[Array, str, Array | None]:
     """The matrix with its spectra in rows, and the name and values of its axis."""
     sides = {"rows": [1], "columns": [0], None: [1, 0]}[options.layout]
@@ -122,7 +128,9 @@ def _oriented(
         lengths = {value.size for value in others.values() if value.size in value.shape}
         sides = [side for side in sides if values.shape[1 - side] in (*lengths, 1)] or sides
         side = sides[0]
-    if len(sides) > 1:
+    if len(sides) > 1 and rows_by_custom:
+        side = 1
+    elif len(sides) > 1:
         raise InputError(
             f"{path}: nothing shows whether the spectra of '{name}' ({values.shape[0]} × {values.shape[1]}) are its "
             f"rows or its columns. Say which with {option('layout', 'rows')} or {option('layout', 'columns')}."

@@ -1,5 +1,6 @@
 """Bruker OPUS: a directory of blocks, in which each spectrum has a block of parameters."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,17 +10,18 @@ from bandwise.data import Floats, InputError, Signal, note
 from bandwise.data.axis import StoredUnit
 from bandwise.io.instruments.binary import Binary
 from bandwise.io.options import ReadOptions
+from bandwise.io.provenance import provenance
 from bandwise.io.stored import Stored
 
 SINGLE_BEAM = 1
-# What a data block holds. Kubelka-Munk, Raman, emission and photoacoustic spectra have no signal of ours.
-_RESULTS: dict[int, Signal | None] = {
+# What a data block holds.
+_RESULTS: dict[int, Signal] = {
     4: "absorbance", 15: "absorbance", 16: "absorbance", 19: "absorbance",
     5: "transmittance", 18: "transmittance", 12: "reflectance",
-    6: None, 10: None, 11: None, 17: None,
 }  # fmt: skip
+_QUANTITIES = {6: "Kubelka-Munk", 10: "Raman intensity", 11: "emission", 17: "photoacoustic signal"}
 _UNITS: dict[str, StoredUnit] = {"WN": "cm-1", "MI": "um", "NM": "nm"}
-DATA, DATA_PARAMETERS, SAMPLE_PARAMETERS = 0, 1, 10
+DATA, DATA_PARAMETERS, INSTRUMENT_PARAMETERS, SAMPLE_PARAMETERS = 0, 1, 2, 10
 PLAIN, SERIES, COMPACT = 0, 2, 4
 REFERENCE = 2
 
@@ -50,12 +52,12 @@ class DirectoryEntry(NamedTuple):
     def is_spectrum(self) -> bool:
         plain = self.role == DATA and self.form in (PLAIN, SERIES, COMPACT) and not self.bits(22, 8)
         is_sample = self.bits(2, 2) != REFERENCE
-        return plain and is_sample and self.content in (*_RESULTS, SINGLE_BEAM)
+        return plain and is_sample and self.content in (*_RESULTS, *_QUANTITIES, SINGLE_BEAM)
 
     @property
     def signal(self) -> Signal | None:
         derivative = self.bits(17, 2)
-        return None if derivative else _RESULTS.get(self.content, "counts")
+        return None if derivative or self.content in _QUANTITIES else _RESULTS.get(self.content, "counts")
 
 
 def read(path: Path, options: ReadOptions) -> Stored:
@@ -82,9 +84,20 @@ def read(path: Path, options: ReadOptions) -> Stored:
             f"{path} has its axis in '{unit}'. In OPUS, convert it to wavenumbers or nanometres."
         )
     positions = file.even_axis(parameters["FXV"], parameters["LXV"], parameters["NPT"])
-    origin = next((_parameters(file, block) for block in blocks if block.role == SAMPLE_PARAMETERS), {})
+    origin: dict[str, Any] = {}
+    for block in reversed(blocks):
+        if block.role in (INSTRUMENT_PARAMETERS, SAMPLE_PARAMETERS) and block.bits(2, 2) != REFERENCE:
+            origin |= _parameters(file, block)
     meta = {"name": [str(origin["SNM"])] * len(values)} if origin.get("SNM") else {}
-    return Stored(values, positions, _UNITS[unit], meta, chosen.signal)
+    day = re.sub(
+        r"^(\d\d)/(\d\d)/(\d{4})$", r"\3/\2/\1", str(parameters.get("DAT", ""))
+    )  # newer versions: day first
+    instrument = " ".join(str(origin[key]) for key in ("INS", "SRN") if key in origin)
+    meta |= provenance(
+        day and f"{day} {parameters.get('TIM', '')}", instrument, origin.get("CNM"), len(values)
+    )
+    quantity = "a derivative" if chosen.bits(17, 2) else _QUANTITIES.get(chosen.content, "")
+    return Stored(values, positions, _UNITS[unit], meta, chosen.signal, quantity=quantity)
 
 
 def _preference(block: DirectoryEntry, wanted: Signal | None) -> tuple[bool, ...]:

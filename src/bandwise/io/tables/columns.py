@@ -11,20 +11,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, InputError, Signal, check_limit, listing, note, option
+from bandwise.data import Axis, Floats, InputError, check_limit, listing, note, option
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
+from bandwise.io.provenance import provenance_in
 from bandwise.io.stored import Stored, named_columns, seems_percent
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, decimal_mark, filled, is_gap, measurement, number
+from bandwise.io.tables.channels import channel_of, choose_channels
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
 from bandwise.io.tables.titles import (
     SIGNAL_LETTERS,
+    Position,
+    converted,
     describes_bands,
     names_axis,
     names_counter,
     position,
+    quantity_of,
     says_percent,
     signal_of,
     unit_of,
@@ -33,10 +38,7 @@ from bandwise.io.tables.values import read_values
 
 TITLE_ROWS = 3  # how far above the positions their title may stand
 _DECLARATION = re.compile(r"(?i)#* ?([xy])[ _-]?units?[\t;,:= ]+([^\t;,]{1,40})")
-_AUXILIARY = re.compile(
-    r"(?i)(?<![a-z])(?:ref(?:erence)?|dark|white|signal|raw|counts?|intensity|(?:ir)?rad(?:iance)?|error"
-    r"|std ?(?:dev)?|sigma|pixel|target)(?![a-z]|[ _-]?\d)|^sample$"
-)
+_BAND_WORD = re.compile(r"x|wl|wn|wave\w*|lambda|spectrum")
 _REPEATS_OF_A_LABEL = 6
 
 
@@ -48,6 +50,7 @@ class AxisColumn:
     unit: StoredUnit
     title: str
     weight: float
+    may_be_names: bool  # its cells are such as S1, S2, S4
 
 
 def find_axis_column(grid: Grid, expect: Axis | None, trusted: bool = False) -> AxisColumn | None:
@@ -70,6 +73,7 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
     if len(rows) < (1 if expect else 2):
         return None
     above = [grid.cells(row, column + 1) for row in range(max(0, rows[0] - TITLE_ROWS), rows[0])][::-1]
+    above = [cells for cells in above if filled(cells) <= grid.width(rows[0]) or not column]  # no preamble
     titles = [as_text(cells[column]) for cells in above]
     title = " ".join(filter(names_axis, titles)) or (_declared(grid, rows, "x") if first else "")
     # A column of text is a column of labels, beside spectra in rows; and their `x` is a coordinate.
@@ -78,7 +82,7 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
     titled_as_counter = bool(titles) and names_counter(titles[0])
     if not (first or title or titled_as_counter):  # only the first column needs no title
         return None
-    positions, unit = _positions(grid, rows, column)
+    positions, unit, words = _positions(grid, rows, column)
     known = positions[np.isfinite(positions)]
     if not len(known) or np.abs(known).max() > 1e9:
         return None
@@ -100,7 +104,11 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
         credible = titled_as_counter or one_scan
     else:
         titled_otherwise = bool(titles and titles[0]) and filled(above[0]) > 1  # such as `lot` or `fat`
-        weight += evidence.TITLE_BONUS if title else -evidence.CLEAR_LEAD * titled_otherwise
+        # In the corner of a table, a title may speak of the row beside it: no band lies at 2, 5, 9 nm.
+        fits_title = evidence.is_physical(known) or np.any(known % 1) or unit_of(title, known) == "cm-1"
+        weight += (
+            evidence.TITLE_BONUS * bool(fits_title) if title else -evidence.CLEAR_LEAD * titled_otherwise
+        )
         credible = weight > evidence.COUNTED and len(known) > 2
         if few and not evidence.is_even(known):  # a sorted measurement has its neighbour's size
             beside = np.array([measurement(grid.cell(row, column + 1)) for row in rows], float)
@@ -111,7 +119,11 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
         credible = False  # sample numbers, in a table without a header
     if not (named or credible or trusted):
         return None
-    return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight)
+    band_word = names_counter(words) or (evidence.is_physical(known) and _BAND_WORD.fullmatch(words))
+    may_be_names = bool(words) and not (unit or expected or band_word)
+    if not unit and (other := converted(title, positions)):
+        positions, unit = other
+    return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight, may_be_names)
 
 
 def _runs_across(grid: Grid, rows: range, column: int) -> bool:
@@ -185,16 +197,16 @@ def _outermost(grid: Grid, column: int, edge: int, outwards: int) -> int:
     return last
 
 
-def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit]:
-    """NaN where a cell is no position."""
+def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit, str]:
+    """NaN where a cell is no position; and the unit and other words of the first cell."""
     cells = grid.column(rows, column)
     decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
     if decimal != ",":
         with suppress(ValueError):
-            return np.array(cells, dtype=float), ""
+            return np.array(cells, dtype=float), "", ""
     places = [position(cell, decimal) for cell in cells]
-    unit: StoredUnit = places[0].unit if places[0] else ""
-    return np.array([place.value if place else np.nan for place in places]), unit
+    _, unit, words = places[0] or Position(0, "", "")
+    return np.array([place.value if place else np.nan for place in places]), unit, words
 
 
 def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
@@ -219,26 +231,46 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     columns = _without_remarks(grid, rows, _without_counters(grid, axis, columns, heading))
     values = read_values(grid, rows, columns, width, heading).T
     kept = [i for i, column in enumerate(columns) if _is_spectrum(grid, axis, values[i], column, heading)]
+    if len(columns) == 1 and not np.isnan(values).all():  # whatever the line above it says
+        kept = [0]
     titles = [as_text(heading[columns[index]]) for index in kept]
     bracketed = rows[0] > 1 and all(re.fullmatch(r"\[.*\]|\(.*\)", title) for title in titles)
     if bracketed:  # units, under the titles proper
         titles = [f"{grid.cell(rows[0] - 2, columns[i])} {as_text(heading[columns[i]])}" for i in kept]
-    kept, signal_title = _one_signal(kept, titles, options.signal)
-    signal_title = signal_title if signal_of(signal_title) else _declared(grid, rows, "y")
+    if rows[0] > 1 and len(set(titles)) == 1 < len(
+        titles
+    ):  # one unit for all, perhaps under the channels' titles
+        above = [grid.cell(rows[0] - 2, columns[index]) for index in kept]
+        titles = above if all(map(channel_of, above)) else titles
     if not kept:
         raise InputError(f"{grid.where} has band positions but no values. Export it again with its data.")
+    chosen = choose_channels(values[kept], titles, options.signal, grid.where)
+    one_of_several = len(chosen.rows) < len(kept)
+    signal_title = chosen.title if signal_of(chosen.title) else _declared(grid, rows, "y")
+    kept = [kept[row] for row in chosen.rows]
     columns, values = [columns[index] for index in kept], values[kept]
     _check_commas(grid, rows)
     signal = signal_of(signal_title)
     if len(titles) == 1 and axis.title.casefold() in ("nm", "cm-1"):
         signal = signal or SIGNAL_LETTERS.get(titles[0])
-    meta = _meta(grid, axis, columns, values, skip_last=bracketed or (signal is not None and any(titles)))
+    quantity = quantity_of(axis.title, signal_title, *titles[: len(columns) == 1])
+    untitled = bracketed or one_of_several or (signal is not None and any(titles))
+    meta = _meta(grid, axis, columns, values, skip_last=untitled)
     if not (meta and any(titles)) and not signal and not options.layout:
         _check_scales(grid, columns, values)
+    if chosen.computed is not None:
+        values = chosen.computed[None]
+    if len(columns) == 1:
+        named = {name.casefold() for name in meta}
+        meta |= {
+            name: cells for name, cells in provenance_in(grid.lines[: rows[0]]).items() if name not in named
+        }
     order = evidence.band_order(axis.positions)
     percent = says_percent(signal_title) or seems_percent(values, signal)
     places = [f"column {column + 1}" for column in columns]
-    return Stored(values[:, order], axis.positions[order], axis.unit, meta, signal, percent, (), places)
+    return Stored(
+        values[:, order], axis.positions[order], axis.unit, meta, signal, percent, (), places, quantity
+    )
 
 
 def _without_counters(grid: Grid, axis: AxisColumn, columns: list[int], heading: list[str]) -> list[int]:
@@ -274,18 +306,6 @@ def _is_spectrum(grid: Grid, axis: AxisColumn, values: Floats, column: int, head
             "Save the spectra of each axis as their own file, and read the folder."
         )
     return not evidence.is_ordered(values)
-
-
-def _one_signal(kept: list[int], titles: list[str], wanted: Signal | None) -> tuple[list[int], str]:
-    """Of one scan's result, reference and raw columns, the result; and the title that names the signal."""
-    signals = [signal_of(title) for title in titles]
-    if len(set(signals)) == 1:
-        return kept, titles[0]
-    if not titles or not all(signal_of(title) or _AUXILIARY.search(title) for title in titles):
-        return kept, ""
-    chosen = wanted if wanted and wanted in signals else min(filter(None, signals), key="counts".__eq__)
-    kept = [index for index, signal in zip(kept, signals, strict=True) if signal == chosen]
-    return kept, titles[signals.index(chosen)]
 
 
 def _check_scales(grid: Grid, columns: list[int], values: Floats) -> None:
@@ -325,10 +345,7 @@ def _meta(
             if not any(texts) and len(columns) > 1 and columns[1] == axis.column + 3:  # names over x, y pairs
                 corner, texts = "", [as_text(cells[column - 1]) for column in columns]
             beside = row in (rows[0] - 1, rows[-1] + 1)
-            numbers = np.array([number(text) for text in texts], float)
-            worded = re.fullmatch(r"\D+", corner) and measurement(corner) is None
-            measured = np.any(numbers % 1 > 0) and np.allclose(numbers, values[:, edge], rtol=0.2)
-            if beside and measured and not worded:  # a band whose position is damaged
+            if beside and _is_damaged_band(grid, axis, row, texts, values[:, :: -1 if edge else 1]):
                 raise grid.no_position(row, axis.column)
             if beside and not edge and not any(texts):
                 continue  # the axis title on a row of its own, as pandas writes it
@@ -342,6 +359,22 @@ def _meta(
     if repeated := [row for row, name, _ in found if re.fullmatch(r"(?i)totals?|sum|mean|average", name)]:
         note(f"{grid.where}: {listing(map(grid.place, repeated))} sums up the bands, and is not read as one.")
     return named_columns((name, texts) for _, name, texts in found)
+
+
+def _is_damaged_band(grid: Grid, axis: AxisColumn, row: int, texts: list[str], inwards: Floats) -> bool:
+    """Whether a row beside the bands continues the spectra, though its first cell is no position."""
+    numbers, edge = np.array([number(text) for text in texts], float), inwards[:, :1]
+    noise = np.abs(np.diff(inwards[:, :8])).max(axis=1, initial=0)
+    if not np.all(np.abs(numbers - edge[:, 0]) <= 0.2 * np.abs(edge[:, 0]) + 2 * noise):
+        return False
+    if len(texts) == 1 and 0 < row < axis.rows[0]:
+        title, beside = grid.cells(row - 1, axis.column + 2)[axis.column : axis.column + 2]
+        if len(title) > 1 and names_axis(title) and beside.strip() and number(beside) is None:
+            return True  # it stands below the header
+    # A row of lab values has a name. Whole numbers are sample numbers, unless the spectra are counts.
+    named = re.fullmatch(r"[^\W\d]\D*", corner := grid.cell(row, axis.column)) and measurement(corner) is None
+    counts = not np.any(edge % 1) and not (len(texts) > 1 and evidence.is_counter(numbers))
+    return not named and bool(np.any(numbers % 1) or counts)
 
 
 def _row_name(corner: str, texts: list[str]) -> str:

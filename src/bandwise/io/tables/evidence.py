@@ -22,7 +22,9 @@ def is_physical(positions: Floats) -> bool:
 
 
 def is_counter(positions: Floats) -> bool:
-    return bool(np.all(np.abs(np.diff(positions)) == 1) and positions[0] % 1 == 0)
+    """Whole numbers that mostly count by one. Samples get lost, so their numbers may have gaps."""
+    steps = np.abs(np.diff(positions))
+    return bool(2 * np.count_nonzero(steps == 1) >= len(steps) and not np.any(positions % 1))
 
 
 def is_ordered(positions: Floats) -> bool:

@@ -11,11 +11,12 @@ from typing import Any
 
 from bandwise.data import InputError, check_limit, find_column, unknown_name
 from bandwise.data.limits import LIMITS
-from bandwise.io.decoding import decode, is_wide, not_text
+from bandwise.io.decoding import decode, is_wide, unknown_format
 from bandwise.io.stored import NoSpectraError
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
 
+WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
 _ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
@@ -64,7 +65,7 @@ def _lines(path: Path, whole: bool) -> list[str]:
         head = head[: cut - (cut % 2 if is_wide(head) else 0)]
     text = decode(head, path)
     if len(_CONTROL.findall(text[:2000])) > max(2, len(text[:2000]) // 20):
-        raise not_text(path)
+        raise unknown_format(path)
     if longer and whole:
         _refuse_too_many_values(text, path.stat().st_size / len(head), path)
         if not is_wide(head):
@@ -92,6 +93,8 @@ def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> Non
 
 def _words(line: str) -> list[str]:
     line = line.removeprefix("#")  # NumPy and gnuplot write the header as a comment
+    if line.startswith('"') and line.count('"') == 1:  # StellarNet's comment
+        return [line.lstrip('" ')]
     if '"' in line or "(" in line:  # a quoted name, or a title with its unit, is one word
         return re.findall(r'"[^"]*"|\S+(?: [(\[]\S{1,20}[)\]])?', line)
     return line.split()
@@ -153,7 +156,7 @@ def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[in
 
 
 def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:
-    """The wanted worksheet, or every one that is not empty. Of .xlsx, .xlsm, .xlsb, .xls and .ods."""
+    """The wanted worksheet, or every one that is not empty."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
     try:
@@ -165,6 +168,8 @@ def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:
             sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
             grids = {sheet.name: _grid(sheet, f"{path}, sheet '{sheet.name}'", merges) for sheet in sheets}
     except CalamineError as error:
+        if path.suffix.lower() not in WORKBOOK_ENDINGS:  # many formats share a workbook's containers
+            raise unknown_format(path) from None
         raise NoSpectraError(
             f"{path} cannot be opened as a workbook ({error}). Save it again as .xlsx or CSV, without a password."
         ) from None

@@ -13,13 +13,13 @@ from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.header import find_header
 from bandwise.io.tables.table import read_grid, with_stated_signal
 
-WHERE = "The DataFrame"
 
-
-def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -> Stored:
+def read_frame(
+    frame: pd.DataFrame, options: ReadOptions, expect: Axis | None, where: str = "The DataFrame"
+) -> Stored:
     """By the rules for a file. Numeric bands under a plain header skip the detour through text."""
     if frame.empty:
-        raise InputError(f"{WHERE} is empty. Give one row per spectrum, and one column per band.")
+        raise InputError(f"{where} is empty. Give one row per spectrum, and one column per band.")
     if _index_matters(frame, expect):
         names = (frame.index.name or "") if frame.index.nlevels == 1 else None
         frame = frame.copy().reset_index(names=names, allow_duplicates=True)  # pandas warns without the copy
@@ -28,14 +28,14 @@ def read_frame(frame: pd.DataFrame, options: ReadOptions, expect: Axis | None) -
         bands = frame.iloc[:, header.columns if header else []]
         numeric = all(map(pd.api.types.is_numeric_dtype, bands.dtypes))
         if not header or header.row or header.weight < evidence.PHYSICAL + evidence.EVEN_BONUS or not numeric:
-            return read_grid(_grid(frame), options, expect).settled(WHERE, options)
-        described = read_grid(_grid(frame.head(9)), replace(options, layout="rows"), expect)
+            return read_grid(_grid(frame, where), options, expect).settled(where, options)
+        described = read_grid(_grid(frame.head(9), where), replace(options, layout="rows"), expect)
         others = frame.iloc[:, sorted(set(range(frame.shape[1])) - set(header.columns))]
         meta = named_columns((str(name).strip(), _texts(cells)) for name, cells in others.items())
         order = evidence.band_order(header.positions)
         values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
         stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)
-        return with_stated_signal(stored, WHERE).settled(WHERE, options)
+        return with_stated_signal(stored, where).settled(where, options)
 
 
 def with_index(table: pd.DataFrame, source: object, spectra: Spectra) -> pd.DataFrame:
@@ -61,6 +61,6 @@ def _texts(cells: pd.Series) -> list[str]:
     return ["" if missing else str(cell) for cell, missing in zip(cells.tolist(), cells.isna(), strict=True)]
 
 
-def _grid(frame: pd.DataFrame) -> Grid:
+def _grid(frame: pd.DataFrame, where: str = "") -> Grid:
     columns = [[str(name), *_texts(cells)] for name, cells in frame.items()]
-    return Grid.of_cells(zip(*columns, strict=True), WHERE, first=0)
+    return Grid.of_cells(zip(*columns, strict=True), where, first=0)

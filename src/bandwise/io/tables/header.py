@@ -145,10 +145,18 @@ def _with_odd_spellings(header: Header, found: dict[int, Position]) -> Header:
 
 def _is_credible(header: Header, below: list[str], expect: Axis | None, trusted: bool) -> bool:
     positions = header.positions
-    if header.unit or evidence.holds(positions, expect):
+    if evidence.holds(positions, expect):
         return True
-    if len(positions) < 2:
-        return trusted and evidence.is_physical(positions) and len(header.cells) <= 4 and not header.words
+    if len(positions) < 2:  # more often a remark, such as 'Wave:643nm', than a table of one band
+        plain = not header.row and not header.words and number(below[header.columns[0]]) is not None
+        return (
+            plain
+            and trusted
+            and evidence.is_physical(positions)
+            and bool(header.unit or len(header.cells) <= 4)
+        )
+    if header.unit:
+        return True
     physical, ordered = evidence.is_physical(positions), evidence.is_ordered(positions)
     if header.words:
         return physical or (ordered and not _SAMPLE_WORDS.fullmatch(header.words))

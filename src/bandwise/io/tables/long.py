@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -15,11 +17,20 @@ from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, decimal_mark, is_gap, number
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS
-from bandwise.io.tables.titles import names_axis, names_samples, position, says_percent, signal_of, unit_of
+from bandwise.io.tables.titles import (
+    names_axis,
+    names_samples,
+    position,
+    quantity_of,
+    says_percent,
+    signal_of,
+    unit_of,
+)
 from bandwise.io.tables.values import read_values
 
 _MOST_COLUMNS = 100
 _BAND = re.compile(r"(?i)band|variable")  # the second is what pandas and R call a melted header
+_TOTAL = re.compile(r"(?i)\b(?:(?:sub)?totals?|sum|summe|gesamt\w*|mean|average|mittelwert|moyenne)\b")
 _VALUE = re.compile(r"(?i)(?:values?|y)(?: ?[(\[].*)?")
 
 
@@ -32,35 +43,68 @@ class LongTable:
     positions: Floats  # distinct and rising; NaN stands for any cell that is none
     bands: Indices  # each row's, among the positions
     unit: StoredUnit
+    title_row: int = 0
+    totals: Sequence[int] = ()  # rows that sum up others
 
 
 def find_long_table(grid: Grid) -> LongTable | None:
     """Where a column titled as the axis gives its positions again for each spectrum."""
     width = grid.width(len(grid) // 2)
-    if not 3 <= width <= _MOST_COLUMNS:
+    if not 3 <= width <= _MOST_COLUMNS or not (found := _title_row(grid, width)):
         return None
+    row, titles, column = found
+    body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
+    rows = [below for below in body if not grid.is_prose(below)]
+    units = [""] * len(titles)
+    if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):
+        units = list(map(as_text, grid.cells(rows.pop(0), len(titles))))
+    table = _with_axis(grid, titles, units, rows, column, names_axis(titles[column])) if rows else None
+    return table and replace(table, title_row=row)
+
+
+def _title_row(grid: Grid, width: int) -> tuple[int, list[str], int] | None:
+    """The last row of words above the data that names the axis, its titles, and that column.
+
+    Earlier ones are a preamble, with lines such as 'Wavelength unit, nm'.
+    """
+    found, numeric_rows = None, 0
     for row in range(min(len(grid) - 2, MOST_TITLE_ROWS)):
         cells = grid.cells(row)
-        if len(cells) < width - 1 or any(number(cell) is not None for cell in cells):
+        numbers = len(list(islice((cell for cell in cells if number(cell) is not None), 2)))
+        numeric_rows = numeric_rows + 1 if numbers > 1 else 0
+        if found and numeric_rows == 3:
+            break
+        if numbers or len(cells) < width - 1:
             continue
         titles = list(map(as_text, cells))
         if len(cells) < width:  # R gives its row names no title; other programs end each row with a separator
             titles.insert(0 if grid.cell(len(grid) // 2, width - 1) else width, "")
         named = [column for column, title in enumerate(titles) if len(title) > 1 and names_axis(title)]
-        if columns := named or [column for column, title in enumerate(titles) if _BAND.fullmatch(title)]:
-            body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
-            rows = [below for below in body if not grid.is_prose(below)]
-            units = [""] * len(titles)
-            if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):
-                units = list(map(as_text, grid.cells(rows.pop(0), len(titles))))
-            return _with_axis(grid, titles, units, rows, columns[0], bool(named)) if rows else None
-    return None
+        columns = named or [column for column, title in enumerate(titles) if _BAND.fullmatch(title)]
+        is_units = (
+            found
+            and columns
+            and (row - 1, columns[0]) == (found[0], found[2])
+            and len(titles[columns[0]]) < 7
+        )
+        if columns and not is_units and not (found and titles == found[1]):
+            found = row, titles, columns[0]
+    return found
 
 
 def _with_axis(
     grid: Grid, titles: list[str], units: list[str], rows: list[int], column: int, named: bool
 ) -> LongTable | None:
     codes, spellings = _distinct(grid.column(rows, column))
+    blank = np.array([not re.search(r"\d", cell) for cell in spellings])
+    if 2 * blank[codes].sum() >= len(rows):
+        return None
+    # A row of totals has no position, or the sum of them all.
+    lone = (np.bincount(codes) == 1) & (len(rows) >= 1.5 * len(spellings))
+    unplaced = [rows[index] for index in np.flatnonzero((blank | lone)[codes])]
+    if totals := {row for row in unplaced if any(map(_TOTAL.search, grid.cells(row)))}:
+        table = _with_axis(grid, titles, units, [row for row in rows if row not in totals], column, named)
+        return table and replace(table, totals=sorted([*totals, *table.totals]))
     repeated = len(rows) >= 1.5 * len(spellings)
     if len(spellings) < 2 or not (repeated or (named and _runs_of_names(grid, titles, rows))):
         return None
@@ -100,7 +144,6 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
     others.remove(value_column)
 
     keys, left_out = [], []
-    spectra = np.zeros(len(rows), dtype=np.intp)
     for column, texts in zip(others, grid.texts(rows, others, len(titles)), strict=True):
         codes, distinct = _distinct(texts)
         # A few names, each with its own few bands, may be spectra on different axes. They must not be merged.
@@ -108,9 +151,14 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
             left_out.append(titles[column] or f"column {column + 1}")
         elif titles[column] or any(distinct):
             keys.append((titles[column], texts))
-            spectra = pd.factorize(spectra * len(distinct) + codes)[0]
+    # `Olive` in one row and `olive` in the next are one spectrum, unless that gives it a band twice.
+    spectra = _numbered([texts for _, texts in keys], len(rows), fold=True)
+    if pd.Index(spectra * len(table.positions) + table.bands).has_duplicates:
+        spectra = _numbered([texts for _, texts in keys], len(rows), fold=False)
     firsts = np.unique(spectra, return_index=True)[1]
     _check_cover(grid, table, spectra, firsts)
+    if table.totals:
+        note(f"{grid.where}: {listing(grid.places(table.totals))} sums up other rows, and is left out.")
     if left_out:
         note(f"{grid.where}: {listing(left_out)} left out, for changing within a spectrum.")
 
@@ -127,7 +175,28 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
     percent = any(map(says_percent, (title, unit, f"{title} {unit}"))) or seems_percent(values, signal)
     places = grid.places([rows[first] for first in firsts])
     order = _band_order(table, spectra)
-    return Stored(values[:, order], table.positions[order], table.unit, meta, signal, percent, (), places)
+    return Stored(
+        values[:, order],
+        table.positions[order],
+        table.unit,
+        meta,
+        signal,
+        percent,
+        (),
+        places,
+        quantity_of(title, titles[table.column]),
+    )
+
+
+def _numbered(columns: list[list[str]], count: int, fold: bool) -> Indices:
+    """A number for each combination of the columns' texts, in the order of their first rows."""
+    numbers = np.zeros(count, dtype=np.intp)
+    for texts in columns:
+        codes, distinct = _distinct(texts)
+        if fold:
+            codes = _distinct([text.casefold() for text in distinct])[0][codes]
+        numbers = pd.factorize(numbers * len(distinct) + codes)[0]
+    return numbers
 
 
 def _band_order(table: LongTable, spectra: Indices) -> Indices:

@@ -18,6 +18,7 @@ from bandwise.io.tables.titles import (
     describes_bands,
     names_axis,
     position,
+    quantity_of,
     says_percent,
     signal_of,
     unit_of,
@@ -29,6 +30,7 @@ _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|a\.? ?u\.?|[acrt%]|float\d*|int\d*|double|numeric|real|continuous|value|intensity"
 )
 _ROLE = re.compile(r"(?:(?:class|meta|ignore|weight|[cmi]|\S+=\S*)(?: |$))*")  # Orange's third header row
+_NAME = re.compile(r"[^\W\d]|%|\d+ ?[^\W\d]{3,}")
 _MOST_LOOKS = 2000
 
 
@@ -66,7 +68,15 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     signal, percent = signal_of(title), says_percent(title)
     order = evidence.band_order(header.positions)
     return Stored(
-        values[:, order], header.positions[order], unit, meta, signal, percent, (), grid.places(rows)
+        values[:, order],
+        header.positions[order],
+        unit,
+        meta,
+        signal,
+        percent,
+        (),
+        grid.places(rows),
+        quantity_of(*said),
     )
 
 
@@ -119,30 +129,51 @@ def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
 
 
 def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
-    """With a column that lacks a header but continues the spectra, inside or just after an even axis."""
+    """With the columns, among the bands or next to them, whose values continue the spectra under a blank header.
+
+    On an even axis they get its next position. Under a damaged header they are refused.
+    """
     columns, cells = header.columns, header.cells
-    span = set(range(columns[0], min(columns[-1] + 2, len(cells))))
-    blank = [column for column in sorted(span - set(columns)) if not cells[column].strip()]
-    if not blank or not evidence.is_even(header.positions, 0.05):
+    span = range(max(0, columns[0] - 1), min(columns[-1] + 2, len(cells)))
+    known = {column for bands in (header, *header.rivals) for column in bands.columns}
+    # A plain number that does not fit the axis gets a note of its own.
+    unnamed = [column for column in span if column not in known and number(cells[column]) is None]
+    if not unnamed or len(columns) < 4:
         return header
-    split = [grid.cells(row, len(cells))[: len(cells)] for row in spread(rows, 20)]
-    sample = np.array([[number(cell) for cell in row[columns[0] : columns[-1] + 2]] for row in split], float)
-    jumps = np.nan_to_num(np.abs(np.diff(sample)), nan=np.inf)
-    usual = np.median(jumps, axis=0)
-    named = np.diff(columns) == 1
-    bound = 3 * usual[np.array(columns[:-1])[named] - columns[0]].max(initial=0)
-    added = [column for column in blank if usual[column - 1 - columns[0]] <= bound < np.inf]
-    if not added:
+    split = [grid.cells(row, len(cells))[span.start : span.stop] for row in spread(rows, 20)]
+    sample = np.array([[number(cell) for cell in row] for row in split], float)
+    jumps = np.median(np.nan_to_num(np.abs(np.diff(sample)), nan=np.inf), axis=0)
+    bound = 3 * jumps[np.array(columns[:-1])[np.diff(columns) == 1] - span.start].max(initial=0)
+    added = [column for column in unnamed if jumps[max(0, column - 1 - span.start)] <= bound < np.inf]
+    before, after = 2 * header.positions[[0, -1]] - header.positions[[1, -2]]
+    guesses = np.interp(span, [columns[0] - 1, *columns, columns[-1] + 1], [before, *header.positions, after])
+    added = [
+        c for c in added if not _heads_lab_value(cells[c].strip(), guesses[c - span.start], header.words)
+    ]
+    whole = not np.any(sample[:, 0] % 1) and (np.any(sample[:, 1] % 1) or not cells[span.start].strip(" #"))
+    if added and added[0] < columns[0] and whole:
+        del added[0]  # row numbers
+    for column in added:
+        if cells[column].strip():
+            raise grid.no_position(header.row, column)
+    if not added or not evidence.is_even(header.positions, 0.05):
         return header
-    after_last = 2 * header.positions[-1] - header.positions[-2]
     every = sorted(columns + added)
-    positions = np.interp(every, [*columns, columns[-1] + 1], [*header.positions, after_last])
+    positions = guesses[np.array(every) - span.start]
     for column in added:
         note(
             f"{grid.where}: column {column + 1} has no header. Its values continue the spectra, "
             f"so it is taken as the band at {positions[every.index(column)]:g}."
         )
     return replace(header, columns=every, positions=positions)
+
+
+def _heads_lab_value(title: str, position: float, band_words: str) -> bool:
+    """A word does, unless it holds the position that the axis would have there, or starts as the bands do."""
+    like_band = f"{position:g}" in title or (
+        band_words and re.match(rf"(?i){re.escape(band_words)}\W?\d", title)
+    )
+    return bool(_NAME.match(title)) and measurement(title) is None and not like_band
 
 
 def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from bandwise.data import InputError, listing, note
-from bandwise.io.stored import named_columns, opening
+from bandwise.io.stored import named_columns, opening, reading_as
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, filled
 from bandwise.io.tables.columns import find_axis_column
@@ -24,6 +25,9 @@ _LARGEST_WORKBOOK_OF_CAPTURES = 2**20
 def read_sheet(path: Path | str) -> pd.DataFrame:
     """A capture sheet or label sheet, with every cell as text and an empty one as ''."""
     path = Path(path)
+    if path.suffix.lower() == ".npy":
+        with reading_as("a NumPy array of labels", path):
+            return pd.DataFrame({"label": np.load(path).squeeze().astype(str)}, dtype="str")
     with opening(path):
         grids = _grids(path)
     listed = {name: grid for name, grid in grids.items() if _file_row(grid) is not None} or grids
@@ -37,7 +41,8 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
     top = _header_row(grid)
     header = grid.cells(top)
     below = range(top + 1, len(grid))
-    rows = [row for row in below if grid.cells(row) != header and grid.lines[row] != "```"]
+    repeat = header if len(header) > 1 else None  # in a single column, it is a label that comes again
+    rows = [row for row in below if grid.cells(row) != repeat and grid.lines[row] != "```"]
     if len(rows) > 1 and set(map(str.strip, grid.cells(rows[0]))) <= {"", "-"}:  # units
         del rows[0]
     if len(rows) > 1 and grid.cell(rows[-1], 0).casefold() in ("total", "sum"):

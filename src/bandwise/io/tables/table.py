@@ -10,20 +10,17 @@ from bandwise.data import Axis, InputError, listing, note, option
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
 from bandwise.io.tables import evidence
-from bandwise.io.tables.columns import find_axis_column, read_columns
+from bandwise.io.tables.columns import AxisColumn, find_axis_column, read_columns
 from bandwise.io.tables.files import is_workbook, text_grid, workbook_grids
 from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.header import Header, find_header
 from bandwise.io.tables.long import find_long_table, read_long
 from bandwise.io.tables.rows import numbered_header, one_table, read_rows
-from bandwise.io.tables.titles import names_axis, says_percent, signal_of
+from bandwise.io.tables.titles import names_axis, names_summary, says_percent, signal_of
 
 SIGNAL_COLUMN, JOINS_COLUMN = "signal", "detector_joins"
 _JOINS = re.compile(r"\d+(\.\d+)?( \d+(\.\d+)?)*")
 _COUNT = re.compile(r"(?i)(?:digital resolution|npoints|num_wavelengths)[\t;,:= ]+(\d{1,9})\b")
-_SUMMARY = re.compile(
-    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd|min|max|median):?"
-)
 
 
 def read_table(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
@@ -55,9 +52,13 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     settled = layout == "rows" or (header is not None and _is_beyond_doubt(header))
     long = None if settled or layout else find_long_table(grid)
     # Under a header of bands, repeated wavelengths describe the spectra, as a laser's does.
-    if long and not (header and header.row < long.rows[0] and _has_many_bands(header)):
+    if long and not (header and long.title_row <= header.row < long.rows[0] and _has_many_bands(header)):
         return _finished(read_long(grid, long, options), grid.where)
     axis = None if settled or long else find_axis_column(grid, expect, trusted=layout == "columns")
+    if header and axis and _outranks_names(header, axis):
+        axis = None
+    if header and axis and _describes_axis(header, axis):
+        header = None
     if header and axis and abs(header.weight - axis.weight) < evidence.CLEAR_LEAD:
         raise InputError(
             f"{grid.where}: both {grid.place(header.row)} and column {axis.column + 1} could be the band "
@@ -81,6 +82,21 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
         # With no other column, only their order ties verdicts to spectra.
         note(f"{grid.where} has empty rows ({empty:,}) among its spectra. They get no verdict.")
     return stored
+
+
+def _outranks_names(header: Header, axis: AxisColumn) -> bool:
+    """Names such as S1, S2, S4 lose to a header that looks more like wavelengths, or as much and has no words."""
+    rank = evidence.is_physical(header.positions), not header.words
+    return axis.may_be_names and rank > (
+        evidence.is_physical(axis.positions[np.isfinite(axis.positions)]),
+        False,
+    )
+
+
+def _describes_axis(header: Header, axis: AxisColumn) -> bool:
+    """A line such as 'Wavelength range, 900nm, 1700nm' above a long column of wavelengths."""
+    long = len(axis.rows) >= evidence.MANY_BANDS and axis.weight > evidence.PHYSICAL + evidence.EVEN_BONUS
+    return long and len(header.columns) < 4 and names_axis(header.cells[0]) and len(header.cells[0]) > 1
 
 
 def _has_many_bands(header: Header) -> bool:
@@ -139,7 +155,7 @@ def without_summaries(stored: Stored, where: str) -> Stored:
     """Less the last spectra, where they are named as a total, mean, extreme or deviation of the rest, and are that."""
     kept = total = len(stored.values)
     names = stored.meta.values()
-    while kept > max(2, total - 6) and any(_SUMMARY.fullmatch(cells[kept - 1]) for cells in names):
+    while kept > max(2, total - 6) and any(names_summary(cells[kept - 1]) for cells in names):
         kept -= 1
     if kept == total or stored.places is None:
         return stored

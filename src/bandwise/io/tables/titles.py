@@ -5,11 +5,14 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from bandwise.data import Floats, Signal
 from bandwise.data.axis import StoredUnit
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.evidence import HIGHEST_POSITION
 
+_LIGHT_CM_PER_S = 29_979_245_800
 _UNITS: dict[StoredUnit, re.Pattern[str]] = {
     "cm-1": re.compile(
         r"(?<![a-z])(?:cm?[ _.^]*[({]?[-−–][ ]?1[)}]?|cm[ _.]*1|1 ?/ ?cm|per cm)(?![\d.]\d|\d)"
@@ -29,12 +32,29 @@ _WAVELENGTH = re.compile(
 _WAVENUMBER = re.compile(r"wave ?_?num|wellenzahl|nombre d.onde|n[uú]mero d.? ?onda|raman ?shift|波数|^wn\b")
 _COUNTER = re.compile(r"(?:band|channel|pixel|variable|point)s?\b")
 _ABOUT_BANDS = re.compile(r"(?:fwhm|band ?width)(?: ?[(\[].*)?|(?:energy ?)?[(\[]?ev[)\]]")
+_SUMMARY = re.compile(
+    r"(?i)(?:grand )?(?:totals?|sum|summe|mean|average|mittelwert|moyenne|st\.? ?dev|std|sd|min|max|median):?"
+)
 _SAMPLES = re.compile(r"(?i)\s*(?:label|class|name|id|file|group|variety|sample[ _]?(?:id|name)?)s?\s*")
 _SIGNALS: dict[Signal, str] = {
     "absorbance": r"abs(?:orb\w*|orption)?|log ?(?:10)? ?\(? ?1 ?/ ?[rt]\)?|extinktion|吸光度",
     "reflectance": r"r[eé]fl(?:e[ckx]\w*)?|r(?= ?\(?%)|(?<=%)r",
     "transmittance": r"trans(?:mi\w*)?|t(?= ?\(?%)|(?<=%)t",
     "counts": r"(?:raw )?counts?|sample signal",
+}
+_QUANTITIES = {
+    "Raman intensity": re.compile(r"raman"),
+    "Kubelka-Munk": re.compile(r"kubelka|^k[ -]?m(?: units)?$|^f\(r\)$"),
+}
+# Each of the other units that an axis may have, as a multiple of one of ours.
+_OTHER_UNITS: dict[str, tuple[float, StoredUnit]] = {
+    r"[aå]ngstr[oö]e?ms?|å": (0.1, "nm"),
+    r"millimet(?:er|re)s?|mm": (1e6, "nm"),
+    r"centimet(?:er|re)s?|cm": (1e7, "nm"),
+    r"met(?:er|re)s?|m": (1e9, "nm"),
+    r"mhz": (1e6 / _LIGHT_CM_PER_S, "cm-1"),
+    r"ghz": (1e9 / _LIGHT_CM_PER_S, "cm-1"),
+    r"thz": (1e12 / _LIGHT_CM_PER_S, "cm-1"),
 }
 SIGNAL_LETTERS: dict[str, Signal] = {"A": "absorbance", "T": "transmittance", "R": "reflectance"}
 _LONGEST_TITLE = 80
@@ -94,6 +114,10 @@ def names_samples(title: str) -> bool:
     return _SAMPLES.fullmatch(title) is not None
 
 
+def names_summary(title: str) -> bool:
+    return _SUMMARY.fullmatch(title.strip()) is not None
+
+
 def describes_bands(title: str) -> bool:
     """Whether a row or column with this title gives the bands' widths or energies, and not a spectrum."""
     return _ABOUT_BANDS.fullmatch(_folded(title)) is not None
@@ -102,6 +126,15 @@ def describes_bands(title: str) -> bool:
 def unit_symbol(title: str) -> StoredUnit:
     text = _folded(title)
     return next((unit for unit, pattern in _UNITS.items() if pattern.search(text)), "")
+
+
+def converted(title: str, positions: Floats) -> tuple[Floats, StoredUnit] | None:
+    """Positions in nm or cm⁻¹, if the title is, or ends in brackets with, another unit such as Å or GHz."""
+    text = _folded(title)
+    for words, (factor, unit) in _OTHER_UNITS.items():
+        if re.fullmatch(rf"(?:.*[(\[] ?)?(?:{words}) ?[)\]]?", text):
+            return np.round(positions * factor, 9), unit
+    return None
 
 
 def unit_of(title: str, positions: Floats) -> StoredUnit:
@@ -125,6 +158,12 @@ def signal_of(title: str) -> Signal | None:
     title_form = r"(?:%|percent )?(?:{})[. _]*(?:[(\[].*[)\]]|%|/? ?a\.?u\.?|units)?"
     found = (signal for signal, words in _SIGNALS.items() if re.fullmatch(title_form.format(words), text))
     return next(found, None)
+
+
+def quantity_of(*titles: str) -> str:
+    """What the values are, if a title shows that they are none of the signals."""
+    texts = list(map(_folded, titles))
+    return next((name for name, words in _QUANTITIES.items() if any(map(words.search, texts))), "")
 
 
 def says_percent(title: str) -> bool:

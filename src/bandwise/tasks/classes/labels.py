@@ -7,9 +7,10 @@ import pandas as pd
 
 from bandwise.data import Array, Indices, InputError, Spectra, check_limit, find_column, listing, note, option
 from bandwise.data.labels import closest_label, find_class, in_order
+from bandwise.io.provenance import PROVENANCE
 from bandwise.validation.sample_names import place_columns
 
-USUAL_COLUMNS = ("label", "class")
+USUAL_COLUMNS = ("label", "class", "labels", "classes")
 LIKE_GAPS = ("na", "nan", "n/a", "#n/a", "null")
 
 
@@ -21,6 +22,7 @@ def label_column(spectra: Spectra, name: str | None) -> str:
     usual = [column for column in columns if str(column).strip().casefold() in USUAL_COLUMNS]
     places = place_columns(spectra)
     others = [column for column in columns if not places or column not in ("capture", *places)]
+    others = [column for column in others if column not in PROVENANCE]  # files' own headers give these
     possible = usual or [column for column in others if not why_not_classes(spectra.column(column))]
     if len(possible) == 1:
         if not usual:
