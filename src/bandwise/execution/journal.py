@@ -95,7 +95,7 @@ class Journal:
         except (sqlite3.OperationalError, OSError) as error:
             raise InputError(
                 f"{self.path} cannot be used: {error}. Close it if it is open elsewhere, free some space, "
-                "or choose another output."
+                "or choose another output. It needs file locks, which some network drives lack."
             ) from None
         except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             raise InputError(

@@ -1,5 +1,6 @@
 """What a worker process does with a task."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -106,6 +107,8 @@ def _start_with(parcel: bytes) -> Any:
     for name in THREAD_VARIABLES:
         os.environ.setdefault(name, str(threads))
     threadpool_limits(threads)
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        _keep_freed_memory()
     logger.addHandler(logging.NullHandler())  # the caller shows the notes
     logger.propagate = False
     gc.disable()  # unpacking imports the libraries, whose objects last and need never be scanned
@@ -114,3 +117,15 @@ def _start_with(parcel: bytes) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _keep_freed_memory() -> None:
+    """Dask's nanny makes glibc give back every freed block, so a network faults its pages in at each step.
+
+    These are the largest thresholds that glibc itself settles on (see mallopt(3)).
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(AttributeError, OSError, TypeError):  # another C library, which ignores the variable
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 2**25)
+        mallopt(trim_threshold, 2**26)
