@@ -62,7 +62,11 @@ def train(
             if store:
                 store.path.unlink(missing_ok=True)
             raise
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:  # on MPS it is no OutOfMemoryError
+            if not isinstance(error, torch.OutOfMemoryError) and "MPS backend out of memory" not in str(
+                error
+            ):
+                raise
             advice = f"Lower the setting batch_size or width, or use {option('device', 'cpu')}."
             raise InputError(f"The GPU ran out of memory. {advice}") from None
         except KeyboardInterrupt:
