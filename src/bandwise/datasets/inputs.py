@@ -58,7 +58,12 @@ class Input:
         """What an output must not replace: the data, a folder's contents, and the files named beside it."""
         named = [self.path, self.mask, self.white, self.dark, self.reading.get("labels")]
         inside = self.path.rglob("*") if self.path and self.path.is_dir() else ()
-        return [*filter(None, named), *inside]
+        never_read = (
+            ".onnx",
+            ".html",
+            ".sqlite",
+        )  # so that a model can be trained into its data's folder again
+        return [*filter(None, named), *(path for path in inside if path.suffix.lower() not in never_read)]
 
     def spectra(
         self, expect: Axis | None = None, prefer: Signal | None = None, keep_damaged: bool = False

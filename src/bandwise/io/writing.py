@@ -1,10 +1,16 @@
-"""Outputs that appear whole or not at all, and never replace an input."""
+"""The one writer. Outputs appear whole or not at all, and nothing of the user's is lost.
+
+An output never replaces an input, a raw capture, or a file that the user did not name and bandwise did not write.
+"""
 
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +18,7 @@ from typing import Any
 import pandas as pd
 
 from bandwise.data import InputError
+from bandwise.io.own_files import is_own, marked
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a sign or a quantity such as -20C.
 _FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?[\w %°]*$)(?=[=+\-@\t\r])")
@@ -20,27 +27,47 @@ _KNOWN_ENDINGS = (
     *(".onnx", ".html", ".png", ".csv", ".xlsx", ".xls", ".toml"),
     *(".hdr", ".img", ".raw", ".bil", ".bip", ".bsq", ".tif", ".tiff", ".mat", ".npy"),
 )
+# With any other ending, an existing file may be a capture or an instrument's scan, even where the user names it.
+_RESULT_ENDINGS = (".onnx", ".html", ".png", ".svg", ".csv", ".json")
+_PARTIAL = re.compile(r"\.(?:([0-9a-f]{8})-)?[0-9a-f]{8}\.partial(?:\.\w+)?")
+ABANDONED_SECONDS = 3600  # since a partial file last grew
 BLOCK_CELLS = 2**18
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any long work, outputs that cannot be written or would replace an input."""
-    sources = [source for source in inputs if source and source.exists()]
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = (), named: bool = True) -> None:
+    """Refuse, before any long work, outputs that cannot be written or would replace what they must not.
+
+    The first output is the one that the user named, unless `named` is false. The others are side files.
+    This also clears what a killed run left in their folders.
+    """
     planned = list(outputs)
-    for output in planned:
-        if planned.count(output) > 1:
+    for output, count in Counter(planned).items():
+        if count > 1:
             raise InputError(f"{output}: two of the outputs would have this name. Choose another ending.")
-        try:
-            if output.is_dir():
-                raise InputError(f"{output} is a folder. Give the name of a file to write.")
-            if output.exists() and any(output.samefile(source) for source in sources):
-                raise InputError(f"{output} is an input and would be replaced. Choose another output name.")
-            nearest = next(folder for folder in output.absolute().parents if folder.exists())
-            probe = _partial(nearest / output.name)
-            probe.touch()
-            probe.unlink()
-        except OSError as error:
-            raise _unwritable(output, error) from None
+    check_not_inputs(planned, inputs)
+    for at, output in enumerate(planned):
+        with _explained(output):
+            _check_replaceable(output, planned, named and at == 0)
+            check_writable(output)
+    _clear_leftovers(planned)
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """For inputs that are known only once the work has begun, such as the references beside a capture."""
+    sources = {_identity(source) for source in inputs if source} - {None}
+    for output in outputs:
+        if _identity(output) in sources:
+            raise InputError(f"{output} is an input and would be replaced. Choose another output name.")
+
+
+def check_writable(output: Path) -> None:
+    with _explained(output):
+        if output.is_dir():
+            raise InputError(f"{output} is a folder. Give the name of a file to write.")
+        nearest = next(folder for folder in output.absolute().parents if folder.exists())
+        probe = _partial(nearest / output.name)
+        probe.touch()
+        probe.unlink(missing_ok=True)
 
 
 def check_ending(path: Path, ending: str, what: str) -> None:
@@ -57,31 +84,67 @@ def check_not_another_kind(path: Path, ending: str, what: str) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path, with the same ending, that becomes `path` if the block succeeds.
+    """A temporary path, with the same ending, that becomes `path` if the block succeeds."""
+    with replacing_together(path) as (partial,):
+        yield partial
 
-    Nest these for files that belong together: none is moved into place until all are written.
+
+@contextmanager
+def replacing_together(first: Path, *others: Path) -> Iterator[list[Path]]:
+    """Temporary paths for files that belong together, such as a model and its report.
+
+    None is moved into place until all are written. The old `others` go before the new `first` comes, so a
+    kill can leave `first` alone, but never beside another run's files.
     """
-    partial = _partial(path)
+    partials = {path: _partial(path) for path in (first, *others)}
+    set_aside: dict[Path, Path] = {}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        with _explained(first):
+            for path in partials:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            yield list(partials.values())
+            for partial in partials.values():
+                with partial.open("rb+") as file:
+                    os.fsync(file.fileno())
         try:
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise _unwritable(path, error) from None
+            for path in filter(Path.is_file, others):
+                with _explained(path):
+                    set_aside[path] = path.replace(_partial(path))
+            with _explained(first):
+                partials[first].replace(first)
+        except BaseException:
+            for path, old in set_aside.items():
+                old.replace(path)
+            raise
+        for path in others:
+            with _explained(path):
+                partials[path].replace(path)
+    finally:
+        for partial in (*partials.values(), *set_aside.values()):
+            with suppress(OSError):
+                partial.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(content)
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Write a file and its side files, as `replacing_together` does."""
+    with replacing_together(*contents) as partials:
+        for partial, (path, content) in zip(partials, contents.items(), strict=True):
+            with _explained(path):
+                partial.write_bytes(marked(content))
 
 
 def write_csv(path: Path, table: pd.DataFrame, float_format: str = "%.7g") -> None:
     """UTF-8 CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with replacing(path) as partial:
+        dump_csv(partial, table, float_format)
+
+
+def dump_csv(partial: Path, table: pd.DataFrame, float_format: str = "%.7g") -> None:
+    """As `write_csv`, straight into one of the paths that `replacing_together` gives."""
     # One format string for each run of float columns is five times as fast as `DataFrame.to_csv`.
     is_float = [kind.kind == "f" for kind in table.dtypes]
     runs = [(floats, list(run)) for floats, run in groupby(range(len(is_float)), is_float.__getitem__)]
@@ -89,10 +152,7 @@ def write_csv(path: Path, table: pd.DataFrame, float_format: str = "%.7g") -> No
     texts = [table.columns, *(table.iloc[:, at].unique() for at, floats in enumerate(is_float) if not floats)]
     # Without a byte-order mark Excel takes UTF-8 for a Windows code page.
     encoding = "ascii" if all(str(cell).isascii() for cells in texts for cell in cells) else "utf-8-sig"
-    with (
-        replacing(path) as partial,
-        partial.open("w", encoding=encoding, errors="replace", newline="") as file,
-    ):
+    with partial.open("w", encoding=encoding, errors="replace", newline="") as file:
         file.write(",".join(map(_field, table.columns)) + "\n")
         for start in range(0, len(table), block):
             rows, parts = table.iloc[start : start + block], list[Iterable[str]]()
@@ -122,12 +182,55 @@ def from_text_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
-def _partial(path: Path) -> Path:
-    return path.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(
-        f"{path} cannot be written: {error.strerror or error}. "
-        "Close it if it is open elsewhere, free some space, or choose another folder."
+def _check_replaceable(output: Path, planned: list[Path], named: bool) -> None:
+    if not output.is_file() or not output.stat().st_size:
+        return
+    if (named and output.suffix.lower() in _RESULT_ENDINGS) or is_own(output, planned):
+        return
+    if named:
+        raise InputError(
+            f"{output} exists, and may be a capture or a scan: it is no result of bandwise's. "
+            "Choose another output name, or delete it first."
+        )
+    raise InputError(
+        f"{output} would be replaced, and bandwise did not write it. Move it, or choose another output name."
     )
+
+
+def _identity(path: Path) -> object:
+    """The same for every spelling of one file, and None where there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{_tag(path)}-{secrets.token_hex(4)}.partial{path.suffix}")
+
+
+def _tag(path: Path) -> str:
+    return f"{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def _clear_leftovers(outputs: list[Path]) -> None:
+    """The partial files of other outputs may be those of a command that is still running, unless they are old."""
+    tags = set(map(_tag, outputs))
+    for folder in {output.parent for output in outputs}:
+        for path in folder.glob(".*.partial*"):
+            with suppress(OSError):
+                name = _PARTIAL.fullmatch(path.name)
+                if name and (name[1] in tags or time.time() - path.stat().st_mtime > ABANDONED_SECONDS):
+                    path.unlink()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written: {error.strerror or error}. "
+            "Close it if it is open elsewhere, free some space, or choose another folder."
+        ) from None

@@ -2,22 +2,25 @@
 
 import errno
 import json
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from bandwise.data import InputError, note
+from bandwise.io.writing import check_writable
 from bandwise.runtime.sorting import SortedObject
 
 STALLED_SECONDS = 1.0
+TAIL_BYTES = 2**20  # far more than a record
 
 
 class StopRequests:
-    """Call it to learn whether Ctrl-C or a termination signal has come. A second one acts as usual."""
+    """Call it to learn whether Ctrl-C, Ctrl-Break or a termination signal has come. A second one acts as usual."""
 
     def __init__(self) -> None:
         self._requested = False
@@ -29,8 +32,10 @@ class StopRequests:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._usual[number] = signal.signal(number, self._request) or signal.SIG_DFL
+            # Windows sends no SIGTERM. Ctrl-Break is the one request that a program can send to a single child.
+            for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", None)):
+                if number:
+                    self._usual[number] = signal.signal(number, self._request) or signal.SIG_DFL
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -58,10 +63,11 @@ class StopRequests:
 def write_objects(finished: Iterable[list[SortedObject]], output: Path | TextIO, stop: StopRequests) -> bool:
     """Unlike every other output, this one is read while it grows. False where its reader has gone."""
     try:
+        run = _next_run(output) if isinstance(output, Path) else 1
         with _opened(output) as file:
             for records in finished:
                 with stop.writing():
-                    file.write("".join(f"{json.dumps(record)}\n" for record in records))
+                    file.write("".join(f"{json.dumps({**record, 'run': run})}\n" for record in records))
                     file.flush()
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
@@ -74,8 +80,44 @@ def write_objects(finished: Iterable[list[SortedObject]], output: Path | TextIO,
     return True
 
 
+def check_log(path: Path) -> None:
+    """Refuse a file that objects cannot be added to."""
+    if path.is_dir() or not path.exists():
+        check_writable(path)
+    elif path.is_file():
+        _end_of(path)
+
+
+def _next_run(path: Path) -> int:
+    """The number after the log's last run. A record that a kill or a full disk cut short is removed."""
+    if not path.is_file():
+        return 1
+    run, length = _end_of(path)
+    with path.open("rb+") as file:
+        if length != file.seek(0, os.SEEK_END):
+            file.truncate(length - 1 if length else 0)
+            file.seek(0, os.SEEK_END)
+            file.write(b"\n" if length else b"")
+    return run + 1
+
+
+def _end_of(path: Path) -> tuple[int, int]:
+    """The last run in a log, and the log's length up to the line break after its last whole record."""
+    with path.open("rb") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
+        tail = file.read().rstrip(b"\0")  # a power cut can leave zeros
+    for whole in (tail.rstrip(), tail.rpartition(b"\n")[0].rstrip()):
+        with suppress(ValueError, TypeError):
+            record = json.loads(whole.rpartition(b"\n")[2])
+            if isinstance(record, dict) and "first_line" in record:
+                return int(record.get("run", 1)), start + len(whole) + 1
+    if path.stat().st_size and (b"\n" in tail or not tail.startswith(b'{"id": ')):
+        raise InputError(f"{path} is not a log of sorted objects, so none can be added. Choose another name.")
+    return 0, 0
+
+
 def _opened(output: Path | TextIO) -> AbstractContextManager[TextIO]:
     if not isinstance(output, Path):
         return nullcontext(output)
     output.parent.mkdir(parents=True, exist_ok=True)
-    return output.open("w", encoding="utf-8", newline="\n")
+    return output.open("a", encoding="utf-8", newline="\n")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,8 @@ import pandas as pd
 from bandwise.data import Axis, Cube, InputError
 from bandwise.datasets.captures import Source
 from bandwise.io.cubes import envi_files, write_envi, write_envi_classification
-from bandwise.io.writing import replacing
+from bandwise.io.own_files import marked
+from bandwise.io.writing import replacing_together
 from bandwise.report.maps import indexed_map, legend_picture, map_colours, png
 from bandwise.runtime.cube_map import MappedScene
 
@@ -46,9 +46,9 @@ class MapFiles:
         if not self.is_envi:
             pictures[self.map] = png(indexed_map(found))
             pictures[self.confidence] = png((255 * found.confidence + 0.5).astype(np.uint8))
-        with ExitStack() as together:
-            for path, content in pictures.items():
-                together.enter_context(replacing(path)).write_bytes(content)
+        with replacing_together(*pictures) as partials:
+            for partial, content in zip(partials, pictures.values(), strict=True):
+                partial.write_bytes(marked(content))
             if self.is_envi:
                 colours, names = map_colours(found), found.names
                 write_envi(self.confidence, Cube(found.confidence[:, :, None], Axis.numbered(1)), "bsq")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Axis, listing
+from bandwise.io.own_files import MODEL_HASH
 from bandwise.report import figures
 from bandwise.report.network import network_sections
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
@@ -139,6 +140,7 @@ def _repeat(trained: Trained, command: str) -> Section:
     facts = [
         f"Data: {len(trained.fit.dataset):,} spectra, {trained.fit.dataset.axis}.",
         f"SHA-256 of their values: {info.data_sha256}",
+        f"{MODEL_HASH} {trained.model.sha256}",
         versions_text(info.versions),
     ]
     return Section("Repeat this run", [Code(command), facts])

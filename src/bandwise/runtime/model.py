@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from bandwise.data import (
 )
 from bandwise.io import read
 from bandwise.io.tables.frame import with_index
-from bandwise.io.writing import write_bytes
+from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.runtime.heads import HEADS
 from bandwise.runtime.model_file import unseal
 from bandwise.runtime.verdicts import Verdicts
@@ -64,7 +65,13 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.info.model}, {len(self.classes)} classes, {self.axis})"
 
+    @property
+    def sha256(self) -> str:
+        """Of the whole file, as `sha256sum` prints it and as the model's report names it."""
+        return hashlib.sha256(self.content).hexdigest()
+
     def save(self, path: str | Path) -> None:
+        check_outputs([Path(path)])
         write_bytes(Path(path), self.content)
 
     def band_map(self, axis: Axis, signal: Signal | None = None, where: object = "The data") -> BandMap:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bandwise.data import InputError
 from bandwise.io.cubes import write_envi, write_envi_classification
 from bandwise.io.writing import write_csv
 from bandwise.simulate.belt import Belt, TrueObject
@@ -47,6 +48,7 @@ def write_captures(
     folder = Path(folder)
     captures = folder / "captures"
     white, dark = captures / "white_reference.hdr", captures / "dark_reference.hdr"
+    _check_folder(folder, white)
     rows, objects = [], {}
     for index in range(count):
         name, label = f"tray{index + 1:02}", None if mixed else classes[index % len(classes)]
@@ -82,3 +84,19 @@ def _lab_results(
     ]
     sheet = pd.DataFrame(rows, columns=["capture", "object", "line", "column", "moisture"])
     return sheet.assign(moisture=lab_values(sheet["moisture"].to_numpy(float), error, rng))
+
+
+def _check_folder(folder: Path, white: Path) -> None:
+    """Only an earlier simulated set may be replaced, never measured captures or a user's sheets."""
+    headers = list(white.parent.glob("*.hdr"))
+    taken = [path for path in headers if DESCRIPTION.encode() not in path.read_bytes()]
+    if not headers:
+        taken = [
+            *folder.glob("captures/*"),
+            *folder.glob("masks/*"),
+            *folder.glob("captures.csv"),
+            *folder.glob("labels.csv"),
+            *folder.glob("lab.csv"),
+        ]
+    if taken:
+        raise InputError(f"{taken[0]} was not simulated, and might be replaced. Name a new or empty folder.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from bandwise.data import InputError, progress
 from bandwise.io.cubes import write_envi
-from bandwise.io.writing import check_outputs, write_bytes
+from bandwise.io.writing import check_writable, write_bytes
 from bandwise.report.verdict import how_good
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import UNKNOWN
@@ -121,6 +121,7 @@ def sort_simulated_belt(
     for path, cube in ((frames, recording.cube), (white, recording.white), (dark, recording.dark)):
         write_envi(path, cube, description=DESCRIPTION)
     output = folder / "objects.jsonl"
+    output.unlink(missing_ok=True)  # an earlier demo's, which would be added to
     options: dict[str, Any] = {"white": white, "dark": dark, "background": BACKGROUND}
     result = sort(model, frames, output, **options)
     truth = {(one.first_line, one.first_column): one.label for one in recording.objects}
@@ -133,7 +134,7 @@ def sort_simulated_belt(
 
 
 def _claim(folder: Path) -> None:
-    check_outputs([folder / MARKER])
+    check_writable(folder / MARKER)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise InputError(
             f"{folder} holds other files, which the demo might replace. Name a new or empty folder."

@@ -16,7 +16,7 @@ from bandwise.datasets.captures import Source, find_sources, for_each_capture, j
 from bandwise.datasets.extraction import CaptureSpectra, Locator, Regions, extract_capture, gather
 from bandwise.datasets.inputs import Data
 from bandwise.imaging.scene import Scene
-from bandwise.io.writing import check_ending, check_outputs, write_bytes, write_csv
+from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, write_bytes, write_csv
 from bandwise.report.maps import overlay_picture, png
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import Commas, CubeOptions, NamingOptions, Output, SeedOptions, WorkerOptions
@@ -136,7 +136,7 @@ def _extract_capture(
     """The whole task for one capture. It writes its own picture, so that only spectra come back."""
     opened = source.open()
     if output:
-        check_outputs([output, overlays[source.name]], source.files(*opened))
+        check_not_inputs([output, overlays[source.name]], source.files(*opened))
     found = extract_capture(source, Scene.of(*opened), locate, regions)
     if output:
         write_bytes(overlays[source.name], png(overlay_picture(found.colour, found.objects, found.table)))

@@ -9,7 +9,8 @@ import numpy as np
 from bandwise import io
 from bandwise.data import Axis, Cube, InputError, Spectra, note, option
 from bandwise.datasets.inputs import Data, Input
-from bandwise.io.writing import check_ending, check_outputs, write_bytes
+from bandwise.io.own_files import describes_another_model
+from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import Output, ReadingOptions, ReferenceOptions
@@ -67,7 +68,9 @@ def _axis_facts(axis: Axis) -> dict[str, Any]:
 
 def _model_facts(model: Model) -> dict[str, Any]:
     facts = model.info.model_dump(exclude={"band_steps", "unit", "training_sketch"})
-    return {"kind": "model", **_axis_facts(model.axis), **facts}
+    if model.path and describes_another_model(report := model.path.with_suffix(".html"), model.sha256):
+        note(f"{report} is the report of another model. Its scores do not hold for {model.name}.")
+    return {"kind": "model", **_axis_facts(model.axis), **facts, "sha256": model.sha256}
 
 
 def _spectra_facts(spectra: Spectra) -> dict[str, Any]:
@@ -87,11 +90,13 @@ def _spectra_facts(spectra: Spectra) -> dict[str, Any]:
 
 
 def _cube_facts(given: Input, picture: Path | None) -> dict[str, Any]:
-    from bandwise.datasets.captures import find_sources
+    from bandwise.datasets.captures import find_sources, job_files
     from bandwise.io.cubes import is_cube_file, read_captures
 
     source: Any = given.data
     if not isinstance(source, Cube) and not is_cube_file(Path(source)):
+        if picture:
+            check_not_inputs([picture], job_files(given, find_sources(given)))
         files = [capture.file for capture in read_captures(Path(source))]
         first = _cube_facts(replace(given, data=files[0]), picture)
         return {"kind": "captures", "captures": len(files), "files": list(map(str, files)), "first": first}
@@ -99,7 +104,7 @@ def _cube_facts(given: Input, picture: Path | None) -> dict[str, Any]:
     assert isinstance(cube, Cube)
     (found,) = find_sources(given)
     if picture:
-        check_outputs([picture], cube.files)
+        check_not_inputs([picture], found.files(cube))
         _write_preview(replace(given, data=cube), picture)
     return {
         "kind": "cube",

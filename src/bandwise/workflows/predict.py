@@ -11,7 +11,7 @@ from bandwise import io
 from bandwise.data import InputError, collect_notes, option
 from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
-from bandwise.io.writing import check_not_another_kind, check_outputs, write_csv
+from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
 from bandwise.runtime.grading import Grading
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.keywords import Chosen, spelled_out
@@ -101,7 +101,8 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
     plan = OutputPlan(output, len(sources) > 1) if output else None
     if plan:
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
-        check_outputs([*maps, plan.table], [model.path, *job_files(given, sources)])
+        outputs = [*maps, plan.table]
+        check_outputs(outputs, [model.path, *job_files(given, sources)], named=outputs[0] == output)
     if sheet := chosen["labels"]:
         io.read_sheet(sheet)  # a bad sheet is refused before the long work
     task = partial(_predict_capture, model, given, grading, plan)
@@ -129,7 +130,7 @@ def _predict_capture(
 
     opened, files = source.open(), plan.maps(source) if plan else None
     written = files.paths() if files else []
-    check_outputs([*written, plan.table] if plan else [], source.files(*opened))
+    check_not_inputs([*written, plan.table] if plan else [], source.files(*opened))
     scene = scene_for(model, *opened)
     mapped, table = map_capture(model, given, grading, source, scene)
     if files:

@@ -15,7 +15,7 @@ from bandwise.data import InputError, Scores, collect_notes, note, option
 from bandwise.data.results import HEADLINE
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Data
-from bandwise.io.writing import check_ending, check_outputs, replacing, write_csv
+from bandwise.io.writing import check_ending, check_outputs, dump_csv, replacing_together
 from bandwise.selection import SELECTORS
 from bandwise.selection.results import BandSet
 from bandwise.training.band_curve import band_curve, note_neighbours
@@ -121,9 +121,9 @@ class SelectResult:
         """Write the bands as CSV, and the report beside them: both or neither."""
         check_bands_output(path, [])
         page = self.report().encode()
-        with replacing(report_path(Path(path))) as report:
+        with replacing_together(Path(path), report_path(Path(path))) as (table, report):
             report.write_bytes(page)
-            write_csv(Path(path), self.table(), "%.10g")
+            dump_csv(table, self.table(), "%.10g")
 
 
 @spelled_out

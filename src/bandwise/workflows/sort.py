@@ -17,9 +17,9 @@ from bandwise.datasets.captures import find_sources
 from bandwise.datasets.inputs import Input
 from bandwise.imaging.belt import asked_belt, find_belt
 from bandwise.io.cubes import read_cube
-from bandwise.io.writing import check_not_another_kind, check_outputs
+from bandwise.io.writing import check_not_another_kind, check_not_inputs
 from bandwise.line.layout import StatedLayout, frame_layout
-from bandwise.line.object_log import StopRequests, write_objects
+from bandwise.line.object_log import StopRequests, check_log, write_objects
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import SortedObject, Sorter
@@ -112,7 +112,9 @@ def sort(
         if isinstance(output, str | Path):
             output = Path(output)
             files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
-            check_outputs([output], [model.path, chosen["header"], chosen["white"], chosen["dark"], *files])
+            check_not_inputs(
+                [output], [model.path, chosen["header"], chosen["white"], chosen["dark"], *files]
+            )
             check_not_another_kind(output, ".jsonl", "the stream of objects")
             if (
                 isinstance(source, FileIO)
@@ -120,6 +122,7 @@ def sort(
                 and os.path.samestat(os.fstat(source.fileno()), output.stat())
             ):
                 raise InputError(f"{output} is where the frames come from. Choose another output name.")
+            check_log(output)
         if isinstance(source, Cube):
             chosen.fill(StatedLayout).refuse(source.name, ("header", "encoder"))
             if chosen["buffer"] and not chosen["rate"]:

@@ -1,7 +1,6 @@
 """A grid of experiments on the user's data, which resumes after any interruption."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Unpack
@@ -15,7 +14,8 @@ from bandwise.data.labels import find_class
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Data, Input
 from bandwise.execution.journal import Journal
-from bandwise.io.writing import check_outputs, write_bytes, write_csv
+from bandwise.io.own_files import recorded_figures
+from bandwise.io.writing import check_not_inputs, check_outputs, dump_csv, replacing_together, write_bytes
 from bandwise.runtime.grading import parse_limits
 from bandwise.studies.analysis import Analysis
 from bandwise.studies.design import (
@@ -92,7 +92,9 @@ class StudyResult:
 
         folder = Path(folder)
         page, figures = study_page(self.findings)
-        stale = set(_recorded_figures(folder / RECORD)) - set(figures)
+        files = [folder / name for name in (REPORT, RUNS, SUMMARY, RECORD)]
+        check_outputs([*files, *(folder / FIGURES / name for name in figures)], named=False)
+        stale = set(recorded_figures(folder / RECORD)) - set(figures)  # they must not pass for this report's
         for name, content in figures.items():
             write_bytes(folder / FIGURES / name, content)
         for path in (folder / FIGURES).glob("*.svg"):
@@ -100,9 +102,10 @@ class StudyResult:
                 path.unlink()
         record = json.dumps(self.record | {"figures": list(figures)}, indent=2, default=str)
         write_bytes(folder / RECORD, record.encode())
-        write_csv(folder / RUNS, self.runs)
-        write_csv(folder / SUMMARY, self.table)
-        write_bytes(folder / REPORT, page.encode())
+        with replacing_together(*files[:3]) as (report, runs, summary):
+            report.write_bytes(page.encode())
+            dump_csv(runs, self.runs)
+            dump_csv(summary, self.table)
 
 
 @spelled_out
@@ -272,16 +275,10 @@ def _check_folder(folder: Path | None, inputs: list[Path]) -> None:
         return
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give the name of a folder for the study.")
-    outputs = [folder / name for name in (REPORT, RUNS, SUMMARY, RECORD, JOURNAL)]
-    check_outputs(outputs, inputs)
+    outputs = [folder / name for name in (REPORT, RUNS, SUMMARY, RECORD)]
+    check_not_inputs([*outputs, folder / JOURNAL], inputs)
     if not (folder / JOURNAL).exists() and (taken := [path for path in outputs if path.exists()]):
         raise InputError(
             f"{taken[0]} would be replaced, and no study's journal is beside it. Choose another folder."
         )
-
-
-def _recorded_figures(record: Path) -> list[str]:
-    """Those of an earlier report in this folder, which must not pass for this one's."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return list(map(str, json.loads(record.read_bytes())["figures"]))
-    return []
+    check_outputs(outputs, named=False)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bandwise.data import Grouping, collect_notes
 from bandwise.data.results import HEADLINE
 from bandwise.datasets.inputs import Data
-from bandwise.io.writing import check_ending, check_outputs, replacing
+from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, check_writable, write_together
 from bandwise.report.page import Section
 from bandwise.tasks.base import Task
 from bandwise.tasks.classes import Classes
@@ -177,10 +177,7 @@ class TrainResult(Trained):
     def save(self, path: str | Path) -> None:
         """Write the model, and its report beside it: both or neither."""
         check_model_output(path, [])
-        page = self.report().encode()
-        with replacing(Path(path)) as model, replacing(report_path(Path(path))) as report:
-            model.write_bytes(self.model.content)
-            report.write_bytes(page)
+        write_together({Path(path): self.model.content, report_path(Path(path)): self.report().encode()})
 
     def _own_sections(self) -> list[Section]:
         return []
@@ -241,7 +238,8 @@ def check_model_output(output: str | Path | None, inputs: Sequence[Path | None])
     if output is None:
         return None
     path = Path(output)
-    check_outputs([path], inputs)
+    check_not_inputs([path], inputs)
+    check_writable(path)
     check_ending(path, ".onnx", "a model")
-    check_outputs([report_path(path)], inputs)
+    check_outputs([path, report_path(path)], inputs)
     return path

@@ -14,7 +14,7 @@ from bandwise.data.errors import placed
 from bandwise.datasets.inputs import Data
 from bandwise.execution.journal import Journal
 from bandwise.io.toml_file import read_toml
-from bandwise.io.writing import check_outputs
+from bandwise.io.writing import check_not_inputs
 from bandwise.report.page import Section
 from bandwise.training.run import note_idle_choices, plan_splits, prepare, validate_and_fit
 from bandwise.training.spec import ModelSpec
@@ -111,7 +111,7 @@ def tune(data: Data, output: Output = None, **options: Unpack[TuneOptions]) -> T
     inputs = [*given.files(), chosen["space"]]
     path = check_model_output(output, inputs)
     store = path and path.with_suffix(".trials.sqlite")
-    check_outputs([store] if store else [], inputs)
+    check_not_inputs([store] if store else [], inputs)  # a journal refuses any other file itself
     asked = chosen.fill(ModelSpec, task=task.name)
     entries = read_toml(chosen["space"]) if chosen["space"] else entries
     own = {} if entries is None else own_space(entries, asked, where)

@@ -17,7 +17,7 @@ from bandwise.io.cubes.band_axis import axis_from_names, stored_axis, unit_in
 from bandwise.io.decoding import decode
 from bandwise.io.stored import reading_as
 from bandwise.io.tables.titles import converted
-from bandwise.io.writing import replacing
+from bandwise.io.writing import replacing_together
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 # The axes of (lines, samples, bands), from the slowest in the file to the fastest.
@@ -348,7 +348,7 @@ def _write(header: Path, values: Array, interleave: str, fields: Mapping[str, ob
     text = "".join(f"{key} = {value}\n" for key, value in {**layout, **fields}.items() if value is not None)
     stored = values.transpose(INTERLEAVES[interleave])
     step = max(1, _BLOCK_VALUES // stored[0].size)
-    with replacing(header) as partial_header, replacing(envi_files(header)[1]) as partial_binary:
+    with replacing_together(*envi_files(header)) as (partial_header, partial_binary):
         partial_header.write_text("ENVI\n" + text, encoding="utf-8", newline="\n")
         with partial_binary.open("wb") as file:
             for start in range(0, len(stored), step):
