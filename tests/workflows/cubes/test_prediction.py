@@ -161,7 +161,7 @@ def test_a_bad_capture_fails_alone_and_no_input_is_replaced(object_model, mixed_
     assert len(list((tmp_path / "out").glob("*-map.png"))) == 3
     (folder / "tray01.hdr").rename(folder / "tray01.img.hdr")
     for name in ("tray01.img.hdr", "tray01.hdr", "white_reference.hdr"):
-        with pytest.raises(InputError, match="is an input"):
+        with pytest.raises(InputError, match=r"would be replaced"):
             bandwise.predict(
                 model, folder / "tray01.img.hdr", folder / name, white=folder / "white_reference.hdr"
             )
