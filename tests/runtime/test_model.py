@@ -83,7 +83,7 @@ def test_clashing_input_columns_get_a_prefix(model, spectra):
     result = model.predict(Spectra(spectra.values[:1], spectra.axis, meta))
     assert list(result.columns) == [
         *["input_input_class", "input_class", "input_p_a"],
-        *["class", "is_unknown", "best_class", "confidence", "p_a", "p_b", "p_c"],
+        *["class", "is_unknown", "best_class", "confidence", "p_a", "p_b", "p_c", "novelty", "reason"],
     ]
 
 

@@ -29,6 +29,11 @@ class Target:
         return replace(self, values=self.values[rows], strata=self.strata[rows])
 
     @property
+    def classes(self) -> Indices | None:
+        """The strata, where they are kinds of product and not ranges of a quantity."""
+        return self.strata if self.balanced else None
+
+    @property
     def weights(self) -> Floats:
         """Each row's share in a score. They sum to 1."""
         weights = 1 / np.bincount(self.strata)[self.strata] if self.balanced else np.ones(len(self))

@@ -28,10 +28,12 @@ def training_page(
         _spectra(trained, insights),
         _score_plot(trained, insights),
         *(score_sections(trained.scores) if trained.scores else []),
+        _unknown(trained, insights),
         _candidates(trained),
         *extra,
         *_network(trained),
         _bands(trained, insights),
+        _outliers(trained),
         _suspects(insights),
         _repeat(trained, command),
     ]
@@ -84,6 +86,34 @@ def _score_plot(trained: Trained, insights: Insights) -> Section | None:
     return Section(
         "Score plot", [Picture.of(figures.score_figure(plot, trained.model.info.classes), caption)]
     )
+
+
+def _unknown(trained: Trained, insights: Insights) -> Section:
+    info = trained.model.info
+    blocks: list[Block] = [
+        f"A sample is unknown where its novelty is above 1. The limit is set so that about "
+        f"{100 * (info.false_alarms or 0):g}% of new, good samples pass it at most."
+    ]
+    if (caught := insights.unseen_catch) is not None:
+        table = pd.DataFrame({"class left out": trained.model.classes, "called unknown": caught})
+        blocks += [
+            f"To estimate how often a new kind of product would be caught, each class was left out of training "
+            f"in turn: on average {caught.mean():.0%} of it was called unknown. The rest was taken for a known "
+            "class. Material that differs more than these classes do is caught more often.",
+            Table(table, ["called unknown"]),
+        ]
+    return Section("Unknown samples", blocks)
+
+
+def _outliers(trained: Trained) -> Section | None:
+    if (outliers := trained.fit.outliers()).empty:
+        return None
+    advice = (
+        "These spectra lie many times farther from the rest than is usual, as failed scans do. They were kept "
+        "out of the limits, so spectra like them are unknown. They still count in the scores. Scan those "
+        "samples again if you can."
+    )
+    return Section(f"Gross outliers ({len(outliers):,})", [advice, Table(outliers)])
 
 
 def _candidates(trained: Trained) -> Section:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bandwise.data import Signal
 from bandwise.data.axis import Unit
+from bandwise.runtime.reasons import UsualLevels
+from bandwise.runtime.shift import UsualBatch
 
 Level = Literal["spectrum", "pixel", "object"]
 
@@ -36,6 +38,9 @@ class ModelInfo(BaseModel):
     background: float | None = None  # mean reflectance under it was belt
     linear_steps: list[str] | None = None  # per-spectrum steps before the `linear.*` weights, if it folds
     decision: Decision | None = None
+    false_alarms: float | None = None  # the share of good samples that novelty's limit was set to reject
+    usual_levels: UsualLevels | None = None
+    usual_batch: UsualBatch | None = None
     label: str | None = None  # the training data's label column
     merged: dict[str, str] = {}  # label to the class that it was joined into
     mask_values: dict[str, int] = {}  # each class's number in the training masks, which maps keep

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.runtime.heads import HEADS
 from bandwise.runtime.model_file import unseal
+from bandwise.runtime.reasons import MOST_NOVELTY, reasons
+from bandwise.runtime.shift import SHIFTED
 from bandwise.runtime.verdicts import Verdicts
 
 BATCH_ROWS = 512
@@ -118,7 +120,7 @@ class Model:
         whole = np.asarray(np.isfinite(values).all(axis=1))
         outputs, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
         whole &= np.isfinite(outputs).all(axis=1)
-        outputs[~whole] = np.nan
+        outputs[~whole], novelty[~whole] = np.nan, MOST_NOVELTY
         if not whole.all():
             row = int(whole.argmin())
             band = self.axis.headers()[int(np.isfinite(values[row]).argmin())]
@@ -130,19 +132,27 @@ class Model:
                 "Most spectra are unlike the training data. If they are the same product, check that they are in "
                 "the same form: absorbance or reflectance, percent or fraction, and the same band order."
             )
-        return self.head.verdicts(outputs, novelty)
+        verdicts, usual = self.head.verdicts(outputs, novelty), self.info.usual_batch
+        shifted = usual.is_shifted(values, novelty, outputs) if usual else None
+        if shifted:
+            note(SHIFTED)
+        why = reasons(values, verdicts.unknown, self.info.usual_levels)
+        return replace(verdicts, novelty=novelty, reasons=why, shifted=shifted)
+
+    def table(self, spectra: Spectra, verdicts: Verdicts) -> pd.DataFrame:
+        """The spectra's other columns, then their verdicts."""
+        columns = self.head.columns(verdicts).assign(novelty=verdicts.novelty, reason=verdicts.reasons)
+        return pd.concat([rename_clashes(spectra.meta, list(columns.columns)), columns], axis=1)
 
     def predict(self, spectra: Spectra | pd.DataFrame | Array | str | Path) -> pd.DataFrame:
-        """One row per spectrum: its other columns, the verdict and each class's probability.
+        """One row per spectrum: its other columns, the verdict, each class's probability, novelty and reason.
 
         Args:
             spectra: A path, `Spectra`, a DataFrame (whose index is kept), or an array of shape
                 (n, bands) on the model's own axis.
         """
         read = self._as_spectra(spectra)
-        verdicts = self.head.columns(self.judge(read))
-        table = pd.concat([rename_clashes(read.meta, list(verdicts.columns)), verdicts], axis=1)
-        return with_index(table, spectra, read)
+        return with_index(self.table(read, self.judge(read)), spectra, read)
 
     def linear_form(self) -> LinearForm | None:
         if self.info.linear_steps is None:

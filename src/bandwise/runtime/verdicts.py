@@ -18,6 +18,10 @@ class Verdicts:
     best: Indices
     unknown: Array
     voted: bool = False
+    # `Model.judge` adds the rest.
+    novelty: Floats | None = None
+    reasons: Array | None = None  # empty where a spectrum is not unknown
+    shifted: bool | None = None  # the batch as a whole; None where that cannot be told
 
     @property
     def confidence(self) -> Floats:

@@ -9,9 +9,9 @@ from platform import python_version
 from typing import TYPE_CHECKING, Any
 
 from bandwise import __version__
-from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Scores
 from bandwise.datasets.dataset import fingerprint, sketch
+from bandwise.novelty import Novelty
 from bandwise.runtime.graph import FLOAT, Graph, Tensor
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.runtime.model import Model
@@ -51,6 +51,9 @@ def export(fit: Fit, scores: Scores | None = None) -> Model:
         "window": spec.window,
         "background": dataset.background,
         "linear_steps": graph.linear_steps,
+        "false_alarms": fit.novelty.false_alarms,
+        "usual_levels": fit.novelty.usual_levels_,
+        "usual_batch": fit.novelty.usual_batch_,
         "label": dataset.target.column,
         "merged": dataset.target.merged,
         "mask_values": dataset.mask_values,

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Floats, Indices
 from bandwise.datasets.dataset import Dataset
 from bandwise.execution.threads import run_jobs
+from bandwise.novelty import Novelty
 from bandwise.runtime.heads import Head
 from bandwise.tasks.base import HeldOut
 from bandwise.training.spec import ModelSpec
@@ -43,6 +44,11 @@ class Fit:
     @property
     def bands(self) -> Indices:
         return self.selector.bands_ if self.selector else np.arange(len(self.dataset.axis))
+
+    def outliers(self) -> pd.DataFrame:
+        """Of a fit on every row: the scans that were kept out of the limits for `unknown`, and why."""
+        found = self.novelty.outliers_ if self.novelty else {}
+        return self.dataset.rows.iloc[list(found)].assign(why=list(found.values()))
 
     def on_bands(self, spectra: Floats) -> Floats:
         return self.selector.transform(spectra) if self.selector else spectra
@@ -99,7 +105,7 @@ def fit(
     if spec.bands:
         selector = spec.selector(axis).fit(spectra, target.values, groups)
         spectra, axis = selector.transform(spectra), axis[selector.bands_]
-    screen = Novelty(random_state=spec.seed).fit(spectra, target.strata, groups) if novelty else None
+    screen = spec.novelty(dataset.level).fit(spectra, target.classes, groups) if novelty else None
     recipe = spec.recipe(axis)
     for step in recipe:
         spectra = step.fit_transform(spectra)

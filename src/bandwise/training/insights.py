@@ -10,8 +10,10 @@ from sklearn.decomposition import PCA
 from bandwise.data import Floats, Indices, match_axis
 from bandwise.data.results import ScorePlot
 from bandwise.datasets.dataset import Dataset
+from bandwise.novelty import unseen_catch
 from bandwise.runtime.model import Model
 from bandwise.tasks.base import HeldOut
+from bandwise.training.fit import Fit
 from bandwise.training.run import Trained
 
 PLOTTED_SPECTRA = 1500
@@ -27,6 +29,7 @@ class Insights:
     score_plot: ScorePlot | None
     importance: Floats | None
     suspects: pd.DataFrame | None
+    unseen_catch: Floats | None  # for each class
 
     @classmethod
     def of(cls, trained: Trained) -> "Insights":
@@ -37,6 +40,7 @@ class Insights:
             score_plot(dataset),
             importance,
             suspects(dataset, held) if held else None,
+            _unseen_catch(trained.fit) if held else None,
         )
 
 
@@ -97,6 +101,13 @@ def suspects(dataset: Dataset, held: HeldOut) -> pd.DataFrame:
     worst = np.argsort(-severity, kind="stable")[: min(MOST_SUSPECTS, np.count_nonzero(severity))]
     shown["why"] = np.where(unlike, "unlike the other spectra", "label may be wrong")
     return pd.concat([dataset.rows.iloc[held.rows].reset_index(drop=True), shown], axis=1).iloc[worst]
+
+
+def _unseen_catch(fit: Fit) -> Floats | None:
+    dataset, classes = fit.dataset, fit.dataset.target.classes
+    if fit.novelty is None or classes is None or len(fit.head.names) < 3:
+        return None
+    return unseen_catch(fit.novelty, fit.on_bands(dataset.values), classes, dataset.groups)
 
 
 def _spread_over_strata(y: Indices, most: int) -> Indices:

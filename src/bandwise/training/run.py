@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import InputError, Scores, note, option
+from bandwise.data import InputError, Scores, listing, note, option
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.loading import at_wavelengths, load_dataset
@@ -119,6 +119,11 @@ def validate_and_fit(
     )
     final, held = next(folds).fit, pooled(folds)
     final = calibrated(final, learn, rows, held)
+    if len(outliers := final.outliers()):
+        note(
+            f"Gross outliers ({len(outliers):,} of {len(rows):,} spectra) were kept out of the limits for unknown: "
+            f"{listing(outliers.iloc[:, 0], 5)}. They still count in the score. The report lists them all."
+        )
     scores = dataset.task.score(dataset.target, dataset.groups, held, spec.seed) if held else None
     return Trained(export(final, scores), scores, final, held, len(splits))
 

@@ -11,8 +11,10 @@ from pydantic_core import to_jsonable_python
 
 from bandwise.data import Axis, InputError, option, require_extra, unknown_name
 from bandwise.networks import thorough_rivals
+from bandwise.novelty import Novelty
 from bandwise.preprocess import recipe_steps
 from bandwise.preprocess.recipes import parse_range
+from bandwise.runtime.metadata import Level
 from bandwise.training import registry
 from bandwise.training.settings import Builder, build, checked_settings, settings_of
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from bandwise.runtime.model import Model
     from bandwise.selection import BandSelector
 
+TABLE_ALARMS, CAPTURE_ALARMS = 0.03, 0.01
 SELECTOR_PREFIX = "select."  # of the settings that are the selector's
 RECIPE = "preprocess"  # a search treats the recipe as one more setting
 
@@ -39,6 +42,7 @@ class ModelSpec:
     search_range: str | None = None
     spacing: float = 0.0
     filter_width: float = 0.0
+    false_alarms: float | None = None
     limits: dict[str, Any] = field(default_factory=dict)  # on an ensemble's cost, for a line rate
     frozen: Model | None = None  # a network on whose features only a last layer is fitted
 
@@ -114,6 +118,13 @@ class ModelSpec:
         return self._built(
             builder, checkpoint=checkpoint, axis=axis, preprocess=not self.preprocess, **context
         )
+
+    def alarms(self, level: Level) -> float:
+        """The share of new, good samples that may be unknown."""
+        return self.false_alarms or (TABLE_ALARMS if level == "spectrum" else CAPTURE_ALARMS)
+
+    def novelty(self, level: Level) -> Novelty:
+        return Novelty(self.alarms(level), cheap=level == "pixel", random_state=self.seed)
 
     def check(self, axis: Axis) -> None:
         """Refuse now whatever would be refused in a fit to spectra on `axis`."""

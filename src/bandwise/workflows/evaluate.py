@@ -30,6 +30,7 @@ class Evaluation:
     grouping: Grouping
     notes: list[str]
     detection: "DetectionCurve | None" = None
+    shifted: bool | None = None  # whether the batch as a whole is unlike the training data
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -39,6 +40,7 @@ class Evaluation:
             "spectra": int(self.scores.per_class["spectra"].sum()),
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,
+            "shifted": self.shifted,
             "notes": self.notes,
         }
 
@@ -82,4 +84,4 @@ def evaluate(
 
         extra = [detection_section(outcomes.detection)] if outcomes.detection else []
         write_bytes(Path(output), evaluation_page(Path(given.name).name, scores, notes, extra).encode())
-    return Evaluation(scores, outcomes.grouping, notes, outcomes.detection)
+    return Evaluation(scores, outcomes.grouping, notes, outcomes.detection, outcomes.verdicts.shifted)

@@ -12,6 +12,7 @@ from bandwise.training.spec import ModelSpec
 from bandwise.workflows.keywords import Chosen, command_line, spelled_out
 from bandwise.workflows.options import Output
 from bandwise.workflows.train import (
+    AlarmOptions,
     CatchOptions,
     DatasetOptions,
     FoldOptions,
@@ -22,7 +23,7 @@ from bandwise.workflows.train import (
 )
 
 
-class FinetuneOptions(DatasetOptions, FoldOptions, CatchOptions, total=False):
+class FinetuneOptions(DatasetOptions, FoldOptions, CatchOptions, AlarmOptions, total=False):
     pass
 
 
@@ -44,7 +45,7 @@ def finetune(
     given, task = chosen.input(data), task_of(chosen)
     path = check_model_output(output, [base.path, *given.files()])
     with collect_notes() as notes:
-        spec = ModelSpec(task.name, base.info.model, seed=chosen["seed"], frozen=base)
+        spec = chosen.fill(ModelSpec, task=task.name, model=base.info.model, frozen=base)
         dataset = frozen_dataset(base, given, task, spec.seed)
         check_model_output(path, dataset.files)
         trained = validate_and_fit(dataset, spec, plan_splits(dataset, chosen["folds"], spec.seed))

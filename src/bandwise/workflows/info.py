@@ -67,7 +67,9 @@ def _axis_facts(axis: Axis) -> dict[str, Any]:
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
-    facts = model.info.model_dump(exclude={"band_steps", "unit", "training_sketch"})
+    facts = model.info.model_dump(
+        exclude={"band_steps", "unit", "training_sketch", "usual_levels", "usual_batch"}
+    )
     if model.path and describes_another_model(report := model.path.with_suffix(".html"), model.sha256):
         note(f"{report} is the report of another model. Its scores do not hold for {model.name}.")
     return {"kind": "model", **_axis_facts(model.axis), **facts, "sha256": model.sha256}

@@ -36,6 +36,7 @@ class Prediction:
     )  # one message per capture or file that could not be done
     maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
     graded: bool = False
+    shifted: bool | None = None  # whether the batch as a whole is unlike the training data
 
     def summary(self) -> dict[str, Any]:
         unknown = self.table["is_unknown"].astype(bool)
@@ -43,6 +44,7 @@ class Prediction:
             "rows": len(self.table),
             "counts": self.table["class"][~unknown].value_counts().to_dict(),
             "unknown": float(unknown.mean()) if len(unknown) else 0.0,
+            "shifted": self.shifted,
             **({"grades": self.table["grade"].value_counts().to_dict()} if self.graded else {}),
             "written": [str(path) for path in self.written],
             "failures": self.failures,
@@ -80,10 +82,11 @@ def predict(
             check_outputs([path], [model.path, *given.files()])
             check_not_another_kind(path, ".csv", "a table of verdicts")
         spectra = given.spectra(model.axis, model.info.signal, keep_damaged=True)
-        table = with_index(model.predict(spectra), data, spectra)
+        verdicts = model.judge(spectra)
+        table = with_index(model.table(spectra, verdicts), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
-    return Prediction(table, [path] if path else [], list(spectra.unread.values()))
+    return Prediction(table, [path] if path else [], list(spectra.unread.values()), shifted=verdicts.shifted)
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:

@@ -57,6 +57,12 @@ def _check_share(share: float | None) -> float | None:
     return share
 
 
+def _check_alarms(share: float | None) -> float | None:
+    if share is not None and not 0 < share <= 0.5:
+        raise ValueError("it should be over 0 and at most 0.5, as in 0.05 for 5%")
+    return share
+
+
 class DatasetOptions(LabelOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
     level: Annotated[
         Literal["pixel", "object"] | None,
@@ -78,6 +84,14 @@ class CatchOptions(TypedDict, total=False):
     positive: Annotated[str | None, "The class that must be caught."]
     sensitivity: Annotated[
         float | None, AfterValidator(_check_share), "The share of the positive class to catch, such as 0.98."
+    ]
+
+
+class AlarmOptions(TypedDict, total=False):
+    false_alarms: Annotated[
+        float | None,
+        AfterValidator(_check_alarms),
+        "The share of new, good samples that may be unknown. Default: 0.03; for genuine 0.05; for captures 0.01.",
     ]
 
 
@@ -119,7 +133,9 @@ class CameraOptions(TypedDict, total=False):
     ]
 
 
-class FitOptions(DatasetOptions, ModelOptions, FoldOptions, CatchOptions, CameraOptions, total=False):
+class FitOptions(
+    DatasetOptions, ModelOptions, FoldOptions, CatchOptions, AlarmOptions, CameraOptions, total=False
+):
     effort: Annotated[
         Literal["default", "thorough"], Field(ModelSpec.effort), "With thorough, auto considers networks too."
     ]
@@ -165,6 +181,8 @@ class TrainResult(Trained):
             "folds": self.folds,
             "bands": info.axis,
             "unit": info.unit,
+            "false_alarms": info.false_alarms,
+            "outliers": self.fit.outliers().fillna("").astype(str).to_dict("records"),
             "notes": self.notes,
         }
 

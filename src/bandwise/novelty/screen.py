@@ -1,22 +1,18 @@
-"""How unlike the training data a spectrum is. Above 1, a model says `unknown`."""
+"""The cheap check of a spectrum's shape and level, which the sorter can afford for every pixel."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
-from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.tuning import FOLDS, balanced_rows, balanced_weights
 from bandwise.data import Floats, Indices
 from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
-from bandwise.validation.splits import codes, grouped_folds
+from bandwise.runtime.reasons import MOST_NOVELTY
+from bandwise.validation.splits import grouped_folds
 
-MOST_NOVELTY = 1e6  # also that of a spectrum that is not finite
 MOST_POWER = 1e36  # squares overflow float32 past it
 FEW_BANDS = 10
 COMPONENTS = 11  # the mean shape and ten more
@@ -85,7 +81,8 @@ def _usual_size(X: Floats) -> float:
     return float(np.quantile(np.linalg.norm(X, axis=1), 0.9)) or 1.0
 
 
-class Novelty(BaseEstimator):
+@dataclass(frozen=True, eq=False)
+class Screen:
     """The largest of four measures, each as a share of its limit.
 
     Two judge the shape: the distance within the principal components and the residual beside them
@@ -93,59 +90,50 @@ class Novelty(BaseEstimator):
     hides: a flat line has too little contrast, and percent given for fractions is too large.
     """
 
-    def __init__(self, random_state: int | None = 0) -> None:
-        self.random_state = random_state
+    subspace: Subspace
+    shape_limits: Floats
+    level_floor: float
+    level_centres: Floats
+    level_limits: Floats
 
-    # Small products alternate between NumPy's and SciPy's thread pools, which then wait on each other.
-    @threadpool_limits.wrap(limits=1)
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
-        values = validate_data(self, X, dtype=np.float32)
-        classes = np.zeros(len(values), np.intp) if y is None else codes(y)
-        rows = balanced_rows(classes, MOST_ROWS, self.random_state)
-        rows = rows[_without_blanks(values[rows], classes[rows])]
-        values, classes = values[rows], classes[rows]
-        members = rows if groups is None else np.asarray(groups)[rows]
-        self.subspace_ = Subspace.fit(values, classes, self.random_state)
-        measures = self.subspace_.measure(values).astype(np.float64)
+    @classmethod
+    def fit(
+        cls, X: Floats, y: Indices, groups: Indices, rows: Indices, false_alarms: float, seed: int | None
+    ) -> "Screen":
+        """From these rows, or a sample of them."""
+        rows = rows[balanced_rows(y[rows], MOST_ROWS, seed)]
+        rows = rows[_without_blanks(X[rows], y[rows])]
+        values, classes, members = X[rows], y[rows], groups[rows]
+        subspace = Subspace.fit(values, classes, seed)
+        measures = subspace.measure(values).astype(np.float64)
 
-        self.level_floor_ = (ROUNDING * _usual_size(values)) ** 2
-        levels = np.log(measures[2:] + self.level_floor_)
+        level_floor = (ROUNDING * _usual_size(values)) ** 2
+        levels = np.log(measures[2:] + level_floor)
         ends = np.array([_level_range(levels[:, classes == c]) for c in np.unique(classes)])
         low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
         margin = np.clip((high - low) / 2, *(2 * np.log(LEVEL_MARGINS)))
-        self.level_centres_, self.level_limits_ = (high + low) / 2, (high - low) / 2 + margin
 
         # Training spectra lie farther along components that fit their own noise than new ones do.
-        own_distance = _limit(measures[0], classes)
-        folds = grouped_folds(classes, members, FOLDS, self.random_state)
-        for train, test in folds or grouped_folds(classes, None, FOLDS, self.random_state):
-            held_out = Subspace.fit(values[train], classes[train], self.random_state).measure(values[test])
-            measures[:2, test] = held_out[:2]
+        own_distance = _limit(measures[0], classes, false_alarms)
+        folds = grouped_folds(classes, members, FOLDS, seed)
+        for train, test in folds or grouped_folds(classes, None, FOLDS, seed):
+            measures[:2, test] = Subspace.fit(values[train], classes[train], seed).measure(values[test])[:2]
         # The fewer the samples, the less their largest distance says about the next one's.
         allowance = 1 + 4 / np.sqrt(len(np.unique(members if folds else rows)))
-        least = [
-            max(1.0, allowance * own_distance),
-            self.level_floor_ / self.subspace_.contrast_range[0] ** 2,
-        ]
-        self.shape_limits_ = np.maximum([allowance * _limit(each, classes) for each in measures[:2]], least)
-        return self
+        least = [max(1.0, allowance * own_distance), level_floor / subspace.contrast_range[0] ** 2]
+        limits = np.maximum([allowance * _limit(each, classes, false_alarms) for each in measures[:2]], least)
+        return cls(subspace, limits, level_floor, (high + low) / 2, (high - low) / 2 + margin)
 
-    def novelty(self, X: ArrayLike) -> Floats:
-        """One finite value per spectrum, whatever the spectrum holds."""
-        check_is_fitted(self)
-        with np.errstate(all="ignore"):
-            values = validate_data(self, X, dtype=np.float32, ensure_all_finite=False, reset=False)
-            measures = np.hstack(
-                [self.subspace_.measure(values[rows]) for rows in row_blocks(*values.shape)]
-            ).T
-            levels = (np.log(measures[:, 2:] + self.level_floor_) - self.level_centres_) / self.level_limits_
-            novelty = np.sqrt(np.maximum(measures[:, :2] / self.shape_limits_, levels**2).max(axis=1))
+    def novelty(self, X: Floats) -> Floats:
+        measures = np.hstack([self.subspace.measure(X[rows]) for rows in row_blocks(*X.shape)]).T
+        levels = (np.log(measures[:, 2:] + self.level_floor) - self.level_centres) / self.level_limits
+        novelty = np.sqrt(np.maximum(measures[:, :2] / self.shape_limits, levels**2).max(axis=1))
         sound = (measures[:, 3] < MOST_POWER) & (novelty < MOST_NOVELTY)
         return np.where(sound, novelty, MOST_NOVELTY).astype(np.float32)
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         """From (n, bands) to (n,). The constants have fixed names, for code that runs them without ONNX."""
-        space, op = self.subspace_, graph.op
+        space, op = self.subspace, graph.op
 
         def named(name: str, values: ArrayLike) -> Tensor:
             return graph.constant(values, f"novelty.{name}")
@@ -161,10 +149,10 @@ class Novelty(BaseEstimator):
         centred = op("Sub", op("Div", coordinates, scale), named("centre", space.centre))
         distance = op("ReduceSumSquare", op("MatMul", centred, named("whitening", space.whitening)), [1])
         shape = op("Concat", distance, op("Div", residual, op("Mul", scale, scale)), axis=1)
-        shape = op("Div", shape, named("shape_limits", self.shape_limits_))
-        levels = op("Log", op("Add", levels, named("level_floor", self.level_floor_)))
-        levels = op("Sub", levels, named("level_centres", self.level_centres_))
-        levels = op("Div", levels, named("level_limits", self.level_limits_))
+        shape = op("Div", shape, named("shape_limits", self.shape_limits))
+        levels = op("Log", op("Add", levels, named("level_floor", self.level_floor)))
+        levels = op("Sub", levels, named("level_centres", self.level_centres))
+        levels = op("Div", levels, named("level_limits", self.level_limits))
         larger = op("Max", shape, op("Mul", levels, levels))
         novelty = op("Sqrt", op("Max", *graph.ops("Split", 2, larger, axis=1, num_outputs=2)))
         sound = op("And", op("Less", size, MOST_POWER), op("Less", novelty, MOST_NOVELTY))
@@ -183,11 +171,11 @@ def _level_range(levels: Floats) -> Floats:
     return np.quantile(levels, [0.01, 0.99], axis=1).clip(median - reach, median + reach)
 
 
-def _limit(squares: Floats, y: Indices) -> float:
-    """The 99th percentile, raised to cover nine tenths of every class."""
+def _limit(squares: Floats, y: Indices, false_alarms: float) -> float:
+    """The quantile, raised so that no class has more than ten times its share of false alarms."""
     by_class = [squares[y == c] for c in np.unique(y)]
     # A few failed scans in the training data must not open the door to everything.
     by_class = [np.minimum(own, 50 * np.median(own)) for own in by_class]
-    return float(
-        max(np.quantile(np.concatenate(by_class), 0.99), *(np.quantile(own, 0.9) for own in by_class))
-    )
+    covered = max(1 - 10 * false_alarms, 0.5)
+    overall = np.quantile(np.concatenate(by_class), 1 - false_alarms)
+    return float(max(overall, *(np.quantile(own, covered) for own in by_class)))
