@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from chemotools.baseline import PolynomialCorrection
 from chemotools.scale import MinMaxScaler
-from chemotools.scatter import MultiplicativeScatterCorrection, StandardNormalVariate
+from chemotools.scatter import (
+    ExtendedMultiplicativeScatterCorrection,
+    MultiplicativeScatterCorrection,
+    StandardNormalVariate,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -25,6 +29,7 @@ REFERENCES = {
     "snv": StandardNormalVariate().fit_transform,
     "minmax": MinMaxScaler().fit_transform,
     "msc": MultiplicativeScatterCorrection().fit_transform,
+    "emsc": ExtendedMultiplicativeScatterCorrection(order=2).fit_transform,
     "detrend": PolynomialCorrection(order=2).fit_transform,
     "detrend:1": signal.detrend,
     "power": lambda X: centred(np.sqrt(X)),

@@ -4,17 +4,55 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from sklearn.base import is_classifier
 from sklearn.ensemble import RandomForestClassifier
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Floats, Indices
+from bandwise.data import Array, Floats, Indices
 from bandwise.data.threads import fit_threads
 from bandwise.runtime.graph import Graph, Tensor
 
 MOST_ROWS = 50_000
 MOST_ROWS_PER_TREE = 4000
 LAGS_PER_SPECTRUM = 60
+
+
+class Trees:
+    """A scikit-learn forest of either kind, fitted on the bands and their repeated differences."""
+
+    def __init__(self, forest: Any, X: Floats, y: Array, differences: int = 2) -> None:
+        self.bands, self.lag = X.shape[1], max(1, X.shape[1] // LAGS_PER_SPECTRUM)
+        self.differences = min(differences, self.bands - 1)
+        forest.set_params(n_jobs=fit_threads()).fit(self._features(X), y)
+        self.forest = forest.set_params(n_jobs=1)  # threads would add up the votes in a varying order
+
+    def __call__(self, X: Floats) -> Floats:
+        predict = self.forest.predict_proba if is_classifier(self.forest) else self.forest.predict
+        return predict(self._features(X)).reshape(len(X), -1)
+
+    def _features(self, X: Floats) -> Floats:
+        """Plain differences round alike in numpy and in a model file, so both take the same branches."""
+        parts = [X]
+        for _ in range(self.differences):
+            parts.append(parts[-1][:, self.lag :] - parts[-1][:, : -self.lag])
+        return np.hstack(parts)
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        parts = [x]
+        for _ in range(self.differences):
+            later = graph.op("Slice", parts[-1], [self.lag], [self.bands], [1])
+            parts.append(graph.op("Sub", later, graph.op("Slice", parts[-1], [0], [-self.lag], [1])))
+        trees = [_tree_attributes(number, tree.tree_) for number, tree in enumerate(self.forest)]
+        # The regressor treats two classes like any other number; the classifier operator does not.
+        return graph.op(
+            "TreeEnsembleRegressor",
+            graph.op("Concat", *parts, axis=1),
+            domain="ai.onnx.ml",
+            n_targets=self.forest[0].tree_.value.shape[2],
+            aggregate_function="AVERAGE",
+            **{name: np.concatenate([tree[name] for tree in trees]).tolist() for name in trees[0]},
+        )
 
 
 class Forest(Classifier):
@@ -37,47 +75,25 @@ class Forest(Classifier):
         self.random_state = random_state
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
-        threads = fit_threads()
-        forest = RandomForestClassifier(self.trees, random_state=self.random_state, n_jobs=threads)
-        self.lag_, self.differences_ = max(1, X.shape[1] // LAGS_PER_SPECTRUM), 0
+        forest = RandomForestClassifier(self.trees, random_state=self.random_state)
         if self.protocol != "paper":
-            self.differences_ = min(2, X.shape[1] - 1)
             rows = balanced_rows(y, MOST_ROWS, self.random_state)
             X, y = X[rows], y[rows]
             forest.set_params(class_weight="balanced", max_samples=min(len(y), MOST_ROWS_PER_TREE))
-        # Threads would add up the votes in a varying order.
-        self.forest_ = forest.fit(self._features(X), y).set_params(n_jobs=1)
-
-    def _features(self, X: Floats) -> Floats:
-        """Plain differences round alike in numpy and in a model file, so both take the same branches."""
-        parts = [X]
-        for _ in range(self.differences_):
-            parts.append(parts[-1][:, self.lag_ :] - parts[-1][:, : -self.lag_])
-        return np.hstack(parts)
+        self.trees_ = Trees(forest, X, y, differences=0 if self.protocol == "paper" else 2)
 
     def _probabilities(self, X: Floats) -> Floats:
-        return self.forest_.predict_proba(self._features(X))
+        return self.trees_(X)
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
-        parts, bands = [x], self.n_features_in_
-        for _ in range(self.differences_):
-            later = graph.op("Slice", parts[-1], [self.lag_], [bands], [1])
-            parts.append(graph.op("Sub", later, graph.op("Slice", parts[-1], [0], [-self.lag_], [1])))
-        trees = [_tree_attributes(number, tree.tree_) for number, tree in enumerate(self.forest_)]
-        # The regressor treats two classes like any other number; the classifier operator does not.
-        return graph.op(
-            "TreeEnsembleRegressor",
-            graph.op("Concat", *parts, axis=1),
-            domain="ai.onnx.ml",
-            n_targets=len(self.classes_),
-            aggregate_function="AVERAGE",
-            **{name: np.concatenate([tree[name] for tree in trees]).tolist() for name in trees[0]},
-        )
+        return self.trees_.add_to_graph(graph, x)
 
 
 def _tree_attributes(number: int, tree: Any) -> dict[str, Any]:
     leaf = tree.children_left < 0
-    nodes, classes = np.nonzero(tree.value[:, 0] * leaf[:, None])
+    values = tree.value[:, 0]
+    # Zeros are left out, but never all of a leaf.
+    nodes, classes = np.nonzero(((values != 0) | (values.shape[1] == 1)) & leaf[:, None])
     # Rounding a threshold down keeps every float32 value on its side.
     threshold = tree.threshold.astype(np.float32)
     threshold = np.where(threshold > tree.threshold, np.nextafter(threshold, -np.inf), threshold)
@@ -92,5 +108,5 @@ def _tree_attributes(number: int, tree: Any) -> dict[str, Any]:
         "target_treeids": np.full(len(nodes), number),
         "target_nodeids": nodes,
         "target_ids": classes,
-        "target_weights": tree.value[nodes, 0, classes],
+        "target_weights": values[nodes, classes],
     }

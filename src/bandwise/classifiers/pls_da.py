@@ -20,22 +20,27 @@ MOST_ROWS = 100_000
 RIDGE = 1e-4  # on scores of unit variance, whose spread within classes can vanish
 
 
+def fit_pls(X: Floats, Y: Floats, components: int) -> tuple[Floats, Floats, Floats]:
+    """Weights W, rotation R and Y's loadings Q, for centred data. Components past its rank are zero."""
+    pls = PLS(1 if len(X) < X.shape[1] else 2, False, False, False, False, copy=False)
+    size = np.linalg.norm(X) / np.sqrt(X.size) or 1.0  # ikpls's limit on X.T @ Y is absolute
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # it says so where the data runs out of components
+        pls.fit(X, Y / size, components)
+    return pls.W, pls.R, size * pls.Q
+
+
 def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats, Floats, Floats]:
     """A map to PLS scores whitened within classes, its offset, and the class means there.
 
     The map is triangular in the components, so its first columns are the model with that many.
     """
     weights, members = balanced_weights(y), np.eye(y.max() + 1)[y]
-    mean, size = weights @ centred, float(np.abs(centred).max()) or 1.0
-    root = np.sqrt(weights)[:, None]
-    values = (centred - mean) * (root / size)
-    pls = PLS(1 if len(values) < 4 * values.shape[1] else 2, False, False, False, False, copy=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # it says so where the data runs out of components
-        pls.fit(values, (members - weights @ members) * root, min(components, *values.shape))
-    rotation = np.zeros((values.shape[1], components))
-    stable = pls.max_stable_components
-    rotation[:, :stable] = pls.R[:, :stable] / np.linalg.norm(values @ pls.R[:, :stable], axis=0) / size
+    mean, root = weights @ centred, np.sqrt(weights)[:, None]
+    values = (centred - mean) * root
+    _, rotation, _ = fit_pls(values, (members - weights @ members) * root, components)
+    lengths = np.linalg.norm(values @ rotation, axis=0)
+    rotation /= np.where(lengths > 0, lengths, 1)
     scores = (centred - mean) @ rotation
     means = members.T @ scores / members.sum(axis=0)[:, None]
     within = (scores - means[y]) * root

@@ -1,5 +1,6 @@
 """Support vector machines with a Gaussian kernel (Cortes and Vapnik, 1995), on kernels that folds share."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -104,12 +105,7 @@ class SVM(Classifier):
         if self.protocol == "paper":
             scales = band_scales(centred)
             return {"standardised": scales[:, None] * principal_axes(centred * scales, len(scales))[0]}
-        # Classes often differ in weak components, which plain distances would all but ignore.
-        axes, variances = principal_axes(centred, MOST_COMPONENTS)
-        floors = WHITENING_FLOORS if len(variances) > 1 else WHITENING_FLOORS[:1]
-        return {
-            f"whitened to {floor:g}": axes / np.sqrt(variances + floor * variances[0]) for floor in floors
-        }
+        return whitenings(centred)
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         self.centre_ = band_mean(X)
@@ -125,7 +121,6 @@ class SVM(Classifier):
         self.vectors_ = features[self.machine_.support]
 
     def _tune(self, centred: Floats, y: Indices, groups: Indices) -> None:
-        """Try each projection, then walk downhill over gamma and C from the best."""
         folds = grouped_folds(y, groups, FOLDS, self.random_state)
         splits: list[Split] = folds or [(np.arange(len(y)), np.arange(len(y)))]
         gammas = GAMMAS if self.gamma is None else (self.gamma,)
@@ -137,15 +132,15 @@ class SVM(Classifier):
             projections[name] = projections[name] / size
             distances[name] = squared_distances(features / size, features / size)
         trials: dict[tuple[str, float, float], HeldOutScore] = {}
-        waiting = [(name, gammas[0], costs[0]) for name in distances]
-        while waiting:
-            for name, gamma, cost in waiting:
-                trials[name, gamma, cost] = cross_validate(np.exp(-gamma * distances[name]), y, splits, cost)
-            best, candidates = best_of({"{}, gamma {:g}, C {:g}".format(*k): t for k, t in trials.items()})
-            name, gamma, cost = list(trials)[best]
-            around = [(name, other, cost) for other in _beside(gamma, gammas)]
-            around += [(name, gamma, other) for other in _beside(cost, costs)]
-            waiting = [setting for setting in around if folds and setting not in trials]
+
+        def error(name: str, gamma: float, cost: float) -> float:
+            trials[name, gamma, cost] = cross_validate(np.exp(-gamma * distances[name]), y, splits, cost)
+            return trials[name, gamma, cost].cost
+
+        # Without folds there is nothing to tune on, and the first values stay.
+        walk_downhill(list(distances), gammas if folds else gammas[:1], costs if folds else costs[:1], error)
+        best, candidates = best_of({"{}, gamma {:g}, C {:g}".format(*k): t for k, t in trials.items()})
+        name, gamma, cost = list(trials)[best]
         self.candidates_ = candidates if folds else []
         self.gamma_, self.cost_, self.temperature_ = gamma, cost, trials[name, gamma, cost].temperature
         self.projection_ = (projections[name] * np.sqrt(gamma)).astype(np.float32)
@@ -175,7 +170,32 @@ class SVM(Classifier):
         return graph.softmax(graph.op("Div", scores, self.temperature_))
 
 
-def _beside(value: float, values: tuple[float, ...]) -> list[float]:
+def whitenings(centred: Floats) -> dict[str, Floats]:
+    """Maps to principal components. What matters often lies in weak ones, which plain distances ignore."""
+    axes, variances = principal_axes(centred, MOST_COMPONENTS)
+    floors = WHITENING_FLOORS if len(variances) > 1 else WHITENING_FLOORS[:1]
+    return {f"whitened to {floor:g}": axes / np.sqrt(variances + floor * variances[0]) for floor in floors}
+
+
+def walk_downhill(
+    names: list[str],
+    gammas: Sequence[float],
+    costs: Sequence[float],
+    error: Callable[[str, float, float], float],
+) -> list[tuple[str, float, float]]:
+    """Try each projection, then step over gamma and C from the best. Gives the settings tried, in order."""
+    errors: dict[tuple[str, float, float], float] = {}
+    waiting = [(name, gammas[0], costs[0]) for name in names]
+    while waiting:
+        errors |= {setting: error(*setting) for setting in waiting}
+        name, gamma, cost = min(errors, key=errors.__getitem__)
+        around = [(name, other, cost) for other in _beside(gamma, gammas)]
+        around += [(name, gamma, other) for other in _beside(cost, costs)]
+        waiting = [setting for setting in around if setting not in errors]
+    return list(errors)
+
+
+def _beside(value: float, values: Sequence[float]) -> list[float]:
     ordered = sorted(values)
     place = ordered.index(value)
     return ordered[max(place - 1, 0) : place] + ordered[place + 1 : place + 2]

@@ -3,10 +3,11 @@
 from bandwise.preprocess.bands import Bin, Crop, Resample
 from bandwise.preprocess.base import Transform
 from bandwise.preprocess.filters import Detrend, SavitzkyGolay
-from bandwise.preprocess.normalise import MSC, SNV, Absorbance, CentringPower, MinMax, Pareto
+from bandwise.preprocess.normalise import EMSC, MSC, SNV, Absorbance, CentringPower, MinMax, Pareto
 from bandwise.preprocess.recipes import STEPS, leading_crop, recipe_steps
 
 __all__ = [
+    "EMSC",
     "MSC",
     "SNV",
     "STEPS",

@@ -1,9 +1,11 @@
 """Steps that put each spectrum on a common scale. A flat spectrum stays flat and finite."""
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from bandwise.data import Floats
+from bandwise.data import Axis, Floats, InputError
 from bandwise.preprocess.base import Transform, finite_mean
+from bandwise.preprocess.filters import Detrend
 from bandwise.runtime.graph import Graph, Tensor
 
 TINY = 1e-20  # stands in for the zero spread of a flat spectrum
@@ -111,6 +113,38 @@ class MSC(Transform):
         slope = graph.op("MatMul", centred, self.slope_weights_)
         inverse = graph.op("Div", slope, graph.op("Add", graph.op("Mul", slope, slope), LEAST_SLOPE**2))
         return graph.op("Add", graph.op("Mul", centred, inverse), self.level_)
+
+
+class EMSC(MSC):
+    """Extended MSC (Martens and Stark, 1991), which also removes a polynomial baseline of this `order`.
+
+    Example:
+        >>> EMSC(order=2).fit(spectra).transform(new_spectra)
+    """
+
+    def __init__(self, order: NonNegativeInt = 2) -> None:
+        self.order = order
+
+    def output_axis(self, axis: Axis) -> Axis:
+        if self.order + 3 > len(axis):
+            raise InputError(f"a baseline of order {self.order} leaves nothing of {len(axis)} bands")
+        return axis
+
+    def _fit(self, X: Floats) -> None:
+        # MSC of what the polynomials leave is the same least-squares fit. The mean's own baseline returns.
+        self.detrend_ = Detrend(self.order).fit(X)
+        super()._fit(self.detrend_.transform(X))
+        self.baseline_ = self.detrend_.mean_ - self.reference_
+
+    def _apply(self, X: Floats, out: Floats) -> None:
+        self.detrend_._apply(X, out)
+        super()._apply(out.copy(), out)
+        out += self.baseline_
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        return graph.op(
+            "Add", super().add_to_graph(graph, self.detrend_.add_to_graph(graph, x)), self.baseline_
+        )
 
 
 class Absorbance(Transform):

@@ -11,7 +11,7 @@ from bandwise.data import Axis, Indices, InputError, unknown_name
 from bandwise.preprocess.bands import Bin, Crop, Resample
 from bandwise.preprocess.base import Transform
 from bandwise.preprocess.filters import Detrend, SavitzkyGolay
-from bandwise.preprocess.normalise import MSC, SNV, Absorbance, CentringPower, MinMax, Pareto
+from bandwise.preprocess.normalise import EMSC, MSC, SNV, Absorbance, CentringPower, MinMax, Pareto
 
 NOTHING = "none"
 RANGE = re.compile(r"(\d+\.?\d*)?\s*-\s*(\d+\.?\d*)?\s*(nm|cm-1)?")
@@ -29,6 +29,7 @@ STEPS = {
     "power": Step(CentringPower, "power"),
     "pareto": Step(Pareto, "pareto"),
     "msc": Step(MSC, "msc"),
+    "emsc": Step(EMSC, "emsc[:ORDER]"),
     "absorbance": Step(Absorbance, "absorbance"),
     "smooth": Step(partial(SavitzkyGolay, 0), "smooth[:WINDOW[:ORDER]]"),
     "d1": Step(partial(SavitzkyGolay, 1), "d1[:WINDOW[:ORDER]]"),

@@ -13,7 +13,7 @@ from bandwise.data import Floats
 from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph
 from bandwise.ridge.paths import Decomposition
 from bandwise.ridge.views import FLOAT32_STEP, Projection
-from bandwise.runtime.graph import Graph, Tensor
+from bandwise.runtime.graph import DOUBLE, FLOAT, Graph, Tensor
 
 MOST_COMPONENTS = 96
 MOST_ROUNDING = 2e-3  # of a component's spread
@@ -79,6 +79,7 @@ class Shape:
 
     angular: bool
     gamma: float
+    double: bool = False  # whether a model file computes it in float64, as a wide, weakly penalised one needs
 
     def __str__(self) -> str:
         return f"{'angular' if self.angular else 'Gaussian'} kernel {self.gamma:g}"
@@ -125,7 +126,8 @@ class Similarities:
     def rounding(self, weights: Floats) -> Floats:
         # An exponent's error becomes a relative one, and its terms grow with the landmark's length.
         terms = self.shape.gamma * np.vecdot(self.landmarks, self.landmarks)
-        own = FLOAT32_STEP**2 * (self.mean * (1 + 2 * terms**2)) @ weights**2
+        sizes = (1 - self.mean) ** 2 if self.shape.double else self.mean * (1 + 2 * terms**2)
+        own = FLOAT32_STEP**2 * sizes @ weights**2
         # The components' errors move all similarities together, so their effect is measured.
         probes = self.landmarks[:: math.ceil(len(self.landmarks) / PROBES)]
         errors = np.random.default_rng(0).normal(size=(len(probes), len(self.whitening)))
@@ -147,5 +149,9 @@ class Similarities:
         if self.shape.angular:
             squared = graph.op("Add", graph.op("ReduceSumSquare", points, [-1]), LEAST_SQUARED_LENGTH)
             points = graph.op("Div", points, graph.op("Sqrt", squared))
-        kernel = gaussian_kernel_in_graph(graph, points, self.landmarks, self.shape.gamma)
-        return graph.affine(kernel, centre=self.mean)
+        kernel = gaussian_kernel_in_graph(graph, points, self.landmarks, self.shape.gamma, self.shape.double)
+        if not self.shape.double:
+            return graph.affine(kernel, centre=self.mean)
+        # A wide kernel is nearly 1 everywhere, so float32 keeps more of what it lacks of that.
+        lack = graph.op("Cast", graph.op("Sub", kernel, graph.op("Cast", 1.0, to=DOUBLE)), to=FLOAT)
+        return graph.affine(lack, centre=self.mean - 1)

@@ -1,8 +1,10 @@
-"""A fitted ridge regression. It predicts, counts its multiply-adds and saves itself."""
+"""Fitted ridge regressions as the parts of an ensemble: their sum, their shares and their cost."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
+from scipy.special import softmax
 
 from bandwise.data import Floats
 from bandwise.ridge.kernels import Similarities
@@ -38,9 +40,33 @@ class Part:
 
 def fold_linear(parts: list[Part], shares: Floats) -> Part:
     """One matrix for a weighted sum of linear parts that have the same base."""
-    matrix = np.tensordot(shares, [part.projection.matrix @ part.weights for part in parts], 1)
-    bias = shares @ np.array([part.bias for part in parts])
-    return Part(Projection(parts[0].projection.base, matrix), np.ones(len(bias)), bias)
+    base = parts[0].projection.base
+    matrices = [part.projection.matrix @ part.weights for part in parts]
+    # Parts that were fitted on other rows have another centre.
+    biases = [
+        part.bias + (base.centre - part.projection.base.centre) @ matrix
+        for part, matrix in zip(parts, matrices, strict=True)
+    ]
+    return Part(Projection(base, np.tensordot(shares, matrices, 1)), np.ones(len(biases[0])), shares @ biases)
+
+
+def shares_by_loss(losses: Floats, samples: int) -> Floats:
+    """Shares fall as a power of the loss: steeply on much data, gently where the ranking is noise."""
+    return softmax(-np.clip(0.35 * np.sqrt(samples), 2, 12) * np.log(losses))
+
+
+def nearest_mixture(products: Floats) -> tuple[float, Floats]:
+    """The least s @ products @ s over shares s that are not negative and sum to 1, and those shares."""
+    lower = np.linalg.cholesky(products)
+    shares = nnls(lower.T, np.linalg.solve(lower, np.ones(len(products))))[0]
+    shares /= shares.sum()
+    return float(shares @ products @ shares), shares
+
+
+def recipe_summary(weights: dict[str, float]) -> str:
+    """The recipe with the most weight, and how many others there are."""
+    best = max(weights, key=weights.__getitem__)
+    return best if len(weights) == 1 else f"{best} ({weights[best]:.0%}) and {len(weights) - 1} more"
 
 
 def cost_of(parts: list[Part]) -> int:

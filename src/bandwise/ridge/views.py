@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bandwise.data import Floats
-from bandwise.preprocess import SNV, Bin, SavitzkyGolay, Transform
+from bandwise.preprocess import EMSC, SNV, Bin, SavitzkyGolay, Transform
 from bandwise.runtime.graph import Graph, Tensor
 
 LOG_MARGIN = 0.01  # of the span of values
@@ -98,6 +98,7 @@ STEPS: dict[str, type[Transform]] = {
     "slope snv": SlopeSNV,
     "median snv": MedianSNV,
     "local snv": LocalSNV,
+    "emsc": EMSC,
 }
 
 
@@ -165,9 +166,9 @@ class View:
             words.append(f"bands {self.bands[0] + 1}-{self.bands[1]}")
         return ", ".join([*words, "scaled"] if self.scaled else words)
 
-    def apply(self, centred: Floats) -> tuple[Any, Floats]:
+    def apply(self, centred: Floats, most_columns: int = MOST_COLUMNS) -> tuple[Any, Floats]:
         """The view's sparse matrix and its columns, for training spectra of its base."""
-        matrix = _filter(centred.shape[1], self.derivative, self.window, self.bands)
+        matrix = _filter(centred.shape[1], self.derivative, self.window, self.bands, most_columns)
         columns = centred @ matrix
         if not self.scaled:
             return matrix, columns
@@ -179,13 +180,13 @@ class View:
 
 
 @lru_cache(maxsize=64)
-def _filter(bands: int, derivative: int, window: int, kept: tuple[int, int] | None) -> Any:
+def _filter(bands: int, derivative: int, window: int, kept: tuple[int, int] | None, most_columns: int) -> Any:
     matrix = sparse.eye_array(bands, format="csc")
     if window > 1:
         matrix = SavitzkyGolay(derivative, window).matrix(bands)
     if kept:
         matrix = matrix[:, slice(*kept)]
-    run = max(window // 6, -(-matrix.shape[1] // MOST_COLUMNS))
+    run = max(window // 6, -(-matrix.shape[1] // most_columns))
     return (matrix @ Bin(run).matrix(matrix.shape[1])).tocsc()
 
 
@@ -231,15 +232,15 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
             View("median snv", 1, narrow, scaled=True),
             View("local snv"),
             View("local snv", scaled=True, kernels=True),
-            *(View("snv", scaled=True, bands=kept, kernels=True) for kept in _ranges(bands, 2)),
-            *(View("snv", scaled=True, bands=kept) for kept in _ranges(bands, 4)),
+            *(View("snv", scaled=True, bands=kept, kernels=True) for kept in overlapping_ranges(bands, 2)),
+            *(View("snv", scaled=True, bands=kept) for kept in overlapping_ranges(bands, 4)),
         ]
     if (wide := bands // 20 | 1) > middle:
         views += [View("raw", 1, wide, scaled=True), View("snv", 2, wide, scaled=True)]
     return views
 
 
-def _ranges(bands: int, parts: int) -> list[tuple[int, int]]:
+def overlapping_ranges(bands: int, parts: int) -> list[tuple[int, int]]:
     """Ranges of one part's width, each overlapping the next by half."""
     edges = [bands * step // (2 * parts) for step in range(2 * parts + 1)]
     return list(zip(edges, edges[2:], strict=False))

@@ -1,5 +1,6 @@
 """The default classifier: an ensemble over preprocessing recipes, weighted by grouped validation."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from bandwise.classifiers.auto.search import Refit, Search
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Candidate, Floats, Indices
-from bandwise.ridge.parts import affordable_landmarks, cost_of
+from bandwise.ridge.parts import affordable_landmarks, cost_of, recipe_summary
 from bandwise.ridge.views import views_for
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -94,7 +95,10 @@ class Auto(Classifier):
         self.mixture_, held_out = Mixture.calibrated(members, truth)
         self.cost_ = cost_of(self.mixture_.parts)
         weights = {model: float(one.share * share) for one in members for model, share in one.models.items()}
-        self.recipe_ = _summary(weights)
+        recipes: dict[str, float] = defaultdict(float)
+        for model, weight in weights.items():
+            recipes[model.recipe] += weight
+        self.recipe_ = recipe_summary(recipes)
         named = {model.name: weight for model, weight in weights.items()}
         candidates = [Candidate(name, value, named.get(name, 0.0)) for name, value in accuracies.items()]
 
@@ -151,12 +155,3 @@ class Auto(Classifier):
 
 def _accuracies(models: list[RidgeModel], truth: Truth) -> dict[str, float]:
     return {model.name: truth.balanced_accuracy(model.held_out) for model in models}
-
-
-def _summary(weights: dict[RidgeModel, float]) -> str:
-    """The recipe with the most weight, and how many others there are."""
-    totals: dict[str, float] = {}
-    for model, weight in weights.items():
-        totals[model.recipe] = totals.get(model.recipe, 0.0) + weight
-    best = max(totals, key=totals.__getitem__)
-    return best if len(totals) == 1 else f"{best} ({totals[best]:.0%}) and {len(totals) - 1} more"

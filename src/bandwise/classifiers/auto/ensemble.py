@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import softmax
 from sklearn.base import clone
 
@@ -16,7 +15,7 @@ from bandwise.classifiers.auto.scoring import (
     units_of,
 )
 from bandwise.data import Candidate, Floats, Indices, progress
-from bandwise.ridge.parts import Part, cost_of, fold_linear
+from bandwise.ridge.parts import Part, cost_of, fold_linear, nearest_mixture, shares_by_loss
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.fitting import fit_grouped
 from bandwise.validation.splits import grouped_folds
@@ -49,11 +48,9 @@ class Member:
 
 
 def members_of(models: list[RidgeModel], truth: Truth) -> list[Member]:
-    """Shares fall as a power of the loss: steeply on much data, gently where the ranking is noise."""
     ranked = sorted(models, key=lambda model: model.loss)
-    power = np.clip(0.35 * np.sqrt(truth.samples), 2, 12)
     losses = np.array([model.loss for model in ranked])
-    shares = dict(zip(ranked, softmax(-power * np.log(losses + LOSS_FLOOR)), strict=True))
+    shares = dict(zip(ranked, shares_by_loss(losses + LOSS_FLOOR, truth.samples), strict=True))
     members = []
     for base in dict.fromkeys(model.part.projection.base for model in ranked if model.part.linear):
         own = [model for model in ranked if model.part.linear and model.part.projection.base is base]
@@ -115,7 +112,9 @@ def representatives(members: list[Member], truth: Truth, most_kernels: int) -> l
     kept: list[int] = []
     distance, new_shares = np.inf, shares[:0]
     while waiting and distance > CLOSE_ENOUGH:
-        mixtures = {index: _nearest_mixture(products, [*kept, index]) for index in waiting}
+        mixtures = {
+            index: nearest_mixture(products[np.ix_([*kept, index], [*kept, index])]) for index in waiting
+        }
         best = min(mixtures, key=lambda index: mixtures[index][0])
         if mixtures[best][0] > (1 - LEAST_PROGRESS) * distance:
             break
@@ -135,15 +134,6 @@ def _products_of_departures(members: list[Member], shares: Floats, truth: Truth)
     flat = departures.reshape(len(members), -1)
     products = flat @ flat.T
     return products / (np.diag(products) @ shares + 1e-12) + RIDGE * np.eye(len(members))
-
-
-def _nearest_mixture(products: Floats, chosen: list[int]) -> tuple[float, Floats]:
-    """The least s @ G @ s over shares s of the chosen members, and those shares."""
-    own = products[np.ix_(chosen, chosen)]
-    lower = np.linalg.cholesky(own)
-    shares = nnls(lower.T, np.linalg.solve(lower, np.ones(len(own))))[0]
-    shares /= shares.sum()
-    return float(shares @ own @ shares), shares
 
 
 def without_idle_kernels(members: list[Member], truth: Truth) -> list[Member]:
