@@ -20,7 +20,8 @@ def predict(
     """
     result = bandwise.predict(model, data, output, **options)
     summary = result.summary()
-    found = tally(summary["counts"], ("unknown", round(summary["unknown"] * summary["rows"])))
+    unknown = round(summary["unknown"] * summary["rows"])
+    found = listing([*result.head.tally(result.table), f"unknown ({unknown:,})"], 30)
     lines = [f"{counted(summary['rows'], 'verdict')}: {found}."]
     if not summary["rows"]:
         lines = ["No separate objects were found, so the map has no verdicts beside it."]
@@ -41,10 +42,9 @@ def evaluate(
 
     Example: bandwise evaluate oils.onnx next-season.csv --label country
     """
-    from bandwise.report.verdict import verdict
+    from bandwise.report.verdict import score_table, verdict
 
     result = bandwise.evaluate(model, data, output, **options)
-    table = result.scores.per_class.to_string(float_format="{:.1%}".format, na_rep="-")
     lines = verdict(result.scores) + ([str(result.detection)] if result.detection else [])
-    lines += ["", table, *([f"Report: {output}"] if output else [])]
+    lines += ["", score_table(result.scores), *([f"Report: {output}"] if output else [])]
     finish(as_json, result.summary(), lines, [output])

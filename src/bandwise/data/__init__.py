@@ -8,7 +8,7 @@ from bandwise.data.feedback import collect_notes, note, progress
 from bandwise.data.limits import check_limit
 from bandwise.data.matching import BandMap, match_axis
 from bandwise.data.options import option
-from bandwise.data.results import Candidate, Grouping, Scores
+from bandwise.data.results import Candidate, Grouping, Measure, Scores, TaskScores
 from bandwise.data.spectra import Signal, Spectra, find_column
 from bandwise.data.target import Target
 from bandwise.data.wording import counted, listing, natural_order
@@ -23,10 +23,12 @@ __all__ = [
     "Grouping",
     "Indices",
     "InputError",
+    "Measure",
     "Scores",
     "Signal",
     "Spectra",
     "Target",
+    "TaskScores",
     "check_limit",
     "collect_notes",
     "counted",

@@ -1,7 +1,7 @@
 """Results that the computing packages hand to the reports."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -40,6 +40,38 @@ class Catch:
     plain_false_rejects: float
 
 
+@dataclass(frozen=True)
+class Measure:
+    """The one figure by which models of a task are compared."""
+
+    key: str  # in tables and JSON
+    title: str
+    value: float
+    interval: tuple[float, float]  # 95%
+    guess: float  # what ignoring the spectra would give
+    form: str  # how its numbers are written, as `format` takes it
+
+    def __str__(self) -> str:
+        return format(self.value, self.form)
+
+    @property
+    def span(self) -> str:
+        return " to ".join(format(end, self.form) for end in self.interval)
+
+
+class TaskScores(Protocol):
+    """What the scores of every task give."""
+
+    @property
+    def main(self) -> Measure: ...
+
+    def headline(self) -> dict[str, float]:
+        """The few figures that a model file keeps."""
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values for JSON; a measure that has no value is None."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
     """Measures on held-out data, as fractions, from each spectrum's best class."""
@@ -57,13 +89,19 @@ class Scores:
     def __str__(self) -> str:
         return f"balanced accuracy {self.balanced_accuracy:.3f}"
 
+    @property
+    def main(self) -> Measure:
+        key, guess = "balanced_accuracy", 1 / len(self.per_class)
+        return Measure(key, "balanced accuracy", self.balanced_accuracy, self.intervals[key], guess, ".1%")
+
     def headline(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in HEADLINE}
 
     def summary(self) -> dict[str, Any]:
-        """Plain values for JSON; a measure that has no value is None."""
         return {
             **self.headline(),
+            "classes": list(self.confusion.index),
+            "spectra": int(self.per_class["spectra"].sum()),
             "intervals": self.intervals,
             "per_class": self.per_class.astype(object).where(self.per_class.notna(), None).to_dict("index"),
             "confusion": self.confusion.to_numpy().tolist(),

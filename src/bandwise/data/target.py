@@ -21,6 +21,7 @@ class Target:
     balanced: bool = False  # whether each stratum counts equally, in place of each row
     column: str | None = None  # that the labels came from
     merged: dict[str, str] = field(default_factory=dict)  # label to the class that it was joined into
+    legend: list[str] | None = None  # a name for each stratum, where they are not `names`
 
     def __len__(self) -> int:
         return len(self.strata)
@@ -32,6 +33,10 @@ class Target:
     def classes(self) -> Indices | None:
         """The strata, where they are kinds of product and not ranges of a quantity."""
         return self.strata if self.balanced else None
+
+    @property
+    def strata_names(self) -> list[str]:
+        return self.legend or self.names
 
     @property
     def weights(self) -> Floats:

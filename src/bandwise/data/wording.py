@@ -16,6 +16,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the capitals of 'mean RMSE'."""
+    return text[:1].upper() + text[1:]
+
+
 def short(label: object, most: int = 28) -> str:
     """A label that fits in a picture, without the control characters that SVG forbids."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(label))

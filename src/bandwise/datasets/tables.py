@@ -18,7 +18,7 @@ DESCRIBING_COLUMNS = 3
 def table_dataset(given: Input, task: Task) -> Dataset:
     """Gaps are left in: `Dataset.check_whole` refuses those in the bands that the model will use."""
     table = given.spectra()
-    spectra, answers = answered_rows(table, task.columns(table))
+    spectra, answers = answered_rows(table, task, task.columns(table))
     if not given.exact_labels:
         answers = answers.apply(lambda cells: unify_spellings(cells.to_numpy(dtype=object)))
     target = task.encode(answers, spectra.name)
@@ -40,20 +40,22 @@ def table_dataset(given: Input, task: Task) -> Dataset:
     )
 
 
-def answered_rows(spectra: Spectra, columns: list[str]) -> tuple[Spectra, pd.DataFrame]:
-    """The spectra that have something in these columns, and the columns' text."""
-    answers = pd.DataFrame({column: spectra.column(column) for column in columns}, dtype=object)
+def answered_rows(spectra: Spectra, task: Task, columns: list[str]) -> tuple[Spectra, pd.DataFrame]:
+    """The spectra that have an answer in these columns, and the columns' text by each one's place."""
     if spectra.places is None:
         spectra = replace(
             spectra, places=np.array([spectra.place(row) for row in range(len(spectra))], object)
         )
-    empty = (answers == "").all(axis=1).to_numpy()
+    answers = pd.DataFrame(
+        {column: spectra.column(column) for column in columns}, spectra.places, dtype=object
+    )
+    empty = task.unanswered(answers)
     if empty.all():
         raise InputError(f"{spectra.name}: the column '{columns[0]}' is empty. Fill it, or choose another.")
     if empty.any():
         where = listing((spectra.place(row) for row in np.flatnonzero(empty).tolist()), 5)
-        note(f"Left out {empty.sum():,} of {len(empty):,} spectra that have no label: {where}.")
-        spectra, answers = spectra[~empty], answers[~empty].reset_index(drop=True)
+        note(f"Left out {empty.sum():,} of {len(empty):,} spectra that have no {task.answer}: {where}.")
+        spectra, answers = spectra[~empty], answers[~empty]
     return spectra, answers
 
 

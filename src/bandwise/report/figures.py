@@ -121,13 +121,13 @@ def confusion_figure(confusion: pd.DataFrame) -> Figure:
 
 
 @styled
-def importance_figure(bands: Axis, importance: Array, axis: Axis, mean: Array) -> Figure:
+def importance_figure(bands: Axis, importance: Array, axis: Axis, mean: Array, label: str) -> Figure:
     figure, axes = new_axes(3)
     if len(bands) < 16:
         axes.bar(bands.values, importance, width=max(float(np.ptp(axis.values)), 1) / 90, color=ACCENT)
     else:
         axes.fill_between(bands.values, importance, step="mid", color=ACCENT, alpha=0.8, linewidth=0)
-    axes.set(xlabel=axis.title, ylabel="Change in probability", ylim=(0, None))
+    axes.set(xlabel=axis.title, ylabel=label, ylim=(0, None))
     behind = axes.twinx()
     behind.plot(axis.values, mean, color="#52606d", linewidth=1)
     behind.set_axis_off()

@@ -1,8 +1,10 @@
 """The report sections that show scores, and the evaluation report."""
 
+from functools import singledispatch
+
 import pandas as pd
 
-from bandwise.data import Scores
+from bandwise.data import Scores, TaskScores
 from bandwise.report.figures import confusion_figure
 from bandwise.report.page import Block, Picture, Section, Table, Tiles, render_page, verdict_section
 from bandwise.report.verdict import interval_text, verdict
@@ -10,7 +12,18 @@ from bandwise.report.verdict import interval_text, verdict
 RATES = ("sensitivity", "specificity", "precision", "F1")
 
 
-def verdict_blocks(scores: Scores) -> list[Block]:
+@singledispatch
+def verdict_blocks(scores: TaskScores) -> list[Block]:
+    raise NotImplementedError(type(scores))
+
+
+@singledispatch
+def score_sections(scores: TaskScores) -> list[Section]:
+    raise NotImplementedError(type(scores))
+
+
+@verdict_blocks.register
+def _class_blocks(scores: Scores) -> list[Block]:
     tiles = [
         (f"{scores.balanced_accuracy:.1%}", "balanced accuracy", interval_text(scores, "balanced_accuracy")),
         (f"{scores.accuracy:.1%}", "accuracy", interval_text(scores, "accuracy")),
@@ -25,7 +38,8 @@ def per_class_table(per_class: pd.DataFrame) -> Table:
     return Table(per_class.rename(columns={"f1": "F1"}).reset_index(names="class"), RATES)
 
 
-def score_sections(scores: Scores) -> list[Section]:
+@score_sections.register
+def _class_sections(scores: Scores) -> list[Section]:
     caption = "Spectra by true class and verdict. Shading is the share of the true class."
     meanings = (
         "Sensitivity: how much of the class was found. Specificity: how much of the other classes was kept out "
@@ -37,6 +51,6 @@ def score_sections(scores: Scores) -> list[Section]:
     ]
 
 
-def evaluation_page(name: str, scores: Scores, notes: list[str], extra: list[Section]) -> str:
+def evaluation_page(name: str, scores: TaskScores, notes: list[str], extra: list[Section]) -> str:
     opening = verdict_section(verdict_blocks(scores), notes)
     return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores)])

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from bandwise.data import Floats, Grouping, Scores, counted, option
+from bandwise.data import Floats, Grouping, TaskScores, counted, option
+from bandwise.data.wording import capitalised
 from bandwise.report import figures
 from bandwise.report.page import (
     Block,
@@ -21,10 +22,8 @@ from bandwise.report.page import (
     verdict_section,
 )
 from bandwise.report.palette import class_colours
-from bandwise.report.verdict import interval_text
 from bandwise.selection.results import BandSet
 
-MEASURE = "balanced_accuracy"
 MOST_LISTED_BANDS = 20
 MOST_LABELLED_BANDS = 12
 
@@ -32,13 +31,13 @@ MOST_LABELLED_BANDS = 12
 @dataclass(frozen=True, eq=False)
 class SelectionFindings:
     name: str
-    classes: list[str]
-    class_spectra: tuple[Floats, Floats]  # means and standard deviations
+    strata: list[str]
+    stratum_spectra: tuple[Floats, Floats]  # means and standard deviations
     signal: str | None
     grouping: Grouping
     sets: list[BandSet]  # the first method's are shown in detail
     curve: list[BandSet]
-    full_spectrum: Scores | None
+    full_spectrum: TaskScores | None
     filter_width: float
     notes: list[str]
     command: str
@@ -61,7 +60,7 @@ def selection_page(findings: SelectionFindings) -> str:
     return render_page(f"Bands for {findings.name}", sections)
 
 
-def verdict_lines(sets: list[BandSet], full_spectrum: Scores | None) -> list[str]:
+def verdict_lines(sets: list[BandSet], full_spectrum: TaskScores | None) -> list[str]:
     lines = [
         f"{_title(found)}: {found.bands.listed(MOST_LISTED_BANDS)}.{_score_text(found.scores)}"
         for found in sets
@@ -76,12 +75,8 @@ def _title(found: BandSet) -> str:
     return f"{counted(found.count, 'band')} by {found.method}"
 
 
-def _score_text(scores: Scores | None) -> str:
-    return (
-        f" Balanced accuracy {scores.balanced_accuracy:.1%} ({interval_text(scores, MEASURE)})."
-        if scores
-        else ""
-    )
+def _score_text(scores: TaskScores | None) -> str:
+    return f" {capitalised(scores.main.title)} {scores.main} ({scores.main.span})." if scores else ""
 
 
 def _verdict(findings: SelectionFindings) -> Section:
@@ -89,7 +84,7 @@ def _verdict(findings: SelectionFindings) -> Section:
     if full := findings.full_spectrum:
         scored = [(_title(found), found.scores) for found in findings.main_sets if found.scores]
         tiles = [
-            (f"{scores.balanced_accuracy:.1%}", title, interval_text(scores, MEASURE))
+            (str(scores.main), title, scores.main.span)
             for title, scores in [*scored, ("Full spectrum", full)]
         ]
         method = (
@@ -97,7 +92,7 @@ def _verdict(findings: SelectionFindings) -> Section:
             f"{len(findings.sets[0].by_fold)} folds. Each fold was judged by bands and a model that were chosen "
             "without it, and the model saw those bands alone. The bands listed were then chosen on all the data. "
             f"{findings.grouping.reason} Ranges are 95% intervals; guessing would give "
-            f"{1 / len(findings.classes):.1%}. Another instrument's noise was not tested."
+            f"{full.main.guess:{full.main.form}}. Another instrument's noise was not tested."
         )
         blocks = [Tiles(tiles), *blocks, method]
     if findings.filter_width:
@@ -107,7 +102,7 @@ def _verdict(findings: SelectionFindings) -> Section:
 
 
 def _bands(findings: SelectionFindings, found: BandSet) -> Section:
-    caption = "The chosen bands on each class's mean spectrum."
+    caption = "The chosen bands on the mean spectra."
     if found.by_fold:
         caption += (
             " Below, the share of folds that chose a band there, give or take 1% of the range."
@@ -116,8 +111,8 @@ def _bands(findings: SelectionFindings, found: BandSet) -> Section:
     return Section(_title(found), [Picture.of(bands_figure(findings, found), caption)])
 
 
-def _curve(findings: SelectionFindings, full: Scores) -> Section:
-    caption = "Held-out balanced accuracy. The shading is the 95% interval of the first method."
+def _curve(findings: SelectionFindings, full: TaskScores) -> Section:
+    caption = f"Held-out {full.main.title}. The shading is the 95% interval of the first method."
     figure = curve_figure(findings.curve, full)
     rows = [found for found in findings.curve if found.method == findings.sets[0].method]
     caveats = dict.fromkeys(found.caveat for found in rows if found.caveat)
@@ -126,7 +121,7 @@ def _curve(findings: SelectionFindings, full: Scores) -> Section:
 
 def _methods(findings: SelectionFindings) -> Section:
     blocks: list[Block] = [
-        "All methods had the same folds and the same classifier. The best of several scores flatters a little."
+        "All methods had the same folds and the same model. The best of several scores flatters a little."
     ]
     for count in sorted({found.count for found in findings.sets}):
         sets = [found for found in findings.sets if found.count == count]
@@ -143,13 +138,9 @@ def _table(sets: list[BandSet]) -> Table:
             "positions": found.bands.listed(MOST_LISTED_BANDS),
         }
         if scores := found.scores:
-            row |= {
-                "balanced accuracy": scores.balanced_accuracy,
-                "95% interval": interval_text(scores, MEASURE),
-                "macro F1": scores.macro_f1,
-            }
+            row |= {scores.main.title: str(scores.main), "95% interval": scores.main.span}
         rows.append(row)
-    return Table(pd.DataFrame(rows), percent=("balanced accuracy", "macro F1"))
+    return Table(pd.DataFrame(rows))
 
 
 @styled
@@ -157,8 +148,8 @@ def bands_figure(findings: SelectionFindings, found: BandSet) -> Figure:
     figure = Figure(figsize=(figures.WIDTH, 4.8))
     panels = figure.subplots(1 + bool(found.by_fold), sharex=True, squeeze=False)[:, 0]
     top, positions, half = panels[0], found.axis.values, findings.filter_width / 2
-    lines = figures.draw_class_spectra(top, found.axis, *findings.class_spectra)
-    figures.add_legend(figure, lines, findings.classes)
+    lines = figures.draw_class_spectra(top, found.axis, *findings.stratum_spectra)
+    figures.add_legend(figure, lines, findings.strata)
     top.set_ylabel((findings.signal or "value").capitalize())
     for axes in panels:
         for position in found.bands.values:
@@ -185,23 +176,23 @@ def bands_figure(findings: SelectionFindings, found: BandSet) -> Figure:
 
 
 @styled
-def curve_figure(curve: list[BandSet], full: Scores) -> Figure:
+def curve_figure(curve: list[BandSet], full: TaskScores) -> Figure:
     figure, axes = figures.new_axes(3.8)
     methods, lines = list(dict.fromkeys(found.method for found in curve)), []
     for method, colour in zip(methods, class_colours(len(methods)), strict=True):
         scored = {found.count: found.scores for found in curve if found.method == method and found.scores}
-        counts, accuracy = list(scored), [scores.balanced_accuracy for scores in scored.values()]
+        counts, accuracy = list(scored), [scores.main.value for scores in scored.values()]
         lines += axes.plot(counts, accuracy, "o-", color=colour, markersize=4, linewidth=1.3)
         if method == methods[0]:
-            low, high = np.transpose([scores.intervals[MEASURE] for scores in scored.values()])
+            low, high = np.transpose([scores.main.interval for scores in scored.values()])
             axes.fill_between(counts, low, high, color=colour, alpha=0.15, linewidth=0)
             axes.set_xscale("log")
             axes.set_xticks(counts, list(map(str, counts)))
             axes.minorticks_off()
-    lines.append(axes.axhline(full.balanced_accuracy, color="#1f2933", linestyle="--", linewidth=1))
+    lines.append(axes.axhline(full.main.value, color="#1f2933", linestyle="--", linewidth=1))
     figures.add_legend(figure, lines, [*methods, "full spectrum"])
-    axes.set(xlabel="Bands", ylabel="Balanced accuracy")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel="Bands", ylabel=capitalised(full.main.title))
+    axes.yaxis.set_major_formatter(f"{{x:{full.main.form}}}")
     return figure
 
 

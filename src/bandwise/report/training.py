@@ -1,6 +1,7 @@
 """The training report."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,25 @@ from bandwise.training.insights import Insights
 from bandwise.training.run import Trained
 
 MOST_CANDIDATES = 15
+
+
+@dataclass(frozen=True)
+class Words:
+    """What the sections that all tasks share call things."""
+
+    model: str
+    spectra: str  # a section's title
+    stratum: str
+    strata: str
+    outputs: str
+    change: str  # in them, as an axis title
+
+
+WORDS = {
+    "classes": Words(
+        "Classifier", "Class spectra", "class", "Classes", "probabilities", "Change in probability"
+    ),
+}
 
 
 def training_page(
@@ -37,7 +57,7 @@ def training_page(
         _suspects(insights),
         _repeat(trained, command),
     ]
-    title = f"Classifier for {Path(trained.fit.dataset.name).name}"
+    title = f"{WORDS[trained.model.info.task].model} for {Path(trained.fit.dataset.name).name}"
     return render_page(title, [section for section in sections if section])
 
 
@@ -67,24 +87,24 @@ def _verdict(trained: Trained, notes: list[str]) -> Section:
 
 
 def _spectra(trained: Trained, insights: Insights) -> Section:
-    info = trained.model.info
-    figure = figures.class_spectra_figure(
-        trained.fit.dataset.axis, info.classes, *insights.stratum_spectra, info.signal
-    )
-    shading = ", shaded to one standard deviation" if len(info.classes) <= figures.MOST_SHADED else ""
-    caption = f"Each class's mean spectrum{shading}. Below, how the means differ."
-    return Section("Class spectra", [Picture.of(figure, caption)])
+    dataset = trained.fit.dataset
+    words, names = WORDS[dataset.task.name], dataset.target.strata_names
+    figure = figures.class_spectra_figure(dataset.axis, names, *insights.stratum_spectra, dataset.signal)
+    shading = ", shaded to one standard deviation" if len(names) <= figures.MOST_SHADED else ""
+    caption = f"Each {words.stratum}'s mean spectrum{shading}. Below, how the means differ."
+    return Section(words.spectra, [Picture.of(figure, caption)])
 
 
 def _score_plot(trained: Trained, insights: Insights) -> Section | None:
     if (plot := insights.score_plot) is None:
         return None
+    dataset = trained.fit.dataset
     caption = (
         f"Principal components of {len(plot.scores):,} {'SNV ' * plot.normalised}spectra, found without the "
-        "labels. Classes that overlap here may still differ in finer detail."
+        f"{dataset.task.answer}s. {WORDS[dataset.task.name].strata} that overlap here may still differ in finer detail."
     )
     return Section(
-        "Score plot", [Picture.of(figures.score_figure(plot, trained.model.info.classes), caption)]
+        "Score plot", [Picture.of(figures.score_figure(plot, dataset.target.strata_names), caption)]
     )
 
 
@@ -145,10 +165,14 @@ def _bands(trained: Trained, insights: Insights) -> Section | None:
     spans = [
         "–".join(dict.fromkeys(f"{end:.5g}" for end in bands.values[region[[0, -1]]])) for region in regions
     ]
+    words = WORDS[trained.model.info.task]
     figure = figures.importance_figure(
-        bands, importance, trained.fit.dataset.axis, insights.stratum_spectra[0].mean(axis=0)
+        bands, importance, trained.fit.dataset.axis, insights.stratum_spectra[0].mean(axis=0), words.change
     )
-    caption = "How far the probabilities move when the detail in a region is wiped out. The line is the mean spectrum."
+    caption = (
+        f"How far the {words.outputs} move when the detail in a region is wiped out. "
+        "The line is the mean spectrum."
+    )
     lead = f"The model leans most on {bands.with_unit(listing(spans[:4]))}."
     return Section("Bands that matter", [lead, Picture.of(figure, caption)])
 

@@ -1,8 +1,10 @@
 """Scores in plain words, for the report's opening and the terminal."""
 
+from functools import singledispatch
+
 import numpy as np
 
-from bandwise.data import Scores, listing
+from bandwise.data import Scores, TaskScores, listing
 from bandwise.data.results import Catch
 
 # The lowest share of the way from guessing to perfect that earns each word.
@@ -69,7 +71,25 @@ def versions_text(versions: dict[str, str]) -> str:
     return "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
-def verdict(scores: Scores) -> list[str]:
+@singledispatch
+def verdict(scores: TaskScores) -> list[str]:
+    """The first sentence stands alone."""
+    raise NotImplementedError(type(scores))
+
+
+@singledispatch
+def score_table(scores: TaskScores) -> str:
+    """The detail, as text in columns."""
+    raise NotImplementedError(type(scores))
+
+
+@score_table.register
+def _class_table(scores: Scores) -> str:
+    return scores.per_class.to_string(float_format="{:.1%}".format, na_rep="-")
+
+
+@verdict.register
+def _class_verdict(scores: Scores) -> list[str]:
     sentences = [how_good(scores), how_sure(scores), confusions(scores)]
     if scores.catch:
         sentences.append(catch_text(scores.catch))

@@ -33,6 +33,12 @@ class Head(Protocol):
 
     def columns(self, verdicts: Verdicts) -> pd.DataFrame: ...
 
+    def summary(self, table: pd.DataFrame) -> dict[str, Any]:
+        """What a table of those columns holds, for JSON. Unknown rows do not count."""
+
+    def tally(self, table: pd.DataFrame) -> list[str]:
+        """The same in a few words, for the terminal."""
+
 
 @dataclass(frozen=True)
 class ClassHead:
@@ -63,6 +69,12 @@ class ClassHead:
 
     def columns(self, verdicts: Verdicts) -> pd.DataFrame:
         return verdicts.table(self.names)
+
+    def summary(self, table: pd.DataFrame) -> dict[str, Any]:
+        return {"counts": table["class"][~table["is_unknown"].astype(bool)].value_counts().to_dict()}
+
+    def tally(self, table: pd.DataFrame) -> list[str]:
+        return [f"{name} ({count:,})" for name, count in self.summary(table)["counts"].items()]
 
 
 HEADS: dict[str, type[Head]] = {"classes": ClassHead}

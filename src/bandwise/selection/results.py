@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.data import Axis, Floats, Indices, Scores
+from bandwise.data import Axis, Floats, Indices, TaskScores
 
 SAME_PLACE = 0.01  # of the axis's span
 
@@ -17,7 +17,7 @@ class BandSet:
     axis: Axis  # of the whole spectrum
     columns: Indices  # chosen on all the data
     by_fold: list[Indices]  # chosen without each fold
-    scores: Scores | None  # of each fold's own bands and model, on that fold
+    scores: TaskScores | None  # of each fold's own bands and model, on that fold
     caveat: str | None  # about the search
 
     def __repr__(self) -> str:

@@ -1,1 +1,6 @@
 """All that differs between the questions that a model can answer."""
+
+from bandwise.tasks.base import Task
+from bandwise.tasks.classes import Classes
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classes,)}

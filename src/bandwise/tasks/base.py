@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Floats, Grouping, Indices, Scores, Spectra, Target
+from bandwise.data import Array, Floats, Grouping, Indices, Spectra, Target, TaskScores
 from bandwise.runtime.heads import Head
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.runtime.verdicts import Verdicts
@@ -33,12 +33,23 @@ class Task(Protocol):
     """A question, with what the user said about it. `where` names the data in messages."""
 
     name: ClassVar[str]  # in the registry of models, and in a model file
+    answer: ClassVar[str]  # what users call the known answer of a spectrum, such as "label"
+    calibrates_folds: ClassVar[
+        bool
+    ]  # whether calibration bears on the scores, so that each fold needs its own
+
+    @classmethod
+    def summary(cls, info: ModelInfo, scores: Any) -> dict[str, Any]:
+        """What `train` says in JSON of the model and its scores, which may be None."""
 
     def columns(self, table: Spectra, trained: ModelInfo | None = None) -> list[str]:
         """The columns of a table or capture sheet that hold the answers, given the model if there is one."""
 
     def asks_column(self, table: Spectra, trained: ModelInfo | None = None) -> bool:
         """Whether a sheet's column gives the answers even where captures have masks."""
+
+    def unanswered(self, answers: pd.DataFrame) -> Array:
+        """Which rows of those columns' text give no answer. The index says where each stands in its file."""
 
     def encode(self, answers: pd.DataFrame, where: str) -> Target:
         """From those columns' text."""
@@ -58,11 +69,17 @@ class Task(Protocol):
     def calibrate(self, target: Target, held_out: Callable[[], HeldOut | None], where: str) -> Head:
         """The head, set on held-out results. These cost further fits, so they are asked for only if needed."""
 
+    def measures(self, target: Target) -> list[str]:
+        """The keys of the headline scores that compare models. `loss` and the scores' `main` give the first."""
+
     def loss(self, target: Target, outputs: Floats) -> tuple[float, float]:
         """The headline score, and the loss that a search lowers."""
 
-    def score(self, target: Target, groups: Indices, held: HeldOut, seed: int) -> Scores:
+    def score(self, target: Target, groups: Indices, held: HeldOut, seed: int) -> TaskScores:
         """`target` and `groups` are those of all rows."""
+
+    def for_model(self, info: ModelInfo, where: str) -> Self:
+        """The task with its names matched to a saved model's."""
 
     def assess(
         self,
@@ -72,7 +89,7 @@ class Task(Protocol):
         groups: Indices,
         seed: int,
         where: str,
-    ) -> Scores:
+    ) -> TaskScores:
         """A saved model's score on new data."""
 
     def doubtful(self, target: Target, held: HeldOut) -> tuple[Floats, pd.DataFrame]:

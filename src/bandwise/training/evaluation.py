@@ -29,7 +29,7 @@ class Outcomes:
 
 def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
     table = given.spectra(model.axis, model.info.signal)
-    spectra, answers = answered_rows(table, task.columns(table, model.info))
+    spectra, answers = answered_rows(table, task, task.columns(table, model.info))
     values = spectra.measured()
     narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
     if has_seen(model, values, narrowed):

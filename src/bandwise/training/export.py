@@ -9,7 +9,7 @@ from platform import python_version
 from typing import TYPE_CHECKING, Any
 
 from bandwise import __version__
-from bandwise.data import Scores
+from bandwise.data import TaskScores
 from bandwise.datasets.dataset import fingerprint, sketch
 from bandwise.novelty import Novelty
 from bandwise.runtime.graph import FLOAT, Graph, Tensor
@@ -27,7 +27,7 @@ LIBRARIES = ("numpy", "scipy", "scikit-learn", "onnx", "onnxruntime", "torch")
 TILE_SHAPE: list[int | str] = ["n", "inner_lines", "inner_samples"]
 
 
-def export(fit: Fit, scores: Scores | None = None) -> Model:
+def export(fit: Fit, scores: TaskScores | None = None) -> Model:
     dataset, spec, graph = fit.dataset, fit.spec, Graph()
     ends = (
         TileGraph(graph, len(fit.bands), spec.window) if spec.window > 1 else RowGraph(graph, len(fit.bands))

@@ -152,7 +152,7 @@ def cross_validate(
 def hold_out(learn: Learner, train: Indices, test: Indices, checkpoint: Path | None, calibrate: bool) -> Fold:
     start = time.perf_counter()
     fitted = learn(train, checkpoint)
-    if calibrate and len(test):
+    if calibrate and len(test) and fitted.dataset.task.calibrates_folds:
         fitted = calibrated(fitted, learn, train)
     middle = time.perf_counter()
     held = fitted.predict(test) if len(test) else None

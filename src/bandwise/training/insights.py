@@ -99,7 +99,7 @@ def suspects(dataset: Dataset, held: HeldOut) -> pd.DataFrame:
     unlike = held.novelty > 1
     severity = doubt + np.where(unlike, 1 - 1 / np.maximum(held.novelty, 1), 0)
     worst = np.argsort(-severity, kind="stable")[: min(MOST_SUSPECTS, np.count_nonzero(severity))]
-    shown["why"] = np.where(unlike, "unlike the other spectra", "label may be wrong")
+    shown["why"] = np.where(unlike, "unlike the other spectra", f"{dataset.task.answer} may be wrong")
     return pd.concat([dataset.rows.iloc[held.rows].reset_index(drop=True), shown], axis=1).iloc[worst]
 
 

@@ -100,6 +100,5 @@ def _accuracy_cost(dataset: Dataset, free: ModelSpec, limited: ModelSpec, folds:
     ]
     if not splits:
         return "There are too few samples to measure what accuracy that cost."
-    before, after = (round(100 * one.balanced_accuracy, 1) for one in scores if one)
-    cost = f"cost {before - after:.1f} points" if before - after >= 0.05 else "cost nothing"
-    return f"The limit {cost}: held-out balanced accuracy is {after:.1f}% with it and {before:.1f}% without."
+    before, after = (one.main for one in scores if one)
+    return f"Held-out {after.title} is {after} with the limit and {before} without."

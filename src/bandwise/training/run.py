@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bandwise.data import InputError, Scores, listing, note, option
+from bandwise.data import InputError, TaskScores, listing, note, option
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.loading import at_wavelengths, load_dataset
@@ -24,7 +24,7 @@ from bandwise.validation.splits import Split
 @dataclass(frozen=True, eq=False)
 class Trained:
     model: Model
-    scores: Scores | None  # None where validation was skipped
+    scores: TaskScores | None  # None where validation was skipped
     fit: Fit  # on every row
     held_out: HeldOut | None
     folds: int
@@ -130,7 +130,7 @@ def validate_and_fit(
 
 def held_out_scores(
     dataset: Dataset, spec: ModelSpec, splits: list[Split], description: str, learn: Learner | None = None
-) -> Scores | None:
+) -> TaskScores | None:
     """The scores alone, for comparing models: no fit has a novelty score or a calibrated head."""
     learn = learn or partial(fit, dataset, spec, novelty=False)
     held = pooled(cross_validate(learn, splits, description, side_by_side=fits_side_by_side(dataset, spec)))

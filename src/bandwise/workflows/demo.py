@@ -8,7 +8,7 @@ from typing import Any
 from bandwise.data import InputError, progress
 from bandwise.io.cubes import write_envi
 from bandwise.io.writing import check_writable, write_bytes
-from bandwise.report.verdict import how_good
+from bandwise.report.verdict import verdict
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.simulate import FOREIGN, Belt, write_captures
@@ -70,7 +70,7 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
 
         trained = train(table, full, seed=seed)
         assert trained.scores
-        done(trained.command, how_good(trained.scores))
+        done(trained.command, verdict(trained.scores)[0])
 
         fresh = write_captures(
             folder / "new", count=1, lines=192, samples=256, mixed=True, foreign=0.1, seed=1000 + seed
@@ -87,7 +87,7 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
         done(
             camera.command,
             f"On {', '.join(f'{band:.0f}' for band in camera.model.axis.values)} nm alone, "
-            f"balanced accuracy is {camera.scores.balanced_accuracy:.1%}.",
+            f"balanced accuracy is {camera.scores.main}.",
         )
 
         belt = sort_simulated_belt(camera.model, folder / "belt", seed=100 + seed)

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from bandwise.data import Grouping, Scores, collect_notes, option
-from bandwise.data.labels import find_class
+from bandwise.data import Grouping, TaskScores, collect_notes
 from bandwise.datasets.inputs import Data
 from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
-from bandwise.tasks.classes import Classes
+from bandwise.tasks import TASKS
 from bandwise.training.evaluation import table_outcomes
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import CubeOptions, LabelOptions, Output, ReadingOptions, SeedOptions
@@ -26,7 +25,7 @@ class EvaluateOptions(LabelOptions, SeedOptions, CubeOptions, ReadingOptions, to
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    scores: Scores
+    scores: TaskScores
     grouping: Grouping
     notes: list[str]
     detection: "DetectionCurve | None" = None
@@ -36,8 +35,6 @@ class Evaluation:
         return {
             **self.scores.summary(),
             **(self.detection.summary() if self.detection else {}),
-            "classes": list(self.scores.confusion.index),
-            "spectra": int(self.scores.per_class["spectra"].sum()),
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,
             "shifted": self.shifted,
@@ -60,10 +57,7 @@ def evaluate(
         output: Where to write a report (.html).
     """
     chosen, model = Chosen(EvaluateOptions, options), load(model)
-    positive = chosen["positive"] and find_class(
-        chosen["positive"], model.classes, f"{option('positive')}: {model.name}"
-    )
-    given, task = chosen.input(data), chosen.fill(Classes, positive=positive)
+    given, task = chosen.input(data), chosen.fill(TASKS[model.info.task]).for_model(model.info, model.name)
     if output:
         check_outputs([Path(output)], [model.path, *given.files()])
         check_ending(Path(output), ".html", "the report")
@@ -71,7 +65,7 @@ def evaluate(
         if given.is_cubes:
             from bandwise.training.capture_evaluation import capture_outcomes
 
-            outcomes = capture_outcomes(model, given, task, positive)
+            outcomes = capture_outcomes(model, given, task, getattr(task, "positive", None))
         else:
             outcomes = table_outcomes(model, given, task)
         groups = outcomes.grouping.ids

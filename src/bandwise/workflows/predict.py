@@ -13,6 +13,7 @@ from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
 from bandwise.runtime.grading import Grading
+from bandwise.runtime.heads import Head
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import CubeOptions, GradeOptions, Output, ReadingOptions, WorkerOptions
@@ -30,6 +31,7 @@ class PredictOptions(CubeOptions, GradeOptions, WorkerOptions, ReadingOptions, t
 @dataclass(frozen=True, eq=False)
 class Prediction:
     table: pd.DataFrame  # one row per spectrum, or per object of the cubes
+    head: Head  # that wrote its verdicts
     written: list[Path] = field(default_factory=list)
     failures: list[str] = field(
         default_factory=list
@@ -42,7 +44,7 @@ class Prediction:
         unknown = self.table["is_unknown"].astype(bool)
         return {
             "rows": len(self.table),
-            "counts": self.table["class"][~unknown].value_counts().to_dict(),
+            **self.head.summary(self.table),
             "unknown": float(unknown.mean()) if len(unknown) else 0.0,
             "shifted": self.shifted,
             **({"grades": self.table["grade"].value_counts().to_dict()} if self.graded else {}),
@@ -86,7 +88,9 @@ def predict(
         table = with_index(model.table(spectra, verdicts), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
-    return Prediction(table, [path] if path else [], list(spectra.unread.values()), shifted=verdicts.shifted)
+    return Prediction(
+        table, model.head, [path] if path else [], list(spectra.unread.values()), shifted=verdicts.shifted
+    )
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:
@@ -120,7 +124,7 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
         write_csv(plan.table, table, "%.6g")
         written.append(plan.table)
     kept = {name: found for _, part, _ in done for name, found in part.maps.items()}
-    return Prediction(table, written, failures, kept, graded=grading is not None)
+    return Prediction(table, model.head, written, failures, kept, graded=grading is not None)
 
 
 def _predict_capture(
@@ -139,6 +143,6 @@ def _predict_capture(
     if files:
         files.write(mapped, table)
     part = Prediction(
-        with_sheet_columns(table, source), written, maps={} if plan else {source.name: mapped.map}
+        with_sheet_columns(table, source), model.head, written, maps={} if plan else {source.name: mapped.map}
     )
     return source.name, part, scene.faults(mapped.saturated)

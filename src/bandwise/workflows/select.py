@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, Field
 
-from bandwise.data import InputError, Scores, collect_notes, note, option
-from bandwise.data.results import HEADLINE
+from bandwise.data import InputError, TaskScores, collect_notes, note, option
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Data
 from bandwise.io.writing import check_ending, check_outputs, dump_csv, replacing_together
@@ -56,7 +55,7 @@ class SelectOptions(DatasetOptions, ModelOptions, FoldOptions, CameraOptions, to
 class SelectResult:
     sets: list[BandSet]  # each method at each count that was asked for
     curve: list[BandSet]  # those, and the counts that were added to draw accuracy against band count
-    full_spectrum: Scores | None
+    full_spectrum: TaskScores | None
     dataset: Dataset
     folds: int
     filter_width: float
@@ -65,6 +64,10 @@ class SelectResult:
 
     def __repr__(self) -> str:
         return f"SelectResult({self.sets})"
+
+    @property
+    def _keys(self) -> list[str]:
+        return self.dataset.task.measures(self.dataset.target)
 
     def table(self) -> pd.DataFrame:
         """One row per chosen band, as in the CSV."""
@@ -76,7 +79,7 @@ class SelectResult:
                 "unit": found.axis.unit,
                 "filter_width": self.filter_width,
                 "share_of_folds": found.frequency()[found.columns].round(4),
-                "balanced_accuracy": round(found.scores.balanced_accuracy, 4) if found.scores else np.nan,
+                self._keys[0]: float(f"{found.scores.main.value:.4g}") if found.scores else np.nan,
             }
             for found in self.sets
         ]
@@ -87,15 +90,18 @@ class SelectResult:
         return {
             "sets": [
                 {"method": found.method, "count": found.count, "bands": found.bands.values.tolist()}
-                | _measures(found.scores)
+                | self._measures(found.scores)
                 for found in self.sets
             ],
-            "full_spectrum": _measures(self.full_spectrum),
+            "full_spectrum": self._measures(self.full_spectrum),
             "unit": self.dataset.axis.unit,
             "groups": self.dataset.grouping.count,
             "folds": self.folds,
             "notes": self.notes,
         }
+
+    def _measures(self, scores: TaskScores | None) -> dict[str, float | None]:
+        return {key: scores.headline()[key] if scores else None for key in self._keys}
 
     def report(self) -> str:
         """The report, as one self-contained HTML page."""
@@ -104,8 +110,8 @@ class SelectResult:
         dataset = self.dataset
         findings = SelectionFindings(
             name=Path(dataset.name).name,
-            classes=dataset.target.names,
-            class_spectra=stratum_spectra(dataset),
+            strata=dataset.target.strata_names,
+            stratum_spectra=stratum_spectra(dataset),
             signal=dataset.signal,
             grouping=dataset.grouping,
             sets=self.sets,
@@ -182,8 +188,3 @@ def check_bands_output(output: str | Path | None, inputs: Iterable[Path | None])
     if output is not None:
         check_ending(Path(output), ".csv", "the table of bands")
         check_outputs([Path(output), report_path(Path(output))], inputs)
-
-
-def _measures(scores: Scores | None) -> dict[str, float | None]:
-    """`select` fits no novelty score, so it has no share of unknowns."""
-    return {name: getattr(scores, name, None) for name in HEADLINE if name != "unknown"}

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bandwise.data import Grouping, collect_notes
-from bandwise.data.results import HEADLINE
 from bandwise.datasets.inputs import Data
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, check_writable, write_together
 from bandwise.report.page import Section
@@ -170,11 +169,9 @@ class TrainResult(Trained):
         """The object that the command prints as JSON."""
         info = self.model.info
         return {
-            **(self.scores.summary() if self.scores else dict.fromkeys(HEADLINE)),
-            "threshold": info.decision.threshold if info.decision else None,
+            **self.fit.dataset.task.summary(info, self.scores),
             "model": info.model,
             "recipe": info.recipe,
-            "classes": info.classes,
             "spectra": len(self.fit.dataset),
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,

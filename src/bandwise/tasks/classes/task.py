@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import (
+    Array,
     Floats,
     Grouping,
     Indices,
@@ -20,6 +21,7 @@ from bandwise.data import (
     option,
 )
 from bandwise.data.labels import closest_label, find_class, in_order
+from bandwise.data.results import HEADLINE
 from bandwise.runtime.heads import ClassHead
 from bandwise.runtime.metadata import Decision, ModelInfo
 from bandwise.runtime.verdicts import Verdicts
@@ -38,17 +40,30 @@ class Classes:
     """See `Task` for what each method does."""
 
     name: ClassVar[str] = "classes"
+    answer: ClassVar[str] = "label"
+    calibrates_folds: ClassVar[bool] = True
 
     label: str | None = None
     merge: Sequence[str] = ()  # rules such as '250,500=bad'
     positive: str | None = None  # the class that must be caught
     sensitivity: float | None = None  # the share of it to catch
 
+    @classmethod
+    def summary(cls, info: ModelInfo, scores: Scores | None) -> dict[str, Any]:
+        return {
+            **(scores.summary() if scores else dict.fromkeys(HEADLINE)),
+            "threshold": info.decision.threshold if info.decision else None,
+            "classes": info.classes,
+        }
+
     def columns(self, table: Spectra, trained: ModelInfo | None = None) -> list[str]:
         return [label_column(table, self._named_column(table, trained))]
 
     def asks_column(self, table: Spectra, trained: ModelInfo | None = None) -> bool:
         return self._named_column(table, trained) is not None
+
+    def unanswered(self, answers: pd.DataFrame) -> Array:
+        return (answers == "").all(axis=1).to_numpy()
 
     def encode(self, answers: pd.DataFrame, where: str) -> Target:
         (column,) = answers.columns
@@ -122,6 +137,9 @@ class Classes:
         decision = Decision(positive=self.positive, threshold=threshold, sensitivity=self.sensitivity)
         return ClassHead(target.names, decision)
 
+    def measures(self, target: Target) -> list[str]:
+        return ["balanced_accuracy", "accuracy", "macro_f1", "kappa"]
+
     def loss(self, target: Target, outputs: Floats) -> tuple[float, float]:
         """Balanced accuracy; and the balanced error plus half the Brier score, which parts near ties."""
         probabilities = np.nan_to_num(outputs, nan=0).astype(np.float64)
@@ -133,6 +151,13 @@ class Classes:
         truth = target.values[held.rows]
         scores = score(truth, held.decided, target.names, groups[held.rows], held.novelty > 1, seed)
         return replace(scores, catch=catch(truth, held.decided, held.outputs, target.names, self.positive))
+
+    def for_model(self, info: ModelInfo, where: str) -> Self:
+        if self.positive is None:
+            return self
+        return replace(
+            self, positive=find_class(self.positive, info.classes, f"{option('positive')}: {where}")
+        )
 
     def assess(
         self,
