@@ -3,6 +3,7 @@
 bench_networks.py             throughput of training and prediction; an epoch at the papers' sizes
 bench_networks.py race        the default protocol against 100 plain epochs, on a real table
 bench_networks.py accuracy    held-out accuracy on every real table (long)
+bench_networks.py quantities  held-out RMSE on every real table of quantities, beside PLS (long)
 """
 
 import argparse
@@ -20,8 +21,9 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from bandwise.classifiers.auto import Auto
-from bandwise.networks import NETWORKS
+from bandwise.networks import NETWORK_REGRESSORS, NETWORKS
 from bandwise.networks.inputs import fit_input_map
+from bandwise.regressors import REGRESSORS
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model import BATCH_ROWS
 from bandwise.runtime.model_file import open_session
@@ -188,9 +190,26 @@ def accuracy(tables, models, device):
             )
 
 
+def quantities(tables, models, device):
+    builders = {"pls": REGRESSORS["pls"]} | {
+        name: partial(NETWORK_REGRESSORS[name], device=device) for name in models
+    }
+    for name in tables or sorted(path.stem for path in (DATA / "quantities").glob("*.csv")):
+        table = pd.read_csv(DATA / "quantities" / f"{name}.csv")
+        y, groups, fold = (table.pop(column).to_numpy() for column in ("value", "sample", "fold"))
+        X, errors = table.to_numpy(np.float32), []
+        for model, build in builders.items():
+            residuals = [
+                build().fit(X[~test], y[~test], groups[~test]).predict(X[test]) - y[test]
+                for test in (fold == number for number in np.unique(fold[fold >= 0]))
+            ]
+            errors.append(f"{model} {np.sqrt(np.mean(np.concatenate(residuals) ** 2)):.4g}")
+        show(f"RMSE on {name}", ", ".join(errors))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", nargs="?", choices=["throughput", "epoch", "race", "accuracy"])
+    parser.add_argument("part", nargs="?", choices=["throughput", "epoch", "race", "accuracy", "quantities"])
     parser.add_argument("--models", nargs="+", default=list(PAPERS))
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--device", default="cpu")
@@ -206,3 +225,5 @@ if __name__ == "__main__":
         race(arguments.tables, arguments.device)
     elif arguments.part == "accuracy":
         accuracy(arguments.tables, arguments.models, arguments.device)
+    elif arguments.part == "quantities":
+        quantities(arguments.tables, arguments.models, arguments.device)

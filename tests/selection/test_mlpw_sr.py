@@ -11,7 +11,6 @@ from sklearn.svm import SVC
 from bandwise.data import InputError
 from bandwise.selection import MLPWSR, mlpw_sr
 from bandwise.selection.base import standardised
-from bandwise.selection.constraints import Space
 from bandwise.selection.fitness import COST, Fitness
 from bandwise.selection.mlpw_sr import rank_bands, taken_back
 from bandwise.validation.splits import grouped_folds
@@ -56,13 +55,13 @@ def test_shared_kernels_and_giving_up_early_change_no_result():
     expected = [reference_fitness(X[:, [0, 1, band]], y, splits) for band in range(2, 7)]
     np.testing.assert_allclose(fitness.with_each(np.arange(2), np.arange(2, 7)), expected)
     best = max(combinations(range(7), 4), key=lambda subset: reference_fitness(X[:, subset], y, splits))
-    assert tuple(fitness.best_subset(np.arange(7), 4, Space(np.arange(7.0)))) == best
+    assert tuple(fitness.best_subset(np.array(list(combinations(range(7), 4))))) == best
 
 
 def test_of_equally_fit_subsets_the_one_with_the_higher_ranks_wins():
     X, y, splits = problem(1, 2)
     X[:, [2, 5, 6]] += 100 * y[:, None]
-    found = Fitness(standardised(X), y, splits).best_subset(np.array([0, 6, 5, 2]), 1, Space(np.arange(7.0)))
+    found = Fitness(standardised(X), y, splits).best_subset(np.array([[0], [6], [5], [2]]))
     assert list(found) == [6]
 
 
@@ -85,8 +84,9 @@ def test_the_batched_networks_learn_as_separate_plain_ones_do():
     rng = np.random.default_rng(0)
     selection = weighing.initial_selection(3, 6, rng)
     assert np.abs(selection).max() <= 0.5 and np.ptp(np.abs(selection).sum(axis=0)) < 1e-12
-    model = weighing.Networks(selection, 3, rng, torch.device("cpu"), torch.float32)
+    model = weighing.Networks(selection, 3, rng, 1e-3, torch.device("cpu"), torch.float32)
     assert max(layer.abs().max() for layer in model.layers) <= 0.5
+    assert all(0.2 < bias.abs().max() <= 0.5 for bias in model.biases)
     start = [part.clone() for part in (*model.layers, *model.biases)]
     batches, y = torch.tensor(rng.normal(size=(6, 3, 12, 6)), dtype=torch.float32), torch.arange(12) % 3
     for x in batches:
@@ -128,7 +128,9 @@ def test_planted_bands_are_found_and_one_run_gives_both_sets():
 def test_each_switch_reaches_its_step(monkeypatch):
     X, y, _ = problem(0, 2, bands=40)
     updates = []
-    monkeypatch.setattr(weighing, "band_weights", lambda X, *_: np.arange(X.shape[1], 0, -1.0)[None])
+    monkeypatch.setattr(
+        weighing, "band_weights", lambda X, *_, **__: (np.arange(X.shape[1], 0, -1.0)[None], 1)
+    )
     monkeypatch.setattr(mlpw_sr, "rank_bands", lambda w, update: updates.append(update) or np.arange(w.size))
     plain = MLPWSR(10, refinement=False, rank_update=False).fit(X, y)
     assert [step.bands for step in plain.history_] == [40, 32, 25, 20, 16, 12, 10] and not any(updates)
@@ -138,3 +140,24 @@ def test_each_switch_reaches_its_step(monkeypatch):
 def test_data_that_cannot_be_validated_is_refused():
     with pytest.raises(InputError, match="second sample"):
         MLPWSR(1).fit(np.eye(4), [0, 0, 1, 1], groups=[0, 0, 1, 1])
+
+
+def test_the_search_keeps_the_rate_with_the_best_validation_accuracy(monkeypatch):
+    X, y, _ = problem(0, 2, bands=12)
+    rates = []
+
+    def trained(X, y, split, rate, **_):
+        rates.append(rate)
+        return np.ones((1, X.shape[1])), -abs(rate - 0.01)
+
+    monkeypatch.setattr(weighing, "band_weights", trained)
+    assert MLPWSR(10, learning_rate="search").fit(X, y).learning_rate_ == 0.01
+    assert sorted(rates[:4]) == [1e-4, 1e-3, 1e-2, 1e-1] and set(rates[4:]) == {0.01}
+
+
+def test_with_many_classes_a_shortlist_still_holds_the_planted_bands():
+    rng = np.random.default_rng(0)
+    y, X, planted = np.arange(120) % 12, rng.normal(size=(120, 11)), [1, 4, 5, 9]
+    X[:, planted] += 2 * rng.normal(size=(12, 4))[y]
+    selector = MLPWSR(stop_at=11).fit(X, y)
+    assert list(selector.bands_) == planted and "only the 200 sets" in selector.caveats_[4]

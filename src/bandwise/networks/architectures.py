@@ -4,11 +4,20 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from bandwise.data import InputError
-from bandwise.networks.estimator import SpectralNetwork, about, given_or, to_depth
+from bandwise.networks.estimator import (
+    DropoutShare,
+    NetworkClassifier,
+    NetworkRegressor,
+    SpectralNetwork,
+    about,
+    given_or,
+    to_depth,
+)
 from bandwise.networks.layout import Convolution1D, Layout, points_read
 from bandwise.networks.training import Regime
 
 NormPlacement = Literal["none", "last", "last-two", "all"]
+InputNorm = Annotated[bool, about("BatchNorm on the input: true or false")]
 
 MOST_POINTS = 256  # the default protocol averages a longer spectrum down to this
 
@@ -33,14 +42,14 @@ class DenseNetwork(SpectralNetwork):
         )
 
 
-class MLP(DenseNetwork):
+class MLPLayers(DenseNetwork):
     """The honey paper's perceptron."""
 
     published_units = (256, 512, 256, 128)
     default_rate = 1e-3
 
 
-class ANN(DenseNetwork):
+class ANNLayers(DenseNetwork):
     """The tobacco paper's baseline, of one hidden layer."""
 
     published_units = (128,)
@@ -62,7 +71,7 @@ class ConvolutionalNetwork(SpectralNetwork):
         return (self.dense_width or units,) * ((self.dense_layers or layers) - 1)
 
 
-class HoneyCNN(ConvolutionalNetwork):
+class HoneyLayers(ConvolutionalNetwork):
     """The honey paper's eight unpadded convolutions."""
 
     paper_regime = Regime(epochs=100, batch_size=64)
@@ -98,10 +107,10 @@ class HoneyCNN(ConvolutionalNetwork):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TobaccoCNN(ConvolutionalNetwork):
+class TobaccoLayers(ConvolutionalNetwork):
     """The tobacco paper's six padded and pooled convolutions, with MSRA initialisation."""
 
-    input_norm: Annotated[bool, about("BatchNorm on the input: true or false")] = True
+    input_norm: InputNorm = True
     paper_regime = Regime(
         max_steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
     )
@@ -122,6 +131,47 @@ class TobaccoCNN(ConvolutionalNetwork):
             initialisation=self.initialisation or ("xavier" if activation in ("sigmoid", "tanh") else "msra"),
             dropout=given_or(self.dropout, 0.5 if self.protocol == "paper" else 0.1),
         )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ANN(ANNLayers, NetworkClassifier):
+    """The tobacco paper's baseline, for classes. `NetworkClassifier` has the shapes and an example."""
+
+
+class ANNRegressor(ANNLayers, NetworkRegressor):
+    """The tobacco paper's baseline, for quantities. `NetworkRegressor` has the shapes and an example."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MLP(MLPLayers, NetworkClassifier):
+    """The honey paper's perceptron, for classes. `NetworkClassifier` has the shapes and an example."""
+
+
+class MLPRegressor(MLPLayers, NetworkRegressor):
+    """The honey paper's perceptron, for quantities. `NetworkRegressor` has the shapes and an example."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class HoneyCNN(HoneyLayers, NetworkClassifier):
+    """The honey paper's CNN, for classes. `NetworkClassifier` has the shapes and an example."""
+
+
+class HoneyCNNRegressor(HoneyLayers, NetworkRegressor):
+    """The honey paper's CNN, for quantities. `NetworkRegressor` has the shapes and an example."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TobaccoCNN(TobaccoLayers, NetworkClassifier):
+    """The tobacco paper's CNN, for classes. `NetworkClassifier` has the shapes and an example."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TobaccoCNNRegressor(TobaccoLayers, NetworkRegressor):
+    """The tobacco paper's CNN, for quantities. `NetworkRegressor` has the shapes and an example."""
+
+    # Both are off, since their noise in training goes straight into a value.
+    input_norm: InputNorm = False
+    dropout: DropoutShare = 0.0
 
 
 def _length(network: SpectralNetwork, bands: int) -> int:

@@ -8,11 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
-from bandwise.classifiers.components import class_means
 from bandwise.data import Array, Floats, Indices, note
+from bandwise.networks.inputs import explained, target_profiles
 from bandwise.validation.splits import Split, grouped_folds
 
 # Inputs, and either class numbers (n, ...) or, for training only, float32 class shares (n, classes, ...).
+# Under the squared error: standardised float32 quantities (n, k), with NaN for gaps.
 Batch = tuple[Array, Array]
 UNLABELLED = -1  # a class number that counts for nothing
 VALIDATION_FOLDS = 10
@@ -70,31 +71,35 @@ def fingerprint(*parts: object) -> str:
 @dataclass(frozen=True, eq=False)
 class SpectrumBatches:
     inputs: Floats
-    classes: Indices
+    y: Array  # class numbers (n,), or standardised quantities (n, k) with estimates in their gaps
     split: Split  # training rows, validation rows
     balance: bool = False
     augmentation: float = 0.0
+    gaps: Array | None = None  # a mask of those estimates, from which nothing is learned
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        """Each spectrum gains a random multiple of how another one differs from its class's mean."""
+        """Each spectrum gains a random multiple of the part of another that its class or quantities do not explain."""
         training = self.split[0]
-        for drawn in draw_rows(self.classes[training], size, rng, balance=self.balance):
-            rows = training[drawn]
-            inputs = self.inputs[rows]
+        strata = self.y[training] if self.y.ndim == 1 else np.zeros(len(training), int)
+        for drawn in draw_rows(strata, size, rng, balance=self.balance):
+            inputs, targets = self._batch(training[drawn])
             if self.augmentation:
-                others = rng.choice(training, len(rows))
-                multiples = self.augmentation * rng.standard_normal((len(rows), 1), dtype=np.float32)
-                inputs += multiples * (self.inputs[others] - self._means[self.classes[others]])
-            yield inputs, self.classes[rows]
+                others = rng.choice(training, len(drawn))
+                multiples = self.augmentation * rng.standard_normal((len(drawn), 1), dtype=np.float32)
+                inputs += multiples * (self.inputs[others] - explained(self._profiles, self.y[others]))
+            yield inputs, targets
 
     def validation_batches(self) -> Iterator[Batch]:
         for start in range(0, len(self.split[1]), EVALUATION_ROWS):
-            rows = self.split[1][start : start + EVALUATION_ROWS]
-            yield self.inputs[rows], self.classes[rows]
+            yield self._batch(self.split[1][start : start + EVALUATION_ROWS])
 
     def fingerprint(self) -> str:
-        return fingerprint(self.inputs, self.classes, *self.split, self.balance, self.augmentation)
+        return fingerprint(self.inputs, self.y, *self.split, self.balance, self.augmentation, self.gaps)
+
+    def _batch(self, rows: Indices) -> Batch:
+        targets = self.y[rows] if self.gaps is None else np.where(self.gaps[rows], np.nan, self.y[rows])
+        return self.inputs[rows], targets
 
     @cached_property
-    def _means(self) -> Floats:
-        return class_means(self.inputs[self.split[0]], self.classes[self.split[0]]).astype(np.float32)
+    def _profiles(self) -> Floats:
+        return target_profiles(self.inputs[self.split[0]], self.y[self.split[0]]).astype(np.float32)

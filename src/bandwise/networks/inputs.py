@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bandwise.classifiers.components import class_means
-from bandwise.data import Floats, Indices, InputError
+from bandwise.data import Array, Floats, Indices, InputError
 from bandwise.data.blocks import row_blocks
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -42,13 +42,14 @@ class InputMap:
         return graph.affine(points, self.scaling)
 
 
-def fit_input_map(
-    spectra: Floats, classes: Indices, groups: Indices, length: int, scaling: Scaling
-) -> InputMap:
+def fit_input_map(spectra: Floats, y: Array, groups: Indices, length: int, scaling: Scaling) -> InputMap:
     """Class differences in spectra are small beside the variation that all bands share.
 
     Partial ZCA whitening (Bell and Sejnowski, 1997) of the variation within classes brings them out, and keeps each
     point at its place, so that convolutions still see a spectrum.
+
+    `y` is class numbers (n,), or centred quantities (n, k). For those, what is whitened is the variation that
+    they do not explain.
     """
     if scaling == "whiten" and length > MOST_WHITENED:
         raise InputError(f"{length:,} points are too many to whiten. Set length={MOST_WHITENED} or less.")
@@ -65,10 +66,23 @@ def fit_input_map(
         return InputMap(centre, resampling, 1 / np.maximum(spread, 1e-4 * spread.max()))
     # Scans of one sample count for more than one sample, and for less than as many.
     samples = np.sqrt(len(rows) * len(np.unique(groups[rows])))
-    means = class_means(points, classes[rows])
-    matrix = _whitening(points - means[classes[rows]], samples, floor=1e-9 * rms(points) ** 2)
-    matrix = matrix @ _emphasis(points @ matrix, means @ matrix)
+    profiles = target_profiles(points, y[rows])
+    matrix = _whitening(points - explained(profiles, y[rows]), samples, floor=1e-9 * rms(points) ** 2)
+    directions = profiles @ matrix
+    if y.ndim == 1:
+        directions -= directions.mean(axis=0)
+    matrix = matrix @ _emphasis(points @ matrix, directions)
     return InputMap(centre, resampling, matrix / rms(points @ matrix))
+
+
+def target_profiles(points: Floats, y: Array) -> Floats:
+    """A row for each class, its mean; or for each centred quantity, how `points` change with it."""
+    return class_means(points, y) if y.ndim == 1 else np.linalg.lstsq(y, points, rcond=1e-3)[0]
+
+
+def explained(profiles: Floats, y: Array) -> Floats:
+    """The points that the classes or quantities alone would give."""
+    return profiles[y] if y.ndim == 1 else y @ profiles
 
 
 def resampling_matrix(bands: int, length: int) -> Any:
@@ -92,9 +106,9 @@ def _whitening(residuals: Floats, samples: float, floor: float) -> Floats:
     return (directions * (variances + ridge) ** (-WHITENING_POWER / 2)) @ directions.T
 
 
-def _emphasis(points: Floats, means: Floats) -> Floats:
+def _emphasis(points: Floats, directions: Floats) -> Floats:
     """Convolutions are slow to find a few telling directions among hundreds as strong, so stretch those few."""
-    basis = linalg.orth((means - means.mean(axis=0)).T, rcond=1e-6)
+    basis = linalg.orth(directions.T, rcond=1e-6)
     along, total = np.square(points @ basis).sum(), np.square(points).sum()
     stretch = 1.0
     if 1e-9 * total < along < CLASS_SHARE * total:

@@ -43,9 +43,9 @@ def train(
 ) -> History:
     """Train `module` in place, and leave it on the CPU in evaluation mode.
 
-    The module maps a batch's inputs to class scores (n, classes, ...). `on_epoch` sees each epoch as it
-    ends, and may raise to abandon the run. A checkpoint is kept after the run, so that a job of several
-    runs does not repeat those that finished; the caller deletes it.
+    The module maps a batch's inputs to class scores (n, classes, ...), or to quantities (n, k) under the
+    squared error. `on_epoch` sees each epoch as it ends, and may raise to abandon the run. A checkpoint is
+    kept after the run, so that a job of several runs does not repeat those that finished; the caller deletes it.
     """
     store = None
     if checkpoint:
@@ -150,7 +150,7 @@ def _stops(epochs: list[Epoch], training: Training) -> bool:
 
 def _check_converged(epochs: list[Epoch], weights: Tensors, first_loss: float, stepper: Stepper) -> None:
     """A loss can also blow up without overflowing. That is forgiven only if the run went on to learn."""
-    chance_loss = math.log(stepper.classes)
+    chance_loss = stepper.objective.chance(stepper.outputs)
     worst = max(epochs, key=lambda epoch: epoch.loss)
     if worst.loss > BLOW_UP * max(first_loss, chance_loss) and epochs[-1].loss > 0.9 * chance_loss:
         raise DivergedError.at(worst, stepper.training)
@@ -158,7 +158,56 @@ def _check_converged(epochs: list[Epoch], weights: Tensors, first_loss: float, s
         raise DivergedError.at(epochs[-1], stepper.training)
 
 
+@dataclass
+class CrossEntropy:
+    training: Training
+
+    def of_batch(self, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean loss and the accuracy."""
+        truth = targets.argmax(1) if targets.is_floating_point() else targets
+        accuracy = (scores.argmax(1) == truth).sum() / (truth != UNLABELLED).sum()
+        return self._loss(scores, targets, "mean"), accuracy
+
+    def of_each(self, scores: Tensor, truth: Tensor) -> Tensor:
+        """A row of (class, loss, accuracy) for each labelled example."""
+        losses = self._loss(scores, truth, "none")
+        return torch.stack([truth, losses, scores.argmax(1) == truth], -1)[truth != UNLABELLED]
+
+    def chance(self, outputs: int) -> float:
+        """The loss of a network that knows nothing."""
+        return math.log(outputs)
+
+    def _loss(self, scores: Tensor, targets: Tensor, reduction: str) -> Tensor:
+        smoothing = self.training.label_smoothing
+        return functional.cross_entropy(
+            scores, targets, ignore_index=UNLABELLED, reduction=reduction, label_smoothing=smoothing
+        )
+
+
+@dataclass
+class SquaredError:
+    """Of standardised quantities, so that one less the loss is R². A gap counts for nothing."""
+
+    training: Training
+
+    def of_batch(self, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        known = ~targets.isnan()
+        loss = ((scores - targets.nan_to_num()) * known).square().sum() / known.sum()
+        return loss, 1 - loss.detach()
+
+    def of_each(self, scores: Tensor, targets: Tensor) -> Tensor:
+        """A row of (quantity, loss, R²) for each value."""
+        columns = torch.arange(scores.shape[1], device=scores.device).expand_as(scores)
+        losses = (scores - targets).square()
+        return torch.stack([columns, losses, 1 - losses], -1)[~targets.isnan()]
+
+    def chance(self, outputs: int) -> float:
+        return 1.0
+
+
 class Stepper:
+    """A module with its optimiser on a device: the steps of training, and the state that they change."""
+
     def __init__(self, module: nn.Module, training: Training, device: torch.device) -> None:
         self.module, self.training, self.device = module.to(device), training, device
         self.number_format = number_format(device, training.precision)
@@ -166,7 +215,8 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.number_format == torch.float16)
         self.half_weights = _HalfWeights(module, self.number_format)
         self.norms = [layer for layer in module.modules() if isinstance(layer, BatchNorm)]
-        self.classes = 0  # known after the first step
+        self.objective = (CrossEntropy if training.loss == "cross-entropy" else SquaredError)(training)
+        self.outputs = 0  # known after the first step
 
     def step(self, batch: Batch, number: int) -> Tensor:
         """Learn from one batch. Returns (loss, accuracy), left on the device so that a GPU need not wait."""
@@ -176,31 +226,25 @@ class Stepper:
         for norm in self.norms:
             norm.momentum = max(NORM_MOMENTUM, 1 / (number + 1))
         scores, targets = self._scores(batch)
-        loss = self._loss(scores, targets, "mean")
+        loss, accuracy = self.objective.of_batch(scores, targets)
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
         self.half_weights.hand_back_gradients()
         self.scaler.step(self.optimiser)
         self.scaler.update()
-        truth = targets.argmax(1) if targets.is_floating_point() else targets
-        accuracy = (scores.argmax(1) == truth).sum() / (truth != UNLABELLED).sum()
         return torch.stack([loss.detach(), accuracy])
 
     @torch.no_grad()
     def validate(self, batches: Iterable[Batch]) -> tuple[float, float] | tuple[None, None]:
-        """Loss and accuracy, each averaged over the classes."""
+        """Loss and accuracy, each averaged over the classes or quantities."""
         self.module.eval()
-        rows = []
-        for batch in batches:
-            scores, truth = self._scores(batch)
-            losses = self._loss(scores, truth, "none")
-            rows.append(torch.stack([truth, losses, scores.argmax(1) == truth], -1)[truth != UNLABELLED])
+        rows = [self.objective.of_each(*self._scores(batch)) for batch in batches]
         self.module.train()
         if not rows:
             return None, None
         table = torch.cat(rows).cpu()
-        by_class = [table[table[:, 0] == label, 1:].mean(0) for label in table[:, 0].unique()]  # type: ignore[no-untyped-call]
-        loss, accuracy = torch.stack(by_class).mean(0).tolist()
+        means = [table[table[:, 0] == key, 1:].mean(0) for key in table[:, 0].unique()]  # type: ignore[no-untyped-call]
+        loss, accuracy = torch.stack(means).mean(0).tolist()
         return loss, accuracy
 
     def weights(self) -> Tensors:
@@ -229,18 +273,12 @@ class Stepper:
         if tensors["scaler"]:
             self.scaler.load_state_dict({name: value.item() for name, value in tensors["scaler"].items()})
 
-    def _loss(self, scores: Tensor, targets: Tensor, reduction: str) -> Tensor:
-        smoothing = self.training.label_smoothing
-        return functional.cross_entropy(
-            scores, targets, ignore_index=UNLABELLED, reduction=reduction, label_smoothing=smoothing
-        )
-
     def _scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
         inputs, targets = (torch.as_tensor(part, device=self.device) for part in batch)
         mixed = self.number_format != torch.float32
         with torch.autocast(self.device.type, self.number_format if mixed else None, enabled=mixed):
             scores = torch.func.functional_call(self.module, self.half_weights.refreshed(), inputs)
-        self.classes = scores.shape[1]
+        self.outputs = scores.shape[1]
         return scores.float(), targets if targets.is_floating_point() else targets.long()
 
 

@@ -10,6 +10,7 @@ from bandwise.networks.batches import pass_steps
 Optimiser = Literal["adamw", "adam", "sgd", "rmsprop"]
 Schedule = Literal["one-cycle", "exponential", "constant"]
 Precision = Literal["mixed", "float32"]
+Loss = Literal["cross-entropy", "squared-error"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
 WARM_UP_SHARE = 0.15
@@ -24,6 +25,7 @@ class Hyperparameters:
     """How a network learns, whatever the length of the run."""
 
     batch_size: int
+    loss: Loss = "cross-entropy"
     optimiser: Optimiser = "adam"
     learning_rate: float = 1e-3
     schedule: Schedule = "constant"
@@ -86,7 +88,7 @@ class Epoch:
     seconds: float  # likewise
     rate: float
     loss: float
-    accuracy: float
+    accuracy: float  # for quantities, R²
     validation_loss: float | None = None
     validation_accuracy: float | None = None
 

@@ -45,6 +45,8 @@ def curves_figure(history: History) -> Figure:
         axes.set_xlabel("Epoch")
     loss.set(title="Loss", ylim=(0, None))
     accuracy.set_title("Accuracy")
+    if history.training.loss == "squared-error":
+        accuracy.set(title="Variance explained", ylim=(0, 1))
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
     rate.set(title="Learning rate", ylim=(0, None))
     rate.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

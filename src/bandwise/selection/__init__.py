@@ -2,7 +2,7 @@
 
 from bandwise.selection.base import BandSelector
 from bandwise.selection.exact import Exact
-from bandwise.selection.few_band import FewBand
+from bandwise.selection.few_band import FewBand, FewBandRegressor
 from bandwise.selection.mlpw_sr import MLPWSR
 from bandwise.selection.rankings import (
     ANOVA,
@@ -36,6 +36,7 @@ __all__ = [
     "ChiSquare",
     "Exact",
     "FewBand",
+    "FewBandRegressor",
     "ForestRank",
     "InformationGain",
     "ReliefF",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.constraints import FilterAverage, Space, bands_in_range, distinct_bands, quiet_range
 from bandwise.validation.splits import codes
 
+Task = Literal["classes", "quantities"]
 Choices = dict[int, Indices]  # the columns for each count of bands
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,11 +30,13 @@ MOST_VALUES = 2**24
 
 @dataclass(eq=False, repr=False)
 class BandSelector(SelectorMixin, BaseEstimator):
-    """Keeps a few columns of spectra `X` (n, all bands), chosen for the classes `y` (n,).
+    """Keeps a few columns of spectra `X` (n, all bands), chosen for telling `y`.
 
     Parameters
     ----------
     bands : How many are kept.
+    task : "classes", for labels `y` (n,); or "quantities", for numbers (n,) or (n, k) with NaN for gaps.
+        The class attribute `tasks` lists those that a method can do.
     axis : The bands' positions, in whose unit the next three are. Without it, bands are numbered from 1.
     search_range : The two ends of the range searched. Without it, noisy ends are left out.
     spacing : The least distance between two bands; by default `filter_width`.
@@ -42,10 +45,12 @@ class BandSelector(SelectorMixin, BaseEstimator):
     >>> Exact(4, axis=spectra.axis, spacing=30).fit(X, y, groups).transform(X)  # (n, 4)
     """
 
+    tasks: ClassVar[tuple[Task, ...]] = ("classes", "quantities")
     most_rows: ClassVar[int] = 20_000
 
     bands: int = 4
     _: KW_ONLY
+    task: Task = "classes"
     axis: Axis | None = None
     search_range: Sequence[float] | None = None
     spacing: Annotated[float, Field(ge=0)] = 0.0
@@ -66,16 +71,20 @@ class BandSelector(SelectorMixin, BaseEstimator):
         """
         check_parameters(self)
         self.caveats_: dict[int, str] = {}
-        values, labels = validate_data(self, X, y, dtype=np.float32)
-        check_consistent_length(labels, groups)
-        classes, sizes = codes(labels), sorted(set(counts))
-        if not classes.any():
-            raise InputError(f"There is only one class, '{labels[0]}'. Choosing bands needs two or more.")
-        # Rows class by class, so that the searches work on slices.
-        rows = balanced_rows(classes, min(self.most_rows, MOST_VALUES // values.shape[1]), self.random_state)
-        rows = rows[np.argsort(classes[rows], kind="stable")]
-        values, classes = values[rows], classes[rows]
-        low, high = quiet_range(values, classes, self._axis_of(values))
+        if self.task not in self.tasks:
+            raise InputError(
+                f"{type(self).__name__} cannot choose bands for {self.task}. Use the method exact."
+            )
+        values, target, strata = self._classes(X, y) if self.task == "classes" else self._quantities(X, y)
+        check_consistent_length(values, target, groups)
+        sizes, most_rows = sorted(set(counts)), min(self.most_rows, MOST_VALUES // values.shape[1])
+        rows = np.flatnonzero(strata >= 0)
+        rows = rows[balanced_rows(strata[rows], most_rows, self.random_state)]
+        rows = rows[
+            np.argsort(strata[rows], kind="stable")
+        ]  # class by class, so that searches work on slices
+        values, target = values[rows], target[rows]
+        low, high = quiet_range(values, strata[rows], self._axis_of(values))
         self.filters_ = FilterAverage(self.filter_width, self.axis).fit(values) if self.filter_width else None
         values = self.filtered(values)
         members = np.arange(len(rows)) if groups is None else codes(np.asarray(groups)[rows])
@@ -91,7 +100,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
         for kept, wanted in ((np.arange(len(usable)), large), (quiet, small)):
             if wanted:
                 self.searched_ = usable[kept]
-                found = self._choose(values[:, self.searched_], classes, members, space[kept], wanted)
+                found = self._choose(values[:, self.searched_], target, members, space[kept], wanted)
                 chosen |= {count: np.sort(self.searched_[found[count]]) for count in wanted}
         return chosen
 
@@ -111,9 +120,36 @@ class BandSelector(SelectorMixin, BaseEstimator):
         x = self.filters_.add_to_graph(graph, x) if self.filters_ else x
         return graph.op("Gather", x, self.bands_, axis=-1)
 
-    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
-        """X holds the bands of `space` alone, each of which varies. Rows come class by class."""
+    def _choose(self, X: Floats, y: Array, groups: Indices, space: Space, counts: list[int]) -> Choices:
+        """X holds the bands of `space` alone, each of which varies.
+
+        `y` is class numbers (n,), with the rows class by class, or quantities (n, k) with NaN for gaps.
+        """
         raise NotImplementedError
+
+    def _classes(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Indices, Indices]:
+        """The spectra, the target, and the strata by which large data is thinned."""
+        values, labels = validate_data(self, X, y, dtype=np.float32)
+        if labels.dtype.kind == "f" and np.any(labels % 1):
+            raise InputError("y holds measurements, not classes. Give the selector task='quantities'.")
+        classes = codes(labels)
+        if not classes.any():
+            raise InputError(f"There is only one class, '{labels[0]}'. Choosing bands needs two or more.")
+        return values, classes, classes
+
+    def _quantities(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Indices]:
+        """A row's stratum is its scarcest quantity, so that thinning spares those; or −1 if it has none."""
+        of_y = {"dtype": np.float64, "ensure_2d": False, "ensure_all_finite": "allow-nan"}
+        values, target = validate_data(self, X, y, validate_separately=({"dtype": np.float32}, of_y))
+        target = target.reshape(len(target), -1)
+        known = ~np.isnan(target)
+        for column, rows in enumerate(known.T):
+            if len(np.unique(target[rows, column])) < 2:
+                raise InputError(
+                    f"Quantity {column + 1} does not vary over its {rows.sum()} sample(s), so no band can tell it."
+                )
+        scarcest = np.where(known, known.sum(axis=0), np.inf).argmin(axis=1)
+        return values, target, np.where(known.any(axis=1), scarcest, -1)
 
     def _axis_of(self, X: Floats) -> Axis:
         axis = self.axis or Axis.numbered(X.shape[1])
@@ -156,6 +192,7 @@ class BandSelector(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        tags.target_tags.multi_output = self.task == "quantities"
         return tags
 
 

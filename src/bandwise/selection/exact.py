@@ -8,12 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Floats, Indices
+from bandwise.data import Array, Floats, Indices
+from bandwise.data.blocks import row_blocks
+from bandwise.ridge.gaps import gaps_filled
 from bandwise.selection import few_band
 from bandwise.selection.base import BandSelector, Choices, class_starts, standardised
 from bandwise.selection.class_shapes import shape_losses
 from bandwise.selection.constraints import Space
-from bandwise.selection.scatter import BEAM, MOST_ENUMERATED, Scatter, can_enumerate, distinct_subsets
+from bandwise.selection.scatter import BEAM, MOST_ENUMERATED, RIDGE, Scatter, can_enumerate, distinct_subsets
 from bandwise.validation.splits import grouped_folds
 
 SHORTLIST = 300
@@ -23,6 +25,8 @@ RERANKING_ROWS = 2000
 MOST_REFINED_BANDS = 6
 MOST_BEAM_BANDS = 30
 LEAST_GAIN, CHANCE_SAMPLES = 0.01, 2
+CHANCE_GAIN = 5  # in log error, for each band and one sample: about what searching finds in noise
+CURVATURE_PENALTY = 20.0  # on products of whitened bands; about the weight of as many spectra
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
 
 
@@ -32,14 +36,19 @@ class Exact(BandSelector):
 
     With `rerank`, the best subsets are refined by a nonlinear score, and the finalists are compared by
     grouped validation of `FewBand`. Without it, the best subset by the linear criterion is kept.
+    For quantities that criterion is the explained variance, and a quadratic regression reranks.
     `BandSelector` has the other parameters, and an example.
     """
 
     rerank: Annotated[bool, Field(description="Compare the best subsets by validation")] = True
 
-    def _choose(self, X: Floats, y: Indices, groups: Indices, space: Space, counts: list[int]) -> Choices:
-        scatter, chosen = Scatter.of(X, y), {}
-        rows = balanced_rows(y, RERANKING_ROWS, self.random_state)
+    def _choose(self, X: Floats, y: Array, groups: Indices, space: Space, counts: list[int]) -> Choices:
+        if self.task == "classes":
+            scatter, strata, rerank = Scatter.of(X, y), y, self._reranked
+        else:
+            y = gaps_filled(X, y)
+            scatter, strata, rerank = Scatter.of_quantities(X, y), np.zeros(len(y), int), _best_quadratic
+        rows, chosen = balanced_rows(strata, RERANKING_ROWS, self.random_state), {}
         found: Indices = np.empty((0, 0), np.intp)
         for count in counts:
             if count < len(space) and not can_enumerate(len(space), count):
@@ -56,11 +65,11 @@ class Exact(BandSelector):
                 shortlist = _swapped(scatter, space, shortlist)
             chosen[count] = shortlist[0]
             if self.rerank:
-                chosen[count] = self._reranked(X[rows], y[rows], groups[rows], scatter, space, shortlist)
+                chosen[count] = rerank(X[rows], y[rows], groups[rows], scatter, space, shortlist)
         return chosen
 
     def _reranked(
-        self, X: Floats, y: Indices, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
+        self, X: Floats, y: Array, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
     ) -> Indices:
         losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y))
         linear, count = shortlist[0], shortlist.shape[1]
@@ -85,6 +94,45 @@ class Exact(BandSelector):
             if (cost := costs[place] + few_band.squared_error(*scores)) < least:
                 winner, least = subsets[place], cost
         return winner
+
+
+def _best_quadratic(
+    X: Floats, y: Array, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
+) -> Indices:
+    """Scatter multiplies a spectrum, so the best bands for a curved model are often not the linear winner."""
+    linear, samples = shortlist[0], len(np.unique(groups))
+    if len(linear) > MOST_REFINED_BANDS:
+        return linear
+    losses = partial(quadratic_losses, (X - X.mean(axis=0, dtype=np.float64)).T.copy(), y - y.mean(axis=0))
+    starts = shortlist[np.argsort(losses(shortlist), kind="stable")[:UNREFINED_FINALISTS]]
+    subsets = np.array([linear, *(_refined(losses, scatter, space, start) for start in starts)])
+    costs = losses(subsets)
+    costs[0] -= CHANCE_GAIN * len(linear) / samples
+    return subsets[costs.argmin()]
+
+
+def quadratic_losses(bands: Floats, y: Floats, subsets: Indices) -> Floats:
+    """For each subset, the log of a quadratic ridge regression's leave-one-out error, averaged over quantities.
+
+    `bands` is (bands, n) and `y` is (n, k), both centred.
+    """
+    size, losses = subsets.shape[1], np.empty(len(subsets))
+    first, second = np.triu_indices(size)
+    penalty = np.diag(np.repeat([1e-6, CURVATURE_PENALTY], [1 + size, len(first)]))
+    for block in row_blocks(len(subsets), len(penalty) * len(y), 2**18):
+        values = bands[subsets[block]]
+        covariance = values @ values.mT / len(y)
+        covariance[:, range(size), range(size)] *= 1 + RIDGE
+        covariance[:, range(size), range(size)] += np.finfo(float).tiny
+        white = np.linalg.inv(np.linalg.cholesky(covariance)) @ values
+        terms = np.concatenate(
+            [np.ones_like(white[:, :1]), white, white[:, first] * white[:, second]], axis=1
+        )
+        solver = np.linalg.inv(terms @ terms.mT + penalty) @ terms
+        leverage = np.einsum("stn,stn->sn", solver, terms)
+        residuals = (y - terms.mT @ (solver @ y)) / np.maximum(1 - leverage, 1e-9)[:, :, None]
+        losses[block] = np.log(np.square(residuals).sum(axis=1) + np.finfo(float).tiny).mean(axis=1)
+    return losses
 
 
 def _varied(subsets: Indices, most: int, space: Space) -> Indices:

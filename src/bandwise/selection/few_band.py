@@ -1,9 +1,9 @@
-"""The classifier for a handful of bands: kernel ridge regression on whitened values."""
+"""The classifier and the regressor for a handful of bands: kernel ridge regression on whitened values."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import block_diag, cho_factor, cho_solve, lapack
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
@@ -12,13 +12,17 @@ from bandwise.classifiers.components import band_mean, band_scales, class_means
 from bandwise.classifiers.tuning import balanced_rows, balanced_weights, judge
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.data.blocks import row_blocks
+from bandwise.regressors.base import Column, ColumnRegressor
 from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph
+from bandwise.ridge.paths import FoldedRows
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import Split, grouped_folds
 
 # Kernel coefficient, for a within-class variance of 1 in total, and ridge. The first is the usual best.
 SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2))
 CENTRES = 256
+QUANTITY_GAMMAS = (0.08, 0.32, 1.28)  # for a total variance of 1
+QUANTITY_PENALTIES = np.array([1e9, 30, 3, 0.3, 0.03, 0.003])  # the first leaves the linear part alone
 REDUNDANT = 0.003  # validation drops a bump if the others leave less than this share of it unexplained
 TUNING_ROWS = 4000
 FOLDS = 8
@@ -52,6 +56,10 @@ class KernelFeatures:
 
     def __call__(self, X: Floats) -> Floats:
         return gaussian_kernel(self.whiten(X), self.centres)
+
+    def with_linear(self, X: Floats) -> Floats:
+        """The whitened bands, then the kernels."""
+        return np.hstack([self.whiten(X), self(X)])
 
     def penalty(self) -> Floats:
         return gaussian_kernel(self.centres, self.centres) + JITTER * np.eye(len(self.centres))
@@ -153,3 +161,56 @@ class FewBand(Classifier):
         features = gaussian_kernel_in_graph(graph, white, kernel.centres)
         linear = graph.op("Gemm", white, self.slopes_, self.bias_)
         return graph.softmax(graph.op("Gemm", features, self.weights_, linear))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearAndKernel:
+    """One quantity as a linear function of the bands plus a sum of Gaussian kernels."""
+
+    kernel: KernelFeatures
+    weights: Floats  # (bands + centres, 1)
+    intercept: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        return self.kernel.with_linear(X) @ self.weights + self.intercept
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        white = graph.affine(x, self.kernel.projection, centre=self.kernel.centre)
+        features = graph.op(
+            "Concat", white, gaussian_kernel_in_graph(graph, white, self.kernel.centres), axis=1
+        )
+        return graph.op("Gemm", features, self.weights, self.intercept)
+
+
+@dataclass(eq=False, repr=False)
+class FewBandRegressor(ColumnRegressor):
+    """Least squares on `X` (n, up to about ten bands), with a kernel ridge regression of what is not linear.
+
+    `y` is (n,) or (n, k), with NaN for gaps. The bands are whitened, since small differences between them hold
+    the information. The kernel's width and penalty are tuned on grouped folds, which `random_state` draws.
+
+    >>> FewBandRegressor().fit(X[:, bands], protein, groups).predict(new[:, bands])  # (len(new),)
+    """
+
+    random_state: int | None = 0
+
+    @threadpool_limits.wrap(limits=1)
+    def _fit_column(self, column: Column) -> LinearAndKernel:
+        rows, bands = np.arange(len(column.y)), column.X.shape[1]
+        validated = column.sample(TUNING_ROWS)
+        folded = FoldedRows(column.X, column.y[:, None], column.folds(rows, FOLDS), validated)
+        models, predictions = [], {}
+        for gamma in QUANTITY_GAMMAS:
+            kernel = KernelFeatures.of(column.X, np.zeros_like(rows), gamma, self.random_state)
+            kernel = replace(kernel, centres=distinct(kernel.centres))
+            roughness = block_diag(np.zeros((bands, bands)), kernel.penalty())
+            path = folded.paths(kernel.with_linear, roughness)(QUANTITY_PENALTIES)
+            for place, penalty in enumerate(QUANTITY_PENALTIES):
+                name = f"kernel ridge, gamma {gamma:g}, penalty {penalty:g}" if place else "least squares"
+                if name not in predictions:
+                    predictions[name] = path.held_out[place, 0]
+                    models.append(LinearAndKernel(kernel, path.weights(place), path.intercepts[place]))
+        return models[column.choose(validated, predictions)]
+
+    def _row_width(self) -> int:
+        return CENTRES

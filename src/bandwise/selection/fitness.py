@@ -4,7 +4,7 @@ It takes tens of thousands of fits, and scikit-learn's checks, copies and double
 times the solving. So the solver is here: LIBSVM's (Fan, Chen and Lin, 2005), for kernels with a unit diagonal.
 """
 
-from itertools import combinations, groupby
+from itertools import groupby
 
 import numba
 import numpy as np
@@ -13,7 +13,6 @@ from bandwise.data import Array, Floats, Indices, progress
 from bandwise.execution.compiling import compiled
 from bandwise.ridge.gaussian import squared_distances
 from bandwise.selection.base import each
-from bandwise.selection.constraints import Space
 from bandwise.validation.splits import Split
 
 COST = 10.0
@@ -47,17 +46,14 @@ class Fitness:
         errors = each(lambda band: self._error(shared * self._kernel(band, len(kept) + 1)), others[:, None])
         return 1 - np.array(errors)
 
-    def best_subset(self, bands: Indices, count: int, space: Space) -> Indices | None:
-        """The fittest `count` of some ranked bands; of equals, that of the higher ranks. None if none fits."""
-        subsets = np.array(list(combinations(range(len(bands)), count)))
-        subsets = subsets[space.allows(np.sort(bands[subsets], axis=1))]
-        if not len(subsets):
-            return None
-        kernels = [self._kernel(band, count) for band in bands[:, None]]
+    def best_subset(self, subsets: Indices) -> Indices:
+        """The fittest row of bands; of equals, the first."""
+        count = subsets.shape[1]
+        kernels = {band: self._kernel(band[None], count) for band in np.unique(subsets)}
         errors = np.full(len(subsets), np.inf)
 
         def score(rows: list[int]) -> None:
-            shared, kernel = np.ones_like(kernels[0]), np.empty_like(kernels[0])
+            shared, kernel = np.ones((2, len(self.y), len(self.y)), np.float32)
             for band in subsets[rows[0], :-1]:
                 shared *= kernels[band]
             for row in rows:
@@ -72,7 +68,7 @@ class Fitness:
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
         with progress(f"MLPW-SR: scoring sets of {count}", len(subsets)) as advance:
             each(score, [list(rows) for _, rows in runs])
-        return bands[subsets[np.argmax(errors <= errors.min() + TIE)]]
+        return subsets[np.argmax(errors <= errors.min() + TIE)]
 
     def _kernel(self, bands: Indices, count: int) -> Floats:
         values = self.X[:, bands].astype(np.float64)

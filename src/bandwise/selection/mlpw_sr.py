@@ -5,13 +5,16 @@ Algorithm for Aflatoxin B1 Detection Using Hyperspectral Imaging".
 """
 
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from functools import partial
+from itertools import combinations
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from bandwise.data import Floats, Indices, InputError, progress, require_extra
-from bandwise.selection.base import BandSelector, Choices, standardised
+from bandwise.selection.base import BandSelector, Choices, class_starts, standardised
+from bandwise.selection.class_shapes import shape_losses
 from bandwise.selection.constraints import Space
 from bandwise.selection.fitness import TIE, Fitness
 from bandwise.selection.rankings import information_gain
@@ -19,6 +22,8 @@ from bandwise.validation.splits import grouped_folds
 
 MOST_IN_LINE = 4  # f_x: sets up to this size come from the search of all subsets
 FOLDS = 5
+SEARCHED_RATES = (1e-3, 1e-2, 1e-4, 1e-1)  # of equals, the first is taken
+MANY_CLASSES, SHORTLIST = 10, 200  # an SVM for each pair of more classes takes too long for every subset
 KEPT_SHARE = 0.8
 CLOSE_CONFIDENCE = 0.05
 LEAST_FITNESS, LEAST_GAIN = 0.5, 0.05
@@ -37,15 +42,19 @@ class MLPWSR(BandSelector):
     """Up to four bands are the fittest subset of the last `search_at`; more are the best when that many are left.
 
     The rounds do not depend on the counts asked for. `history_` has a `Round` for the start and for each
-    round, down to `stop_at` bands. `BandSelector` has the parameters that all selectors share.
+    round, down to `stop_at` bands. `learning_rate_` is the rate used. `BandSelector` has the shared parameters.
     """
 
+    tasks = ("classes",)
     most_rows = 1200
 
     rank_update: Annotated[bool, Field(description="Swap close neighbours by position confidence")] = True
     refinement: Annotated[bool, Field(description="Take back dropped bands that help an SVM")] = True
     networks: Annotated[int, Field(ge=1, le=100, description="Networks in each round")] = 10
     epochs: Annotated[int, Field(ge=1, description="Epochs of 512 spectra for each network")] = 20
+    learning_rate: Annotated[
+        PositiveFloat | Literal["search"], Field(description="Of the networks; search tries 0.0001 to 0.1")
+    ] = 1e-3
     search_at: Annotated[int, Field(ge=4, le=30, description="Bands left when all subsets are scored")] = 20
     stop_at: Annotated[int, Field(ge=1, description="Bands left when the rounds end")] = 10
     device: str = "auto"
@@ -62,6 +71,11 @@ class MLPWSR(BandSelector):
                 "Add samples, or use the method exact."
             )
         fitness, gain = Fitness(X, y, splits), information_gain(X, y)
+        train = partial(band_weights, rng=rng, networks=self.networks, epochs=self.epochs, device=self.device)
+        if self.learning_rate == "search":
+            self.learning_rate_ = max(SEARCHED_RATES, key=lambda rate: train(X, y, splits[0], rate)[1])
+        else:
+            self.learning_rate_ = self.learning_rate
         search_at = min(self.search_at, len(space))
         due = {count: count if count > MOST_IN_LINE else search_at for count in counts}
         end = min(self.stop_at, *due.values())
@@ -75,17 +89,34 @@ class MLPWSR(BandSelector):
                 self.history_.append(Round(left, fitness.of(bands), np.sort(self.searched_[bands])))
                 for count in due.keys() - chosen.keys():
                     if left <= due[count]:
-                        best = fitness.best_subset(bands, count, space) if count < left else None
-                        chosen[count] = space.take(order, count) if best is None else best
+                        subsets = (
+                            self._subsets(X, y, bands, count, space) if count < left else np.empty(0, int)
+                        )
+                        chosen[count] = (
+                            fitness.best_subset(subsets) if len(subsets) else space.take(order, count)
+                        )
                 if left <= end:
                     return chosen
                 split = splits[len(self.history_) % len(splits)]
-                weights = band_weights(X[:, bands], y, split, self.networks, self.epochs, rng, self.device)
+                weights, _ = train(X[:, bands], y, split, self.learning_rate_)
                 ranked = bands[rank_bands(weights, update=self.rank_update)]
                 floor = max(stop for stop in (search_at, self.stop_at, 1) if stop < left)
                 order[:left], kept = self._thin(ranked, floor, fitness, gain)
                 advance(left - max(kept, end))
                 left = kept
+
+    def _subsets(self, X: Floats, y: Indices, bands: Indices, count: int, space: Space) -> Indices:
+        """The sets of `count` of the ranked bands that the SVM is to score, those of higher ranks first."""
+        subsets = np.array(list(combinations(bands, count)))
+        subsets = subsets[space.allows(np.sort(subsets, axis=1))]
+        if y.max() < MANY_CLASSES or len(subsets) <= SHORTLIST:
+            return subsets
+        self.caveats_[count] = (
+            f"With over {MANY_CLASSES} classes, MLPW-SR's SVM scores only the {SHORTLIST} sets of {count} "
+            "that a quicker classifier finds best."
+        )
+        losses = shape_losses(np.ascontiguousarray(X.T), class_starts(y), subsets)
+        return subsets[np.sort(np.argsort(losses)[:SHORTLIST])]
 
     def _thin(self, ranked: Indices, floor: int, fitness: Fitness, gain: Floats) -> tuple[Indices, int]:
         """The ranking with the bands taken back moved up, and how many of its first bands stay."""

@@ -32,7 +32,7 @@ class Scatter:
     """Factors of the class-balanced scatter of standardised bands. Whole matrices are built on request."""
 
     within: Floats  # (bands, spectra)
-    between: Floats  # (bands, classes)
+    between: Floats  # (bands, classes or quantities)
     _rows: dict[int, Floats] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -42,6 +42,16 @@ class Scatter:
         between = (means - means.mean(axis=0)).T / np.sqrt(len(means))
         spread = np.sqrt(np.vecdot(within, within) + np.vecdot(between, between))[:, None]
         return cls(np.ascontiguousarray(within / spread), between / spread)
+
+    @classmethod
+    def of_quantities(cls, X: Floats, y: Floats) -> "Scatter":
+        """Here the criterion is the mean R² of the columns of `y` (n, k), each by its own least squares."""
+        bands, targets = _unit_columns(X).T, _unit_columns(y) / np.sqrt(y.shape[1])
+        # Taking this much of each direction of the targets from the bands leaves within + between = total.
+        directions, strengths, _ = np.linalg.svd(targets, full_matrices=False)
+        taken = 1 - np.sqrt((1 - strengths**2).clip(0))
+        within = bands - (bands @ directions * taken) @ directions.T
+        return cls(np.ascontiguousarray(within), bands @ targets)
 
     def matrices(self, bands: Indices) -> tuple[Floats, Floats]:
         """The total and the between-class scatter of some bands."""
@@ -122,6 +132,11 @@ class Scatter:
             else:
                 subset, settled = np.roll(subset, -1), settled + 1
         return np.sort(subset), float(best)
+
+
+def _unit_columns(values: Floats) -> Floats:
+    centred = values - values.mean(axis=0, dtype=np.float64)
+    return centred / np.linalg.norm(centred, axis=0)
 
 
 def can_enumerate(bands: int, count: int) -> bool:

@@ -24,7 +24,7 @@ HIDDEN = (256, 128)
 INITIAL_REACH = 0.5
 LEAK = 0.01
 BATCH, EPOCH_STEPS = 64, 8
-RATE, L2 = 1e-3, 1e-4
+L2 = 1e-4
 
 
 class Networks:
@@ -38,15 +38,17 @@ class Networks:
         selection: Floats,
         classes: int,
         rng: np.random.Generator,
+        rate: float,
         device: torch.device,
         kind: torch.dtype,
     ) -> None:
         count, bands = selection.shape
         dense = [(count, *sides) for sides in pairwise((bands, *HIDDEN, classes))]
         shapes, bias_shapes = [(count, 1, bands), *dense], [(count, 1, shape[2]) for shape in dense]
-        drawn = (2 * rng.random(sum(map(prod, dense)), dtype=np.float32) - 1) * INITIAL_REACH
-        self._weights = torch.tensor(np.append(selection.astype(np.float32), drawn), device=device)
-        biases = torch.zeros(sum(map(prod, bias_shapes)), device=device)
+        self._weights = torch.tensor(
+            np.append(selection.astype(np.float32), _drawn(dense, rng)), device=device
+        )
+        biases = torch.tensor(_drawn(bias_shapes, rng), device=device)
         self._rounded = self._weights.to(kind)
         self._rounded_gradient = torch.empty_like(self._rounded)
         self._weights.grad = self._gradient = self._rounded_gradient.float()
@@ -58,7 +60,7 @@ class Networks:
         )
         self.biases, self._bias_gradients = _parts(biases, bias_shapes), _parts(biases.grad, bias_shapes)
         groups: list[dict[str, Any]] = [{"params": [self._weights], "weight_decay": L2}, {"params": [biases]}]
-        self._optimiser = torch.optim.Adam(groups, RATE, fused=True)
+        self._optimiser = torch.optim.Adam(groups, rate, fused=True)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """The input of each dense layer, then the scores."""
@@ -84,6 +86,10 @@ class Networks:
         self._rounded.copy_(self._weights)
 
 
+def _drawn(shapes: Sequence[tuple[int, ...]], rng: np.random.Generator) -> Floats:
+    return (2 * rng.random(sum(map(prod, shapes)), dtype=np.float32) - 1) * INITIAL_REACH
+
+
 def _parts(flat: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
     pieces = flat.split_with_sizes([prod(shape) for shape in shapes])
     return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
@@ -96,16 +102,23 @@ def initial_selection(networks: int, bands: int, rng: np.random.Generator) -> Fl
 
 
 def band_weights(
-    X: Floats, y: Indices, split: Split, networks: int, epochs: int, rng: np.random.Generator, device: str
-) -> Floats:
-    """(networks, bands): each network's selection weights at its best validation epoch."""
+    X: Floats,
+    y: Indices,
+    split: Split,
+    rate: float,
+    rng: np.random.Generator,
+    networks: int,
+    epochs: int,
+    device: str,
+) -> tuple[Floats, float]:
+    """Each network's selection weights (networks, bands) at its best validation epoch, and their mean accuracy."""
     fitting, checking = split
     place = choose_device(device)
     # Not float16, whose gradients would need scaling.
     kind = torch.bfloat16 if number_format(place, "mixed") == torch.bfloat16 else torch.float32
     orders = rng.permuted(np.tile(np.arange(X.shape[1]), (networks, 1)), axis=1)
     initial = np.take_along_axis(initial_selection(networks, X.shape[1], rng), orders, axis=1)
-    model = Networks(initial, y.max() + 1, rng, place, kind)
+    model = Networks(initial, y.max() + 1, rng, rate, place, kind)
     shuffled = torch.tensor(X[:, orders]).to(place, kind).transpose(0, 1).contiguous()
     targets = functional.one_hot(torch.tensor(y, device=place)).float()
     held_out, shares = shuffled[:, checking], balanced_weights(y[checking])
@@ -117,4 +130,4 @@ def band_weights(
         accuracy = (model.forward(held_out)[-1].argmax(2).cpu().numpy() == y[checking]) @ shares
         improved = accuracy >= best - 1e-9
         best[improved], kept[improved] = accuracy[improved], model.selection.cpu().numpy()[improved]
-    return np.take_along_axis(kept, orders.argsort(axis=1), axis=1)
+    return np.take_along_axis(kept, orders.argsort(axis=1), axis=1), float(best.mean())

@@ -130,7 +130,7 @@ def test_resnet3d_is_the_published_network_in_pytorchs_own_layers():
     for side in (1, 1, 3, 3):
         body = functional.elu(convolve(functional.elu(convolve(x, (1, 1, 1))), (side, side, 3)))
         body, x = convolve(body, (1, 1, 1)), x[:, :, 1:-1, 1:-1] if side == 3 else x
-        x = functional.elu(body + (x if x.shape == body.shape else convolve(x, (1, 1, 1))))
+        x = functional.elu(body + convolve(x, (1, 1, 1)))
     assert x.shape == (5, 12, 3, 3, 6)
     expected = module.classifier(x.mean((2, 3)).flatten(1))
     torch.testing.assert_close(module(windows)[..., 0, 0], expected, atol=1e-4, rtol=1e-4)
@@ -218,3 +218,14 @@ def test_impossible_settings_are_refused(settings, message):
     image, classes = stripes(4)
     with pytest.raises(InputError, match=message):
         ResNet3D(**settings).fit(every_window(image, 63), classes.ravel())
+
+
+@pytest.mark.parametrize(
+    ("setting", "variance"), [(None, 2 / 432), ("xavier", 1 / 432), ("uniform", 1 / 3 / 432)]
+)
+def test_the_kernels_start_as_the_setting_says(setting, variance):
+    from bandwise.networks.spatial.module import SpatialModule
+
+    module = SpatialModule(ResNet3D(initialisation=setting).layout(40), 2)
+    kernels = [weights for weights in module.parameters() if weights.shape == (16, 3, 3, 3, 16)]
+    assert torch.stack(kernels).var().item() == pytest.approx(variance, rel=0.1)

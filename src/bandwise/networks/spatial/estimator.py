@@ -13,7 +13,7 @@ from pydantic_core import PydanticCustomError
 from bandwise.classifiers.components import class_means
 from bandwise.data import Array, Floats, Indices, InputError, require_extra
 from bandwise.imaging.augmentation import Augmentation
-from bandwise.networks.estimator import Network, about, given_or
+from bandwise.networks.estimator import ClassSettings, Network, about, given_or
 from bandwise.networks.inputs import STATISTICS_ROWS, Scaling, fit_input_map, rms
 from bandwise.networks.layout import Activation
 from bandwise.networks.spatial import layout as plan
@@ -51,7 +51,7 @@ Odd = AfterValidator(_odd)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SpatialNetwork(Network):
+class SpatialNetwork(ClassSettings, Network):
     """Classifies the centre of each window. A subclass gives the layers.
 
     The parameters are the settings in docs/spatial.md. `fit` sets `module_` and `history_`.
@@ -144,7 +144,8 @@ class SpatialNetwork(Network):
         activation = self.activation or (self.paper_activation if self.protocol == "paper" else "relu")
         body = self._body(widths)
         pool = plan.MeanPool(self.window - 2 * start.after(*body).reach)
-        return SpatialLayout(start, (*body, pool, *self._head(widths)), activation)
+        layers = (*body, pool, *self._head(widths))
+        return SpatialLayout(start, layers, activation, self.initialisation or "msra")
 
     def _body(self, widths: tuple[int, ...]) -> Layers:
         """The layers up to the mean over what is left of the window."""
@@ -203,7 +204,8 @@ class ResNet3D(Network3D):
         def bottleneck(channels: int, side: int) -> plan.Residual:
             neck = max(channels // 2, 1)
             middle = Convolution(neck, side, self.kernel)
-            return plan.Residual((Convolution(neck), middle, Convolution(channels, linear=True)))
+            body = Convolution(neck), middle, Convolution(channels, linear=True)
+            return plan.Residual(body, projected=self.protocol == "paper")
 
         spectral, spatial = bottleneck(widths[0], 1), bottleneck(widths[1], 3)
         stem = Convolution(widths[0], 1, self.first_kernel, 2), MaxPool(1, 3, 2)

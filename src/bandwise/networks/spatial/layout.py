@@ -6,7 +6,7 @@ Layers are unpadded in space and padded along the spectrum. A 2D network has one
 import math
 from dataclasses import dataclass
 
-from bandwise.networks.layout import Activation
+from bandwise.networks.layout import Activation, Initialisation
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,10 @@ class Dropout:
 
 @dataclass(frozen=True)
 class Residual:
-    """The activation of `body` plus its input, cropped to the centre and projected if the width changes."""
+    """The activation of `body` plus its input, cropped to the centre."""
 
     body: "Layers"
+    projected: bool = False  # the shortcut is a 1 × 1 × 1 convolution, as it also is where the width changes
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class SpatialLayout:
     start: Extent
     layers: Layers
     activation: Activation
+    initialisation: Initialisation
 
     @property
     def end(self) -> Extent:

@@ -32,7 +32,6 @@ class ConvolutionLayer(nn.Module):
         self.weight = nn.Parameter(
             torch.empty(layer.channels, layer.side, layer.side, layer.taps, extent.channels)
         )
-        initialise(self.weight, None, "msra")
         self.norm = nn.BatchNorm1d(layer.channels)
         self.activation = nn.Identity() if layer.linear else ACTIVATIONS[activation]()
 
@@ -95,7 +94,8 @@ class ResidualBlock(nn.Module):
         end = extent.after(layer)
         self.channels, self.rim = extent.channels, end.reach - extent.reach
         self.body = stack(layer.body, extent, activation)
-        projection = () if end.channels == extent.channels else (plan.Convolution(end.channels, linear=True),)
+        projected = layer.projected or end.channels != extent.channels
+        projection = (plan.Convolution(end.channels, linear=True),) if projected else ()
         self.shortcut = stack(projection, extent, activation)
         self.activation = ACTIVATIONS[activation]()
 
@@ -121,6 +121,9 @@ class SpatialModule(nn.Module):
         super().__init__()
         self.layout = layout
         self.layers = stack(layout.layers, layout.start, layout.activation)
+        for layer in self.layers.modules():
+            if isinstance(layer, ConvolutionLayer):
+                initialise(layer.weight, None, layout.initialisation)
         self.classifier = nn.Linear(layout.end.channels, classes)
 
     def forward(self, tiles: Tensor) -> Tensor:
