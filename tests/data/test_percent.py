@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bandwise.data.percent import as_fractions, percent_rows
+from bandwise.data.percent import percent_rows, rescaled
 from bandwise.simulate import spectra_table
 
 VALUES = spectra_table(40, 50).values
@@ -13,7 +13,8 @@ def test_rows_in_percent_are_found_and_undone(count, level):
     chosen = np.random.default_rng(0).permutation(40) < count
     mixed = level * VALUES * np.where(chosen, 100, 1)[:, None]
     assert np.array_equal(percent_rows(mixed), chosen)
-    assert np.allclose(as_fractions(mixed, chosen), level * VALUES)
+    assert np.allclose(rescaled(mixed, chosen, to_percent=False), level * VALUES)
+    assert np.allclose(rescaled(mixed, chosen, to_percent=True), 100 * level * VALUES)
 
 
 def test_one_scale_is_left_alone_however_dark_some_spectra_are():

@@ -47,13 +47,15 @@ def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **opti
 
 
 def finish_training(as_json: bool, result: "TrainResult", output: Path, *opening: str) -> None:
+    from bandwise.report.conditions import qualified
     from bandwise.report.verdict import verdict
     from bandwise.workflows.train import report_path
 
     axis = result.model.axis
     lines = ["Validation was skipped."]
     if result.scores:
-        lines = [*verdict(result.scores), result.grouping.reason]
+        first, *rest = verdict(result.scores)
+        lines = [first, *qualified(rest, result.conditions), result.grouping.reason]
     if len(axis) <= 10:
         lines.append(f"It needs the bands {axis.listed(10)}.")
     lines = [*opening, *lines, f"Model: {output}", f"Report: {report_path(output)}"]

@@ -3,6 +3,9 @@
 import numpy as np
 
 from bandwise.data.arrays import Array, Floats
+from bandwise.data.feedback import note
+from bandwise.data.spectra import Spectra
+from bandwise.data.wording import listing
 
 LARGEST_FRACTION = 2.5  # of a spectrum's mean size; absorbance reaches it
 RATIOS = (30, 300)  # between the usual sizes of the two kinds
@@ -31,6 +34,17 @@ def percent_rows(values: Floats) -> Array | None:
         return large if np.corrcoef(shapes)[0, 1] >= LEAST_CORRELATION else None
 
 
-def as_fractions(values: Floats, in_percent: Array) -> Floats:
-    """The spectra with those that are `in_percent` divided by 100."""
+def rescaled(values: Floats, in_percent: Array, to_percent: bool) -> Floats:
+    """The spectra all in percent, or all in fractions."""
+    if to_percent:
+        return np.where(in_percent[:, None], values, values * 100)
     return np.where(in_percent[:, None], values / 100, values)
+
+
+def note_rescaled(spectra: Spectra, in_percent: Array, to_percent: bool) -> None:
+    rows = np.flatnonzero(in_percent != to_percent)
+    found, done = ("fractions", "multiplied") if to_percent else ("percent", "divided")
+    note(
+        f"{spectra.name} mixes percent and fractions. The spectra in {found} ({len(rows):,} of {len(spectra):,}) "
+        f"were {done} by 100: {listing(map(spectra.place, rows.tolist()), 3)}."
+    )

@@ -14,6 +14,7 @@ import pandas as pd
 from bandwise import io
 from bandwise.data import Cube, InputError, listing, missing_file, note, option, progress
 from bandwise.datasets.inputs import Input
+from bandwise.datasets.object_sheets import lists_objects
 from bandwise.execution.parallel import Workers
 from bandwise.imaging.calibration import calibrate
 from bandwise.imaging.scene import Faults
@@ -232,7 +233,7 @@ def capture_table(sources: list[Source], sheet: Path | None) -> pd.DataFrame:
     """One row per capture: the sheet's columns, and those of a label sheet, joined on the capture's name."""
     table = pd.DataFrame([source.meta for source in sources], index=range(len(sources)), dtype=object)
     if sheet:
-        if "object" in io.read_sheet(sheet).columns.str.casefold():
+        if lists_objects(io.read_sheet(sheet)):
             raise InputError(
                 f"{sheet} labels single objects. Make a table with `extract` and this sheet, "
                 "check the numbers in its pictures, and use that table here."
@@ -242,22 +243,6 @@ def capture_table(sources: list[Source], sheet: Path | None) -> pd.DataFrame:
         joined = io.join_labels(keys, sheet, ["capture", "file"], only_one=True).drop(columns=list(keys))
         table = table.drop(columns=joined.columns, errors="ignore").join(joined)
     return table
-
-
-def with_labels(meta: pd.DataFrame, sheet: Path) -> pd.DataFrame:
-    """A table of objects with the columns of a label sheet.
-
-    The sheet may call the capture's column `capture` or `file`, or have it first under any title.
-    """
-    titles = io.read_sheet(sheet).columns
-    usual = {str(title).casefold(): title for title in titles}
-    keys = {usual.get("capture", usual.get("file", titles[0])): meta["capture"]}
-    if "object" in usual:
-        if usual["object"] in keys and meta["capture"].nunique() > 1:
-            raise InputError(f"{sheet} numbers objects, but not their captures. Add a column 'capture'.")
-        keys[usual["object"]] = meta["object"].astype(str)
-    labels = io.join_labels(pd.DataFrame(keys), sheet, list(keys)).drop(columns=list(keys))
-    return meta.join(rename_clashes(labels, list(meta.columns)))
 
 
 def with_sheet_columns(table: pd.DataFrame, source: Source) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from bandwise.imaging.sampling import buffer_for, keep_apart
 from bandwise.runtime.metadata import Level
 from bandwise.runtime.model import Model
 from bandwise.tasks.base import Task
+from bandwise.validation.conditions import Condition
 from bandwise.validation.splits import Split, grouped_folds
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Dataset:
     level: Level = "spectrum"
     filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
     features: Floats | None = None  # each row's, from a frozen network
+    conditions: tuple[Condition, ...] = ()  # each row's day, batch, instrument or operator
     # The rest is for captures.
     mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
     background: float | None = None

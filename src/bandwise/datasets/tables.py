@@ -7,10 +7,13 @@ import pandas as pd
 
 from bandwise.data import Grouping, Indices, InputError, Spectra, listing, note
 from bandwise.data.labels import unify_spellings
+from bandwise.data.percent import note_rescaled, percent_rows, rescaled
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.tasks.base import Task
+from bandwise.validation.conditions import find_conditions
 from bandwise.validation.replicates import find_replicates, given_groups
+from bandwise.validation.sample_names import place_columns
 
 DESCRIBING_COLUMNS = 3
 
@@ -19,10 +22,12 @@ def table_dataset(given: Input, task: Task) -> Dataset:
     """Gaps are left in: `Dataset.check_whole` refuses those in the bands that the model will use."""
     table = given.spectra()
     spectra, answers = answered_rows(table, task, task.columns(table))
+    spectra = _on_one_scale(spectra)
     if not given.exact_labels:
         answers = answers.apply(lambda cells: unify_spellings(cells.to_numpy(dtype=object)))
     target = task.encode(answers, spectra.name)
-    others = spectra.meta.drop(columns=answers.columns).iloc[:, :DESCRIBING_COLUMNS]
+    described = spectra.meta.drop(columns=answers.columns)
+    others = described.iloc[:, :DESCRIBING_COLUMNS]
     names = {str(name).casefold() for name in spectra.meta.columns}
     return Dataset(
         values=spectra.measured(),
@@ -36,8 +41,18 @@ def table_dataset(given: Input, task: Task) -> Dataset:
         name=spectra.name,
         rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),
         signal=spectra.signal,
+        conditions=tuple(find_conditions(described.drop(columns=place_columns(spectra), errors="ignore"))),
         level="object" if {"capture", "object"} <= names else "spectrum",
     )
+
+
+def _on_one_scale(spectra: Spectra) -> Spectra:
+    """Where some rows are in percent and others in fractions, the fewer take the scale of the rest."""
+    if (in_percent := percent_rows(spectra.values)) is None:
+        return spectra
+    to_percent = bool(spectra.percent or in_percent.mean() > 0.5)
+    note_rescaled(spectra, in_percent, to_percent)
+    return replace(spectra, values=rescaled(spectra.values, in_percent, to_percent))
 
 
 def answered_rows(spectra: Spectra, task: Task, columns: list[str]) -> tuple[Spectra, pd.DataFrame]:

@@ -15,6 +15,7 @@ from bandwise.io.cubes import Mask, read_mask, read_masks
 from bandwise.io.cubes.envi import header_of
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.tasks.base import Task
+from bandwise.validation.conditions import Condition, find_conditions
 from bandwise.validation.sample_names import named_groups, unite
 
 
@@ -45,6 +46,7 @@ class Truth:
     captures: list[LabelledCapture]
     column: str | None  # of labels, where masks do not give the classes
     kept_together: str | None  # why some captures are one group
+    conditions: list[Condition]  # with one entry for each capture
 
     @property
     def is_one_image(self) -> bool:
@@ -99,7 +101,8 @@ def find_truth(given: Input, task: Task, trained: ModelInfo | None = None) -> Tr
         LabelledCapture(source, None, label, group)
         for source, label, group in zip(sources, labels[rows], groups, strict=True)
     ]
-    return Truth(_with_masks(captures, given.exact_labels), column, kept_together)
+    others = table.iloc[rows].drop(columns=[column] if column else []).reset_index(drop=True)
+    return Truth(_with_masks(captures, given.exact_labels), column, kept_together, find_conditions(others))
 
 
 def _identity(source: Source) -> str:

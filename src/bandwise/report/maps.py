@@ -26,6 +26,7 @@ OUTLINE_COLOUR = (255, 230, 0)
 SHOWN_SIDE = 900  # a smaller image is enlarged by whole steps, up to this
 MOST_SHOWN_PIXELS = 2**23
 MOST_NUMBERED = 2000
+THUMBNAIL_SIDE, CAPTION_WIDTH = 400, 140
 TEXT_SIZE, ROW_HEIGHT, MARGIN, LEGEND_ROWS = 15, 24, 14, 36
 
 
@@ -85,6 +86,33 @@ def legend_picture(found: ClassMap, objects: Objects, table: pd.DataFrame) -> Im
         y = MARGIN + index % LEGEND_ROWS * ROW_HEIGHT
         draw.rectangle((x, y, x + TEXT_SIZE, y + TEXT_SIZE), tuple(colours[value].tolist()), "black")
         draw.text((x + ROW_HEIGHT, y + TEXT_SIZE / 2), text, "black", font, anchor="lm")
+    return page
+
+
+def thumbnail(picture: Image.Image) -> Image.Image:
+    """A picture small enough for a contact sheet."""
+    small = picture.convert("RGB")
+    small.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    return small
+
+
+def contact_sheet(thumbnails: dict[str, Image.Image]) -> Image.Image:
+    """The pictures in a grid, each under its caption. Where there are very many, they shrink."""
+    width, height = np.max([picture.size for picture in thumbnails.values()], axis=0)
+    scale = min(1, np.sqrt(MOST_SHOWN_PIXELS / (len(thumbnails) * width * height)))
+    cell = max(int(width * scale), CAPTION_WIDTH) + MARGIN, int(height * scale) + ROW_HEIGHT + MARGIN
+    columns = min(len(thumbnails), int(np.ceil(np.sqrt(len(thumbnails) * cell[1] / cell[0]))))
+    rows = -(-len(thumbnails) // columns)
+    page = Image.new("RGB", (columns * cell[0] + MARGIN, rows * cell[1] + MARGIN), "white")
+    draw, font = ImageDraw.Draw(page), _font(TEXT_SIZE)
+    for index, (text, picture) in enumerate(thumbnails.items()):
+        x, y = MARGIN + index % columns * cell[0], MARGIN + index // columns * cell[1]
+        caption = text
+        while font.getlength(caption) > cell[0] - MARGIN:  # names mostly differ at their ends
+            caption = "…" + caption[2:]
+        draw.text((x, y), caption, "black", font)
+        size = max(1, int(picture.width * scale)), max(1, int(picture.height * scale))
+        page.paste(picture.resize(size), (x, y + ROW_HEIGHT))
     return page
 
 

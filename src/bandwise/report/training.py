@@ -10,6 +10,7 @@ import pandas as pd
 from bandwise.data import Axis, listing
 from bandwise.io.own_files import MODEL_HASH
 from bandwise.report import figures
+from bandwise.report.conditions import qualified
 from bandwise.report.network import network_sections
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
 from bandwise.report.scores import score_sections, verdict_blocks
@@ -82,7 +83,10 @@ def _verdict(trained: Trained, notes: list[str]) -> Section:
             "that was chosen, tuned and fitted without it. Data from another instrument, season or supplier "
             "may do worse."
         )
-        blocks = [*verdict_blocks(trained.scores), method]
+        *opening, sentences = verdict_blocks(trained.scores)
+        assert isinstance(sentences, list)
+        sentences = qualified(sentences, trained.conditions)
+        blocks, notes = [*opening, sentences, method], [text for text in notes if text not in sentences]
     return verdict_section(blocks, notes)
 
 

@@ -22,6 +22,7 @@ from bandwise.data import (
     match_axis,
     note,
 )
+from bandwise.data.percent import note_rescaled, percent_rows, rescaled
 from bandwise.io import read
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_outputs, write_bytes
@@ -118,6 +119,8 @@ class Model:
     def judge(self, spectra: Spectra) -> Verdicts:
         values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
         whole = np.asarray(np.isfinite(values).all(axis=1))
+        if (in_percent := percent_rows(spectra.values)) is not None and whole.any():
+            values = self._on_own_scale(spectra, values, in_percent, whole)
         outputs, novelty = self.run(values if whole.all() else np.where(whole[:, None], values, 0))
         whole &= np.isfinite(outputs).all(axis=1)
         outputs[~whole], novelty[~whole] = np.nan, MOST_NOVELTY
@@ -138,6 +141,15 @@ class Model:
             note(SHIFTED)
         why = reasons(values, verdicts.unknown, self.info.usual_levels)
         return replace(verdicts, novelty=novelty, reasons=why, shifted=shifted)
+
+    def _on_own_scale(self, spectra: Spectra, values: Floats, in_percent: Array, whole: Array) -> Floats:
+        """A table that mixes percent and fractions, on the one of the two that is like the training data."""
+        scales = [rescaled(values, in_percent, to_percent) for to_percent in (False, True)]
+        as_fractions, as_percent = (np.median(self.run(scale[whole])[1]) for scale in scales)
+        if not min(as_fractions, as_percent) <= 1:
+            return values
+        note_rescaled(spectra, in_percent, to_percent := bool(as_percent < as_fractions))
+        return scales[to_percent]
 
     def table(self, spectra: Spectra, verdicts: Verdicts) -> pd.DataFrame:
         """The spectra's other columns, then their verdicts."""

@@ -15,6 +15,7 @@ from bandwise.datasets.loading import at_wavelengths, load_dataset
 from bandwise.preprocess import leading_crop
 from bandwise.runtime.model import Model
 from bandwise.tasks.base import HeldOut, Task
+from bandwise.training.conditions import ConditionCheck, check_conditions
 from bandwise.training.export import export
 from bandwise.training.fit import Fit, Learner, calibrated, cross_validate, fit, fits_side_by_side, pooled
 from bandwise.training.spec import ModelSpec
@@ -28,6 +29,7 @@ class Trained:
     fit: Fit  # on every row
     held_out: HeldOut | None
     folds: int
+    conditions: list[ConditionCheck]  # days, batches and the like that bear on the scores
 
 
 def prepare(
@@ -107,6 +109,7 @@ def validate_and_fit(
 ) -> Trained:
     """`checkpoints` is a folder from which networks resume. `learn` stands in for plain fits of `spec`."""
     note_untested(dataset, splits)
+    is_plain = learn is None
     learn, rows = learn or partial(fit, dataset, spec), dataset.all_rows
     names = ["final", *(f"fold{number}" for number in range(len(splits)))]
     folds = cross_validate(
@@ -125,7 +128,10 @@ def validate_and_fit(
             f"{listing(outliers.iloc[:, 0], 5)}. They still count in the score. The report lists them all."
         )
     scores = dataset.task.score(dataset.target, dataset.groups, held, spec.seed) if held else None
-    return Trained(export(final, scores), scores, final, held, len(splits))
+    conditions = check_conditions(
+        dataset, partial(held_out_scores, dataset, spec) if held and is_plain else None
+    )
+    return Trained(export(final, scores), scores, final, held, len(splits), conditions)
 
 
 def held_out_scores(

@@ -6,7 +6,7 @@ measures that. Where they do not, no score can, and the user is told.
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,19 @@ class Condition:
     is_day: bool = False
     seconds: Array | None = None  # each scan's time, where the column has times of day
     is_certain: bool = True  # False where neither its title nor its values say what it is
+
+    def __getitem__(self, rows: Indices) -> "Condition":
+        seconds = None if self.seconds is None else self.seconds[rows]
+        levels = pd.factorize(np.where(self.levels < 0, np.nan, self.levels)[rows], sort=True)[0]
+        return replace(self, levels=levels, seconds=seconds)
+
+    def partition(self) -> bytes:
+        """The same for two columns that divide the rows alike."""
+        return pd.factorize(self.levels)[0].tobytes()
+
+    def lies_within(self, groups: Indices) -> bool:
+        """Whether each level has only one group, so that folds of groups already hold it out."""
+        return bool(pd.Series(groups).groupby(self.levels).nunique().max() == 1)
 
     @property
     def count(self) -> int:
@@ -74,7 +87,7 @@ def find_conditions(columns: pd.DataFrame) -> list[Condition]:
 def is_confounded(condition: Condition, strata: Indices) -> bool:
     """Whether the condition gives the strata away: some have a level to themselves, or each had its own turn."""
     known = condition.levels >= 0
-    if not np.ptp(strata[known]):
+    if len(np.unique(strata[known])) < 2:
         return False
     if condition.is_day and _in_turn(
         (condition.levels if condition.seconds is None else condition.seconds)[known], strata[known]
@@ -99,6 +112,8 @@ def condition_splits(condition: Condition, strata: Indices, groups: Indices) -> 
 
     A stratum that only the test side has is left out, since no model could know it.
     """
+    if condition.count < FOLDS:
+        return []
     known = condition.levels >= 0
     side = np.where(known, _sides(condition, strata[known], condition.levels[known])[condition.levels], -1)
     spanning = pd.Series(side).groupby(groups).transform("nunique").to_numpy() > 1

@@ -19,7 +19,7 @@ def find_replicates(spectra: Spectra, label_column: str | None, strata: Indices 
         strata: For answers that are not classes: each row's quantile bin, or a constant.
     """
     label = None if label_column is None else find_column(spectra.meta.columns, label_column, spectra.name)
-    classes = np.zeros(len(spectra), np.intp) if label is None else pd.factorize(spectra.column(label))[0]
+    classes: Indices = pd.factorize(spectra.column(label) if label is not None else np.zeros(len(spectra)))[0]
     if strata is not None:
         # With few different answers a bin may be one sample, and its scans must still be found.
         is_coarse = label is not None and classes.max() < LEAST_PER_BIN * strata.max()

@@ -38,7 +38,7 @@ QUANTITY = re.compile(r"[<>~+-]? ?\d*[.,]?\d+(e[+-]?\d+)?( ?%| [^\W\d_]{1,3})?")
 
 FEW_SCANS = 12
 MOST_SCANS = 30  # of one sample, where nothing but the pattern of a column shows them
-LEAST_SAMPLES = 4
+LEAST_SAMPLES = 3
 MOST_TOKENS = 16  # of one name; the rest of a longer one is one field
 MOST_PAIRED_FIELDS = 12
 REGULAR_WEIGHT = 1.25  # a grouping of the usual pattern yields only to a clearly better one
@@ -81,7 +81,7 @@ def named_groups(
     """
     columns = _columns(spectra, label, classes)
     found, doubts = _declared(spectra, columns, classes)
-    named = np.arange(len(spectra))
+    named: Indices = np.arange(len(spectra))
     for grouping in found:
         named = unite(named, grouping.ids)
     names = [fields for column, cells in columns.items() for fields in _fields(column, cells)]
@@ -143,7 +143,7 @@ def _columns(spectra: Spectra, label: str | None, classes: Indices) -> dict[str,
     labels = folded(pd.Series(spectra.column(label), dtype=object)) if label else None
     for column in spectra.meta.columns.unique().difference(place_columns(spectra), sort=False):
         cells = folded(pd.Series(spectra.column(column), dtype=object))
-        if cells.nunique() == 1 or cells.equals(labels):
+        if cells.nunique() == 1 or (labels is not None and cells.equals(labels)):
             continue
         # A filler such as NA, which turns up in several classes or with no classes to go by, names no sample.
         gaps = [cell for cell in cells[cells.duplicated()].unique() if is_gap(cell)]
@@ -226,7 +226,7 @@ def _kind(token: str) -> Literal["number", "word", "stamp"]:
 
 def _tokens(name: str) -> list[str]:
     """A name's words and numbers. A date and a time of day are one token each, which starts with '@'."""
-    tokens = []
+    tokens: list[str] = []
     for place, piece in enumerate(STAMP.split(EXTENSION.sub("", name))):
         if piece:
             tokens += [f"@{piece}"] if place % 3 else TOKEN.findall(piece)

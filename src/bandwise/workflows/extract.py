@@ -8,16 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
+from PIL.Image import Image
 from pydantic import AfterValidator
 
 from bandwise import io
-from bandwise.data import InputError, Spectra, collect_notes, option
-from bandwise.datasets.captures import Source, find_sources, for_each_capture, job_files, with_labels
+from bandwise.data import InputError, Spectra, collect_notes, counted, option
+from bandwise.datasets.captures import Source, find_sources, for_each_capture, job_files
 from bandwise.datasets.extraction import CaptureSpectra, Locator, Regions, extract_capture, gather
 from bandwise.datasets.inputs import Data
+from bandwise.datasets.object_sheets import with_labels
 from bandwise.imaging.scene import Scene
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, write_bytes, write_csv
-from bandwise.report.maps import overlay_picture, png
+from bandwise.report.maps import contact_sheet, overlay_picture, png, thumbnail
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import Commas, CubeOptions, NamingOptions, Output, SeedOptions, WorkerOptions
 
@@ -72,7 +74,7 @@ class ExtractOptions(CubeOptions, SeedOptions, WorkerOptions, NamingOptions, tot
 @dataclass(frozen=True, eq=False)
 class Extraction:
     spectra: Spectra  # ready for `train`
-    written: list[Path]  # the table, then the overlay pictures
+    written: list[Path]  # the table, the overlay pictures, and their contact sheet
     failures: list[str]  # one message per capture that could not be done
     notes: list[str]
 
@@ -99,7 +101,8 @@ def extract(data: Data, output: Output = None, **options: Unpack[ExtractOptions]
 
     Args:
         data: A cube, a folder of cubes or a capture sheet.
-        output: Where to write the table (.csv). A numbered picture of each capture goes beside it.
+        output: Where to write the table (.csv). A numbered picture of each capture goes beside it, and for
+            several captures one contact sheet of them all.
     """
     chosen, path = Chosen(ExtractOptions, options), Path(output) if output else None
     given, sheet = chosen.input(data), chosen["labels"]
@@ -115,32 +118,37 @@ def extract(data: Data, output: Output = None, **options: Unpack[ExtractOptions]
         overlays = (
             {source.name: _overlay_path(path, source, len(sources) > 1) for source in sources} if path else {}
         )
+        contact = path.with_name(f"{path.stem}-objects.png") if path and len(sources) > 1 else None
         if path:
-            check_outputs([path, *overlays.values()], job_files(given, sources))
+            check_outputs([path, *overlays.values(), *filter(None, [contact])], job_files(given, sources))
         if sheet:
             io.read_sheet(sheet)  # a bad sheet is refused before the long work
         task = partial(_extract_capture, Locator.of(given), regions, path, overlays)
-        parts, failures = for_each_capture(task, sources, "Extracting", chosen["jobs"], chosen["cluster"])
-        spectra, misfits = gather(parts)
+        done, failures = for_each_capture(task, sources, "Extracting", chosen["jobs"], chosen["cluster"])
+        spectra, misfits = gather([part for part, _ in done])
         if sheet:
             spectra = replace(spectra, meta=with_labels(spectra.meta, sheet))
+    if contact:
+        write_bytes(contact, png(contact_sheet(dict(shown for _, shown in done if shown))))
     if path:
         write_csv(path, spectra.to_frame())
     written = [path, *(overlays[name] for name in spectra.meta["capture"].unique())] if path else []
-    return Extraction(spectra, written, failures + misfits, list(notes))
+    return Extraction(spectra, [*written, *filter(None, [contact])], failures + misfits, list(notes))
 
 
 def _extract_capture(
     locate: Locator, regions: Regions, output: Path | None, overlays: dict[str, Path], source: Source
-) -> CaptureSpectra:
-    """The whole task for one capture. It writes its own picture, so that only spectra come back."""
+) -> tuple[CaptureSpectra, tuple[str, Image] | None]:
+    """The whole task for one capture. It writes its own picture, and gives back a captioned thumbnail of it."""
     opened = source.open()
     if output:
         check_not_inputs([output, overlays[source.name]], source.files(*opened))
     found = extract_capture(source, Scene.of(*opened), locate, regions)
-    if output:
-        write_bytes(overlays[source.name], png(overlay_picture(found.colour, found.objects, found.table)))
-    return found.spectra
+    if not output:
+        return found.spectra, None
+    picture = overlay_picture(found.colour, found.objects, found.table)
+    write_bytes(overlays[source.name], png(picture))
+    return found.spectra, (f"{source.name}: {counted(len(found.table), 'object')}", thumbnail(picture))
 
 
 def _overlay_path(output: Path, source: Source, several: bool) -> Path:

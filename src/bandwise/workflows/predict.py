@@ -94,14 +94,8 @@ def predict(
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:
-    from bandwise.datasets.captures import (
-        find_sources,
-        for_each_capture,
-        job_files,
-        note_empty,
-        note_faults,
-        with_labels,
-    )
+    from bandwise.datasets.captures import find_sources, for_each_capture, job_files, note_empty, note_faults
+    from bandwise.datasets.object_sheets import with_labels
     from bandwise.report.map_files import OutputPlan
 
     sources, grading = find_sources(given), Grading.asked(model, chosen["grade"], chosen["grade_limits"])

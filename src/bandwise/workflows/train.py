@@ -176,6 +176,7 @@ class TrainResult(Trained):
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,
             "folds": self.folds,
+            "conditions": {check.condition.column: check.summary() for check in self.conditions},
             "bands": info.axis,
             "unit": info.unit,
             "false_alarms": info.false_alarms,

@@ -135,6 +135,7 @@ def test_captures_of_one_name_stay_apart(tmp_path):
         "t.csv",
         "mon-scan.png",
         "tue-scan.png",
+        "t-objects.png",
     ]
 
 
@@ -163,7 +164,7 @@ def test_the_sheet_is_never_replaced(trays):
 def test_a_captures_task_can_be_sent_to_a_worker(trays):
     task = partial(_extract_capture, Locator(), Regions(), None, {}, find_sources(Input(trays.captures))[0])
     sent = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))()))
-    assert np.array_equal(sent.values, task().values)
+    assert np.array_equal(sent[0].values, task()[0].values)
 
 
 def test_the_preview_has_the_cubes_size_and_true_colours(tmp_path):
