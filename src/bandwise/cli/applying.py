@@ -14,7 +14,7 @@ Output = Annotated[Path, output_option("For spectra a CSV; for a cube a class ma
 def predict(
     model: ModelArgument, data: DataArgument, output: Output, as_json: Json = False, **options: Any
 ) -> None:
-    """Classify new spectra or cubes.
+    """Give the class or the quantities of new spectra or cubes.
 
     Example: bandwise predict oils.onnx new.csv -o verdicts.csv
     """

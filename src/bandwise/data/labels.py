@@ -1,6 +1,7 @@
 """Labels as people write them: their spellings, their order, and finding the one that a name means."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -38,6 +39,15 @@ def find_class(name: str, classes: list[str], where: object, kind: str = "class"
     if (found := closest_label(name, classes)) is None:
         raise unknown_name(kind, name, classes, where)
     return found
+
+
+def named_in(text: str, known: list[str]) -> Iterator[str]:
+    """The parts between commas, except where a comma is part of a known name."""
+    parts = text.split(",")
+    while parts:
+        size = next((size for size in range(len(parts), 1, -1) if ",".join(parts[:size]).strip() in known), 1)
+        yield ",".join(parts[:size])
+        del parts[:size]
 
 
 def in_order(labels: Array) -> list[str]:

@@ -22,6 +22,7 @@ class Target:
     column: str | None = None  # that the labels came from
     merged: dict[str, str] = field(default_factory=dict)  # label to the class that it was joined into
     legend: list[str] | None = None  # a name for each stratum, where they are not `names`
+    units: list[str] = field(default_factory=list)  # of the quantities; empty where none is known
 
     def __len__(self) -> int:
         return len(self.strata)

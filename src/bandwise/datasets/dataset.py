@@ -70,7 +70,7 @@ class Dataset:
 
     def folds(self, rows: Indices, count: int, seed: int) -> list[Split]:
         """Grouped folds among some rows, kept apart."""
-        dealt = grouped_folds(self.target.strata[rows], self.groups[rows], count, seed)
+        dealt = grouped_folds(self.target.strata[rows], self.groups[rows], count, seed, self.target.balanced)
         splits = (self.kept_apart((rows[train], rows[test])) for train, test in dealt)
         return [(train, test) for train, test in splits if len(test)]
 

@@ -21,7 +21,7 @@ DESCRIBING_COLUMNS = 3
 def table_dataset(given: Input, task: Task) -> Dataset:
     """Gaps are left in: `Dataset.check_whole` refuses those in the bands that the model will use."""
     table = given.spectra()
-    spectra, answers = answered_rows(table, task, task.columns(table))
+    spectra, answers = answered_rows(table, given, task, task.columns(table))
     spectra = _on_one_scale(spectra)
     if not given.exact_labels:
         answers = answers.apply(lambda cells: unify_spellings(cells.to_numpy(dtype=object)))
@@ -55,7 +55,9 @@ def _on_one_scale(spectra: Spectra) -> Spectra:
     return replace(spectra, values=rescaled(spectra.values, in_percent, to_percent))
 
 
-def answered_rows(spectra: Spectra, task: Task, columns: list[str]) -> tuple[Spectra, pd.DataFrame]:
+def answered_rows(
+    spectra: Spectra, given: Input, task: Task, columns: list[str]
+) -> tuple[Spectra, pd.DataFrame]:
     """The spectra that have an answer in these columns, and the columns' text by each one's place."""
     if spectra.places is None:
         spectra = replace(
@@ -64,6 +66,8 @@ def answered_rows(spectra: Spectra, task: Task, columns: list[str]) -> tuple[Spe
     answers = pd.DataFrame(
         {column: spectra.column(column) for column in columns}, spectra.places, dtype=object
     )
+    if sheet := given.reading.get("labels"):  # the user will look for a cell there, by its sample's name
+        answers.index += " (" + spectra.column(spectra.meta.columns[0]) + f" in {sheet})"
     empty = task.unanswered(answers)
     if empty.all():
         raise InputError(f"{spectra.name}: the column '{columns[0]}' is empty. Fill it, or choose another.")

@@ -7,6 +7,7 @@ import pandas as pd
 from bandwise.data import Scores, TaskScores
 from bandwise.report.figures import confusion_figure
 from bandwise.report.page import Block, Picture, Section, Table, Tiles, render_page, verdict_section
+from bandwise.report.quantities import quantity_blocks, quantity_sections
 from bandwise.report.verdict import interval_text, verdict
 
 RATES = ("sensitivity", "specificity", "precision", "F1")
@@ -49,6 +50,10 @@ def _class_sections(scores: Scores) -> list[Section]:
         Section("Confusion matrix", [Picture.of(confusion_figure(scores.confusion), caption)]),
         Section("Each class", [per_class_table(scores.per_class), meanings]),
     ]
+
+
+verdict_blocks.register(quantity_blocks)
+score_sections.register(quantity_sections)
 
 
 def evaluation_page(name: str, scores: TaskScores, notes: list[str], extra: list[Section]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from bandwise.report.network import network_sections
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
 from bandwise.report.scores import score_sections, verdict_blocks
 from bandwise.report.verdict import versions_text
+from bandwise.runtime.metadata import Quantity
 from bandwise.training.insights import Insights
 from bandwise.training.run import Trained
 
@@ -36,6 +38,9 @@ class Words:
 WORDS = {
     "classes": Words(
         "Classifier", "Class spectra", "class", "Classes", "probabilities", "Change in probability"
+    ),
+    "quantities": Words(
+        "Calibration", "Spectra", "level", "Levels", "predictions", "Change, as a share of the range"
     ),
 }
 
@@ -148,16 +153,36 @@ def _candidates(trained: Trained) -> Section:
             f"The verdict is '{info.decision.positive}' from a probability of {info.decision.threshold:.3g}, "
             f"set on held-out spectra for a sensitivity of {info.decision.sensitivity:.1%}."
         )
+    blocks += map(_interval_text, info.quantities)
     if candidates := getattr(trained.fit.estimator, "candidates_", []):
-        ranked = sorted(candidates, key=lambda one: (-one.weight, -one.balanced_accuracy))
-        rows = [(one.name, one.balanced_accuracy, one.weight or np.nan) for one in ranked[:MOST_CANDIDATES]]
-        columns = ["candidate", "balanced accuracy", "share of the model"]
         blocks += [
-            f"{len(ranked):,} candidates were compared inside the training data; here are the leading ones. "
+            f"{len(candidates):,} candidates were compared inside the training data; here are the leading ones. "
             "Their scores did the choosing, so they flatter: quote the verdict's.",
-            Table(pd.DataFrame(rows, columns=columns), columns[1:]),
+            _leading(candidates, trained.model.head.names),
         ]
     return Section("Candidates compared" if candidates else "The model", blocks)
+
+
+def _interval_text(one: Quantity) -> str:
+    first, last = (f"±{margin:.3g}" for margin in one.margins)
+    widths = first if first == last else f"{first} at the low end, and {last} at the high end"
+    return (
+        f"It is calibrated for {one.name} from {one.low:.4g} to {f'{one.high:.4g} {one.unit}'.strip()}. "
+        f"The 95% interval of a prediction is {widths}."
+    )
+
+
+def _leading(candidates: Sequence[Any], names: list[str]) -> Table:
+    """A classifier's have an accuracy; a regressor's have an error, and the column that they are for."""
+    frame = pd.DataFrame(candidates).replace({"weight": {0: np.nan}})
+    if "rmse" in frame:
+        frame = frame.sort_values(["column", "weight", "rmse"], ascending=[True, False, True])
+        frame = frame.groupby("column").head(max(3, MOST_CANDIDATES // len(names)))
+        frame.insert(0, "quantity", np.array(names, object)[frame.pop("column")])
+    else:
+        frame = frame.sort_values(["weight", "balanced_accuracy"], ascending=False).head(MOST_CANDIDATES)
+    shares = {"balanced_accuracy": "balanced accuracy", "weight": "share of the model"}
+    return Table(frame.rename(columns={"name": "candidate", "rmse": "RMSE", **shares}), list(shares.values()))
 
 
 def _bands(trained: Trained, insights: Insights) -> Section | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bandwise.data import Scores, TaskScores, listing
 from bandwise.data.results import Catch
+from bandwise.report.quantity_verdict import quantity_table, quantity_verdict
 
 # The lowest share of the way from guessing to perfect that earns each word.
 GRADES = ((0.94, "very well"), (0.8, "well"), (0.5, "only moderately well"), (-np.inf, "poorly"))
@@ -100,3 +101,7 @@ def _class_verdict(scores: Scores) -> list[str]:
             f"{scores.unknown:.1%} of the spectra were unlike the training data and called unknown."
         )
     return sentences
+
+
+verdict.register(quantity_verdict)
+score_table.register(quantity_table)

@@ -81,9 +81,11 @@ class Graph:
         """Publish `x`. The default shape is one row of any width per spectrum."""
         from onnx import helper
 
+        if name == "probabilities" and self._name(x) in self._scores:
+            x = self.op("Softmax", self._linear_form(self._scores[self._name(x)]), axis=-1)
+        elif name == "values" and x.pending and x.steps is not None:
+            x = self._linear_form(x)
         source = self._name(x)
-        if name == "probabilities" and source in self._scores:
-            source = self._linear_form(self._scores[source]).name
         self._nodes.append(helper.make_node("Identity", [source], [name]))
         shape = ["n", f"{name}_width"] if shape is None else shape
         self._outputs[name] = helper.make_tensor_value_info(name, FLOAT, shape)
@@ -196,13 +198,12 @@ class Graph:
         return self.op("MatMul", x, step.dense())
 
     def _linear_form(self, scores: Tensor) -> Tensor:
-        """The same probabilities, from initialisers with fixed names."""
+        """The same values, from initialisers with fixed names."""
         assert scores.pending is not None
         step = scores.pending
         centre, weights = step.centre.astype(np.float32), step.dense()
         bias = step.offset + (centre - step.centre) @ weights
         x = self.op("Sub", Tensor(scores.name), self.constant(centre, "linear.centre"))
         x = self.op("MatMul", x, self.constant(weights, "linear.weights"))
-        x = self.op("Add", x, self.constant(bias, "linear.bias"))
         self.linear_steps = scores.steps
-        return self.op("Softmax", x, axis=-1)
+        return self.op("Add", x, self.constant(bias, "linear.bias"))

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.runtime.metadata import Decision, ModelInfo
+from bandwise.runtime.metadata import Decision, ModelInfo, Quantity
+from bandwise.runtime.reasons import BEYOND_RANGE
 from bandwise.runtime.verdicts import Verdicts
 
 
@@ -30,6 +31,9 @@ class Head(Protocol):
 
     def verdicts(self, outputs: Floats, novelty: Floats) -> Verdicts:
         """A spectrum that could not be judged has NaN outputs."""
+
+    def change(self, before: Floats, after: Floats) -> Floats:
+        """How far apart two outputs for each spectrum are, where 1 is as far as can be."""
 
     def columns(self, verdicts: Verdicts) -> pd.DataFrame: ...
 
@@ -67,6 +71,9 @@ class ClassHead:
         judged = np.isfinite(outputs).all(axis=1)
         return Verdicts(outputs, np.where(judged, self.decide(outputs), -1), ~(judged & (novelty <= 1)))
 
+    def change(self, before: Floats, after: Floats) -> Floats:
+        return np.abs(after - before).sum(axis=1) / 2
+
     def columns(self, verdicts: Verdicts) -> pd.DataFrame:
         return verdicts.table(self.names)
 
@@ -77,4 +84,70 @@ class ClassHead:
         return [f"{name} ({count:,})" for name, count in self.summary(table)["counts"].items()]
 
 
-HEADS: dict[str, type[Head]] = {"classes": ClassHead}
+@dataclass(frozen=True)
+class QuantityHead:
+    """Its verdicts' scores are the values."""
+
+    output: ClassVar[str] = "values"
+
+    quantities: list[Quantity]
+
+    @property
+    def names(self) -> list[str]:
+        return [one.name for one in self.quantities]
+
+    @classmethod
+    def stored_in(cls, info: ModelInfo) -> Self:
+        return cls(info.quantities)
+
+    def fields(self) -> dict[str, Any]:
+        return {"quantities": self.quantities}
+
+    def decide(self, outputs: Floats) -> Indices:
+        """There are no classes to choose from."""
+        return np.zeros(outputs.shape[:-1], np.intp)
+
+    def beyond_range(self, outputs: Floats) -> Array:
+        """Where some quantity's whole interval lies outside its training values."""
+        lowest = [one.low - one.margins[0] for one in self.quantities]
+        highest = [one.high + one.margins[1] for one in self.quantities]
+        return np.asarray(((outputs < lowest) | (outputs > highest)).any(axis=-1))
+
+    def verdicts(self, outputs: Floats, novelty: Floats) -> Verdicts:
+        judged = np.isfinite(outputs).all(axis=1)
+        beyond = self.beyond_range(outputs)
+        unknown, why = beyond | ~(judged & (novelty <= 1)), np.where(beyond, BEYOND_RANGE, "").astype(object)
+        return Verdicts(outputs, np.where(judged, 0, -1), unknown, reasons=why)
+
+    def change(self, before: Floats, after: Floats) -> Floats:
+        return np.mean(np.abs(after - before) / [one.high - one.low for one in self.quantities], axis=1)
+
+    def columns(self, verdicts: Verdicts) -> pd.DataFrame:
+        columns = {}
+        for one, values in zip(self.quantities, verdicts.scores.T, strict=True):
+            margin = one.margin(values)
+            columns[f"predicted_{one.name}"] = values
+            columns[f"low_{one.name}"], columns[f"high_{one.name}"] = values - margin, values + margin
+        return pd.DataFrame({**columns, "is_unknown": verdicts.unknown})
+
+    def summary(self, table: pd.DataFrame) -> dict[str, Any]:
+        known = table[~table["is_unknown"].astype(bool)]
+        return {
+            "quantities": {
+                name: {
+                    figure: float(known[f"predicted_{name}"].agg(figure)) if len(known) else None
+                    for figure in ("mean", "min", "max")
+                }
+                for name in self.names
+            }
+        }
+
+    def tally(self, table: pd.DataFrame) -> list[str]:
+        return [
+            f"{name} {found['min']:.4g} to {found['max']:.4g} (mean {found['mean']:.4g})"
+            for name, found in self.summary(table)["quantities"].items()
+            if found["mean"] is not None
+        ]
+
+
+HEADS: dict[str, type[Head]] = {"classes": ClassHead, "quantities": QuantityHead}

@@ -1,10 +1,11 @@
 """What a model file says about itself."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from bandwise.data import Signal
+from bandwise.data import Floats, Signal
 from bandwise.data.axis import Unit
 from bandwise.runtime.reasons import UsualLevels
 from bandwise.runtime.shift import UsualBatch
@@ -20,13 +21,29 @@ class Decision(BaseModel):
     sensitivity: float  # the one asked for
 
 
+class Quantity(BaseModel):
+    """One quantity that a model gives, and how far it erred on held-out samples."""
+
+    name: str
+    unit: str = ""
+    low: float  # the ends of its training values
+    high: float
+    margins: tuple[float, float] = (0.0, 0.0)  # half the width of the 95% interval at those ends
+    rmse: float = 0.0
+    samples: int = 0  # that those two rest on
+
+    def margin(self, predicted: Floats) -> Floats:
+        return np.interp(predicted, (self.low, self.high), self.margins)
+
+
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
-    task: Literal["classes"] = "classes"  # names the head that reads the outputs
+    task: Literal["classes", "quantities"] = "classes"  # names the head that reads the outputs
     model: str
     recipe: str
-    classes: list[str] = Field(min_length=2)
+    classes: list[str] = []
+    quantities: list[Quantity] = []
     axis: list[float] = Field(min_length=1)
     unit: Unit
     band_steps: list[float]  # spacing of the training axis at each band
@@ -48,3 +65,9 @@ class ModelInfo(BaseModel):
     data_sha256: str = ""
     training_sketch: list[str] = []  # hashes of a few training spectra, and of the training captures
     versions: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _names_its_outputs(self) -> Self:
+        if not self.classes and not self.quantities:
+            raise ValueError("it names no class and no quantity")
+        return self

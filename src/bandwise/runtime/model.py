@@ -19,6 +19,7 @@ from bandwise.data import (
     Signal,
     Spectra,
     check_limit,
+    listing,
     match_axis,
     note,
 )
@@ -28,7 +29,7 @@ from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_outputs, write_bytes
 from bandwise.runtime.heads import HEADS
 from bandwise.runtime.model_file import unseal
-from bandwise.runtime.reasons import MOST_NOVELTY, reasons
+from bandwise.runtime.reasons import MOST_NOVELTY, UNLIKE, reasons
 from bandwise.runtime.shift import SHIFTED
 from bandwise.runtime.verdicts import Verdicts
 
@@ -37,7 +38,7 @@ BATCH_ROWS = 512
 
 @dataclass(frozen=True, eq=False)
 class LinearForm:
-    """probabilities = softmax((steps(x) - centre) @ weights + bias)."""
+    """(steps(x) - centre) @ weights + bias gives the quantities, or the scores whose softmax is the probabilities."""
 
     steps: tuple[str, ...]
     centre: Floats
@@ -66,7 +67,7 @@ class Model:
         return Model, (self.content, self.path)  # a session cannot be sent to a worker; its bytes can
 
     def __repr__(self) -> str:
-        return f"Model({self.info.model}, {len(self.classes)} classes, {self.axis})"
+        return f"Model({self.info.model}, {listing(self.classes, 4)}, {self.axis})"
 
     @property
     def sha256(self) -> str:
@@ -101,7 +102,7 @@ class Model:
         return bands
 
     def run(self, values: Array) -> tuple[Floats, Floats]:
-        """Probabilities (n, classes) and novelty (n,) of spectra that are on the model's own bands."""
+        """Probabilities (n, classes) or quantities, and novelty (n,) of spectra that are on the model's own bands."""
         if self.info.window > 1:
             raise InputError(f"{self.name} is a spatial network: it needs a cube, not single spectra.")
         if np.shape(values)[1:] != (len(self.axis),):
@@ -140,6 +141,8 @@ class Model:
         if shifted:
             note(SHIFTED)
         why = reasons(values, verdicts.unknown, self.info.usual_levels)
+        if (own := verdicts.reasons) is not None:  # the head's, which may be all that is wrong
+            why = np.where(novelty <= 1, own, np.where((own != "") & (why == UNLIKE), why + "; " + own, why))
         return replace(verdicts, novelty=novelty, reasons=why, shifted=shifted)
 
     def _on_own_scale(self, spectra: Spectra, values: Floats, in_percent: Array, whole: Array) -> Floats:

@@ -14,6 +14,7 @@ TOO_STRONG = "values too large"
 FLAT = "flat"
 NOISY = "noisy"
 UNLIKE = "unlike the training data"
+BEYOND_RANGE = "outside the calibrated range"
 
 
 class UsualLevels(BaseModel):

@@ -2,5 +2,6 @@
 
 from bandwise.tasks.base import Task
 from bandwise.tasks.classes import Classes
+from bandwise.tasks.quantities import Quantities
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classes,)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classes, Quantities)}

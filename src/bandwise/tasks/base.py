@@ -66,7 +66,9 @@ class Task(Protocol):
     def head(self, target: Target) -> Head:
         """The head before calibration."""
 
-    def calibrate(self, target: Target, held_out: Callable[[], HeldOut | None], where: str) -> Head:
+    def calibrate(
+        self, target: Target, groups: Indices, held_out: Callable[[], HeldOut | None], where: str
+    ) -> Head:
         """The head, set on held-out results. These cost further fits, so they are asked for only if needed."""
 
     def measures(self, target: Target) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from bandwise.data import Grouping, Spectra, note
@@ -29,7 +30,7 @@ class Outcomes:
 
 def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
     table = given.spectra(model.axis, model.info.signal)
-    spectra, answers = answered_rows(table, task, task.columns(table, model.info))
+    spectra, answers = answered_rows(table, given, task, task.columns(table, model.info))
     values = spectra.measured()
     narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
     if has_seen(model, values, narrowed):
@@ -37,4 +38,5 @@ def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
             "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )
     verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
-    return Outcomes(answers, verdicts, group_rows(spectra, answers.columns[0], given.group))
+    strata = None if model.info.classes else np.zeros(len(spectra), np.intp)
+    return Outcomes(answers, verdicts, group_rows(spectra, answers.columns[0], given.group, strata))

@@ -166,13 +166,24 @@ def pooled(folds: Iterator[Fold]) -> HeldOut | None:
 
 
 def calibrated(fitted: Fit, learn: Learner, rows: Indices, held: HeldOut | None = None) -> Fit:
-    """The fit of `rows` with its head set on results held out among them: `held`, or else new folds."""
+    """The fit of `rows` with its head set on results held out among them: `held`, its own, or new folds."""
     dataset = fitted.dataset
 
     def held_out() -> HeldOut | None:
-        return held or pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
+        if known := held or _held_out_by_estimator(fitted, rows):
+            return known
+        return pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
 
-    return replace(fitted, head=dataset.task.calibrate(dataset.target, held_out, dataset.name))
+    head = dataset.task.calibrate(dataset.target, dataset.groups, held_out, dataset.name)
+    return replace(fitted, head=head)
+
+
+def _held_out_by_estimator(fitted: Fit, rows: Indices) -> HeldOut | None:
+    """What an estimator kept from tuning itself. That flatters where the bands were chosen on all its rows."""
+    outputs = getattr(fitted.estimator, "held_out_", None)
+    if outputs is None or fitted.selector or not np.isfinite(outputs).any(axis=0).all():
+        return None
+    return HeldOut(rows, outputs, np.zeros(len(rows)), fitted.head.decide(outputs))
 
 
 def fits_side_by_side(dataset: Dataset, spec: ModelSpec) -> bool:

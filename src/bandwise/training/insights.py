@@ -67,7 +67,7 @@ def score_plot(dataset: Dataset) -> ScorePlot | None:
 
 
 def band_importance(model: Model, dataset: Dataset) -> Floats | None:
-    """Per band of the model: how far its probabilities move when the detail there is wiped out.
+    """Per band of the model: how far its outputs move when the detail there is wiped out.
 
     A region's deviation from the mean spectrum is replaced by the straight line between its ends, which
     leaves no step for a derivative to catch. With few bands, each in turn is set to its mean.
@@ -89,7 +89,7 @@ def band_importance(model: Model, dataset: Dataset) -> Floats | None:
             detail = detail - np.linspace(left, right, stop - start + 2, axis=1)[:, 1:-1]
         wiped = values.copy()
         wiped[:, start:stop] -= detail
-        importance[start:stop] = np.abs(model.run(wiped)[0] - before).sum(axis=1).mean() / 2
+        importance[start:stop] = model.head.change(before, model.run(wiped)[0]).mean()
     return importance
 
 

@@ -7,6 +7,7 @@ from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import unknown_name
 from bandwise.networks import NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
+from bandwise.regressors import REGRESSORS
 from bandwise.training.settings import Builder
 
 DEFAULT_MODEL = "auto"
@@ -35,8 +36,9 @@ def _kinds(estimators: Mapping[str, Mapping[str, Builder]], **capabilities: bool
     }
 
 
+CLASSIC: dict[str, Mapping[str, Builder]] = {"classes": CLASSIFIERS, "quantities": REGRESSORS}
 MODELS = {
-    **_kinds({"classes": CLASSIFIERS}),
+    **_kinds(CLASSIC),
     **_kinds({"classes": NETWORKS}, torch=True),
     **_kinds({"classes": SPATIAL_NETWORKS}, torch=True, windows=True),
 }

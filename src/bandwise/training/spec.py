@@ -87,6 +87,7 @@ class ModelSpec:
             builder,
             checked_settings(builder, settings, f"The method {self.method}"),
             bands=self.bands,
+            task=self.task,
             axis=axis,
             search_range=self._search_range(axis),
             spacing=self.spacing,

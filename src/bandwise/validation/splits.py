@@ -13,11 +13,11 @@ def codes(labels: ArrayLike) -> Indices:
 
 
 def grouped_folds(
-    strata: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None = 0
+    strata: ArrayLike, groups: ArrayLike | None, n_folds: int, seed: int | None = 0, keep_strata: bool = True
 ) -> list[Split]:
     """Stratified (train, test) rows in which no group is on both sides.
 
-    Every training part holds every stratum, so a group that is its stratum's only one is never tested.
+    With `keep_strata`, every training part holds every stratum, so a stratum's only group is never tested.
     Few groups give fewer folds than asked for, or none.
     """
     if np.asarray(strata).dtype.kind == "f":
@@ -26,12 +26,16 @@ def grouped_folds(
     members = np.arange(len(stratum)) if groups is None else codes(groups)
     counts = np.zeros((members.max() + 1, stratum.max() + 1))
     np.add.at(counts, (members, stratum), 1)
-    fold = _deal(counts, n_folds, np.random.default_rng(seed))[members]
+    dealt = _deal(counts, n_folds, np.random.default_rng(seed))
+    for holders in (counts > 0).T if keep_strata else [np.ones(len(counts), bool)]:
+        if len(np.unique(dealt[holders])) == 1:
+            dealt[np.argmax(holders)] = -1  # it always trains
+    fold = dealt[members]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold[fold >= 0])]
 
 
 def _deal(counts: Array, n_folds: int, rng: np.random.Generator) -> Indices:
-    """A fold for each group (rows of `counts`, one column per class), or -1 for 'always trains'."""
+    """A fold for each group (rows of `counts`, one column per class)."""
     present = counts > 0
     order = rng.permutation(len(counts))
     fold = np.empty(len(counts), dtype=np.intp)
@@ -46,7 +50,4 @@ def _deal(counts: Array, n_folds: int, rng: np.random.Generator) -> Indices:
         for group in order[np.argsort(-shares.max(axis=1)[order], kind="stable")]:
             fold[group] = np.argmin(held @ shares[group] + 1e-9 * held.sum(axis=1))
             held[fold[group]] += shares[group]
-    for has_class in present.T:
-        if len(np.unique(fold[has_class])) == 1:
-            fold[np.argmax(has_class)] = -1
     return fold

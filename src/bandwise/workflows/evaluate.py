@@ -11,13 +11,20 @@ from bandwise.runtime.model import Model, load
 from bandwise.tasks import TASKS
 from bandwise.training.evaluation import table_outcomes
 from bandwise.workflows.keywords import Chosen, spelled_out
-from bandwise.workflows.options import CubeOptions, LabelOptions, Output, ReadingOptions, SeedOptions
+from bandwise.workflows.options import (
+    CubeOptions,
+    LabelOptions,
+    Output,
+    ReadingOptions,
+    SeedOptions,
+    ValueOptions,
+)
 
 if TYPE_CHECKING:
     from bandwise.validation.detection import DetectionCurve
 
 
-class EvaluateOptions(LabelOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
+class EvaluateOptions(LabelOptions, ValueOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
     positive: Annotated[
         str | None, "The class that must be caught. For cubes with masks, adds its detection curve."
     ]
@@ -57,7 +64,8 @@ def evaluate(
         output: Where to write a report (.html).
     """
     chosen, model = Chosen(EvaluateOptions, options), load(model)
-    given, task = chosen.input(data), chosen.fill(TASKS[model.info.task]).for_model(model.info, model.name)
+    given = chosen.input(data)
+    task = chosen.alternative(TASKS, model.info.task).for_model(model.info, model.name)
     if output:
         check_outputs([Path(output)], [model.path, *given.files()])
         check_ending(Path(output), ".html", "the report")

@@ -27,6 +27,7 @@ from bandwise.io.options import ReadOptions
 Job = TypeVar("Job", bound=Callable[..., Any])
 Part = TypeVar("Part")
 
+READING = {field.name for field in dataclasses.fields(ReadOptions)}
 LENIENT_NUMBERS = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
@@ -108,8 +109,16 @@ class Chosen(dict[str, Any]):
         names = inspect.signature(part).parameters.keys()
         return part(**{name: self[name] for name in names & self.keys()} | others)
 
+    def alternative(self, parts: Mapping[str, Callable[..., Part]], name: str) -> Part:
+        """Fill one of several dataclasses, and refuse the options that only the others take."""
+        unused = self.changed.keys() - inspect.signature(parts[name]).parameters.keys() - READING
+        for other, part in parts.items():
+            for key in sorted(unused & inspect.signature(part).parameters.keys()):
+                raise InputError(f"{option(key)} is for a model of {other}, not of {name}. Leave it out.")
+        return self.fill(parts[name])
+
     def input(self, data: Data) -> Input:
-        reading = {field.name for field in dataclasses.fields(ReadOptions)} & self.changed.keys()
+        reading = READING & self.changed.keys()
         return self.fill(Input, data=data, reading={name: self[name] for name in sorted(reading)})
 
 

@@ -77,6 +77,16 @@ class LabelOptions(TypedDict, total=False):
     exact_labels: Annotated[bool, Field(False), "Keep labels apart that differ only in letter case."]
 
 
+class ValueOptions(TypedDict, total=False):
+    value: Annotated[
+        str | Sequence[str] | None, Commas, "The columns of measured amounts, such as protein,moisture."
+    ]
+    censored: Annotated[
+        Literal["omit", "half", "zero"] | None,
+        "What a value such as <0.5 or n.d. counts as: no value, half its limit, or 0. Default: it is refused.",
+    ]
+
+
 class GradeOptions(TypedDict, total=False):
     grade_limits: Annotated[
         str | Sequence[float],

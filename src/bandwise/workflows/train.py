@@ -11,8 +11,8 @@ from bandwise.data import Grouping, collect_notes
 from bandwise.datasets.inputs import Data
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, check_writable, write_together
 from bandwise.report.page import Section
+from bandwise.tasks import TASKS
 from bandwise.tasks.base import Task
-from bandwise.tasks.classes import Classes
 from bandwise.training.insights import Insights
 from bandwise.training.run import (
     Trained,
@@ -31,6 +31,7 @@ from bandwise.workflows.options import (
     Output,
     ReadingOptions,
     SeedOptions,
+    ValueOptions,
     joined_by,
 )
 
@@ -62,7 +63,7 @@ def _check_alarms(share: float | None) -> float | None:
     return share
 
 
-class DatasetOptions(LabelOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
+class DatasetOptions(LabelOptions, ValueOptions, SeedOptions, CubeOptions, ReadingOptions, total=False):
     level: Annotated[
         Literal["pixel", "object"] | None,
         "For cubes: learn from pixels or from object means. Default: pixels under masks, else objects.",
@@ -206,6 +207,7 @@ def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) ->
     Example:
         >>> result = bandwise.train("oils.csv", "oils.onnx", label="country")
         >>> result.scores.balanced_accuracy
+        >>> bandwise.train("wheat.csv", value="protein").scores.quantities["protein"].rmse
 
     Args:
         data: A table, a folder of spectra, a cube or a capture sheet; or `Spectra`, a `Cube` or a DataFrame.
@@ -229,7 +231,7 @@ def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) ->
 
 
 def task_of(chosen: Chosen) -> Task:
-    return chosen.fill(Classes)
+    return chosen.alternative(TASKS, "quantities" if chosen["value"] is not None else "classes")
 
 
 Result = TypeVar("Result", bound=TrainResult)

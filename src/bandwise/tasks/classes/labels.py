@@ -1,12 +1,12 @@
 """From a column of labels to classes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Indices, InputError, Spectra, check_limit, find_column, listing, note, option
-from bandwise.data.labels import closest_label, find_class, in_order
+from bandwise.data.labels import closest_label, find_class, in_order, named_in
 from bandwise.io.provenance import PROVENANCE
 from bandwise.validation.sample_names import place_columns
 
@@ -34,7 +34,7 @@ def label_column(spectra: Spectra, name: str | None) -> str:
         )
     raise InputError(
         f"{spectra.name}: name the column of class labels with {option('label')}. "
-        f"The columns are: {listing(columns, 24)}. "
+        f"For a measured amount, use {option('value')}. The columns are: {listing(columns, 24)}. "
         f"If the class is part of a name, take it out with {option('pattern')}, as in 'Wine_{{sample}}_{{label}}_*'."
     )
 
@@ -45,7 +45,8 @@ def why_not_classes(labels: Array) -> str | None:
     if len(counts) < 2:
         found = f"only one class, '{counts.index[0]}'" if len(counts) else "no labels"
         return f"has {found}. A classifier needs at least two classes: add data, or choose another {option('label')}."
-    numbers = pd.to_numeric(counts.index.to_series().str.replace(",", "."), errors="coerce")
+    texts = counts.index.to_series().str.replace(",", ".").str.strip("<> %")
+    numbers = pd.to_numeric(texts, errors="coerce")
     mostly_single = len(counts) > 3 and (counts == 1).sum() > 0.4 * counts.sum()
     if np.mean(numbers.notna()) > 0.9:
         # Grades may be numbered 1, 1.5, 2; the finer the numbers, the fewer can be classes.
@@ -55,7 +56,7 @@ def why_not_classes(labels: Array) -> str | None:
         if mostly_single or scattered or len(counts) > most_classes:
             return (
                 f"looks continuous ({len(counts):,} different numbers, such as {listing(counts.index[:3])}). "
-                f"bandwise classifies: bin the values into classes, or choose another {option('label')}."
+                f"To predict the amount, give {option('value')} in place of {option('label')}."
             )
     elif mostly_single:
         return (
@@ -85,22 +86,13 @@ def merge_map(rules: Sequence[str], labels: Array, where: object) -> dict[str, s
                 f"{option('merge', rule)}: write the labels, then the new class, as in 250,500=bad."
             )
         target = closest_label(target, sorted(set(merged.values()))) or target
-        for source in _named_in(sources, known):
+        for source in named_in(sources, known):
             label = find_class(source.strip(), known, f"{option('merge', rule)}: {where}", "label")
             if merged.setdefault(label, target) != target:
                 raise InputError(
                     f"{option('merge')} puts '{label}' in both '{merged[label]}' and '{target}'. Keep one."
                 )
     return merged
-
-
-def _named_in(text: str, known: list[str]) -> Iterator[str]:
-    """The parts between commas, except where a comma is part of a known label."""
-    parts = text.split(",")
-    while parts:
-        size = next((size for size in range(len(parts), 1, -1) if ",".join(parts[:size]).strip() in known), 1)
-        yield ",".join(parts[:size])
-        del parts[:size]
 
 
 def encode_labels(labels: Array, merged: dict[str, str], where: object) -> tuple[Indices, list[str]]:

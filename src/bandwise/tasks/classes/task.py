@@ -123,7 +123,9 @@ class Classes:
     def head(self, target: Target) -> ClassHead:
         return ClassHead(target.names)
 
-    def calibrate(self, target: Target, held_out: Callable[[], HeldOut | None], where: str) -> ClassHead:
+    def calibrate(
+        self, target: Target, groups: Indices, held_out: Callable[[], HeldOut | None], where: str
+    ) -> ClassHead:
         if self.positive is None or self.sensitivity is None:
             return self.head(target)
         positive, held = target.names.index(self.positive), held_out()
