@@ -77,7 +77,7 @@ def tune(data: DataArgument, output: ModelOutput, as_json: Json = False, **optio
 def finetune(
     model: ModelArgument, data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any
 ) -> None:
-    """Give a saved network a new classification layer, for other classes or a new season.
+    """Give a saved network a new last layer, for other classes, quantities or a new season.
 
     Example: bandwise finetune berries.onnx next-season.csv -o berries-2.onnx
     """

@@ -14,14 +14,20 @@ from bandwise.tuning.search import Search
 GREY = "#9aa5b1"
 MOST_LISTED = 10
 MOST_PANELS = 8
-OWN_COLUMNS = ["trial", "state", "loss", "balanced_accuracy", "seconds", "failure"]
+RELATIVE_ERROR = "its RMSE as a share of the values' standard deviation"
+# For each headline score: its title, and what the loss beside it is.
+MEASURES = {
+    "balanced_accuracy": ("balanced accuracy", "its balanced error plus half its Brier score"),
+    "rmse": ("RMSE", RELATIVE_ERROR),
+    "mean_r2": ("mean R²", f"{RELATIVE_ERROR}, averaged over the quantities"),
+}
 
 
 def search_sections(search: Search, unseen: int, command: str) -> list[Section]:
     """`unseen` counts the spectra kept from the search, and `command` trains with its winner."""
     trials, best, folds = search.table(), search.best.number, len(search.splits)
     counts, winner = trials["state"].value_counts(), trials.set_index("trial").loc[best]
-    defaults = trials.iloc[0]
+    defaults, (title, loss) = trials.iloc[0], MEASURES[search.measure]
     tiles = [
         (
             f"{len(trials):,}",
@@ -36,19 +42,15 @@ def search_sections(search: Search, unseen: int, command: str) -> list[Section]:
         ),
     ]
     text = (
-        f"Each trial was scored on {folds} folds, by its balanced error plus half its Brier score, and stopped "
+        f"Each trial was scored on {folds} folds, by {loss}, and stopped "
         "early (pruned) if it did worse than the median. These scores did the choosing, so they flatter: quote "
         "the verdict's."
     )
     if unseen:
         text += f" The search never saw the {unseen:,} spectra that were kept for that score."
     ranked = trials[trials["state"] == "complete"].nsmallest(MOST_LISTED, "loss")
-    listed = ranked.drop(columns=["state", "failure"]).rename(
-        columns={"balanced_accuracy": "balanced accuracy"}
-    )
-    listed = listed.round({"seconds": 2}).fillna(
-        dict.fromkeys(trials.columns.difference(OWN_COLUMNS), "default")
-    )
+    listed = ranked.drop(columns=["state", "failure"]).rename(columns={search.measure: title})
+    listed = listed.round({"seconds": 2}).fillna(dict.fromkeys(search.space, "default"))
     blocks: list[Block] = [
         Tiles(tiles),
         text,

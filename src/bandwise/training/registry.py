@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bandwise.classifiers import CLASSIFIERS
 from bandwise.data import unknown_name
-from bandwise.networks import NETWORKS
+from bandwise.networks import NETWORK_REGRESSORS, NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.regressors import REGRESSORS
 from bandwise.training.settings import Builder
@@ -37,9 +37,10 @@ def _kinds(estimators: Mapping[str, Mapping[str, Builder]], **capabilities: bool
 
 
 CLASSIC: dict[str, Mapping[str, Builder]] = {"classes": CLASSIFIERS, "quantities": REGRESSORS}
+DEEP: dict[str, Mapping[str, Builder]] = {"classes": NETWORKS, "quantities": NETWORK_REGRESSORS}
 MODELS = {
     **_kinds(CLASSIC),
-    **_kinds({"classes": NETWORKS}, torch=True),
+    **_kinds(DEEP, torch=True),
     **_kinds({"classes": SPATIAL_NETWORKS}, torch=True, windows=True),
 }
 
@@ -52,9 +53,17 @@ def kind_of(model: str, task: str) -> ModelKind:
 
 
 def few_band_builder(task: str) -> Builder | None:
-    from bandwise.selection import FewBand  # loads numba
+    from bandwise.selection import FewBand, FewBandRegressor  # loads numba
 
-    return {"classes": FewBand}.get(task)
+    builders: dict[str, Builder] = {"classes": FewBand, "quantities": FewBandRegressor}
+    return builders.get(task)
+
+
+def last_layer_builder(task: str) -> Builder:
+    """What is fitted on a frozen network's features."""
+    from bandwise.networks.softmax_layer import SoftmaxLayer
+
+    return REGRESSORS["ridge"] if task == "quantities" else SoftmaxLayer
 
 
 def selectors() -> Mapping[str, Builder]:

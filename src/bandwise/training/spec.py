@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -102,15 +103,18 @@ class ModelSpec:
     def estimator(self, axis: Axis, checkpoint: Path | None = None) -> Any:
         """For spectra on `axis`, which holds only the chosen bands."""
         if self.frozen:
-            from bandwise.networks.softmax_layer import SoftmaxLayer
-
-            return SoftmaxLayer(random_state=self.seed)
+            return registry.last_layer_builder(self.task)(random_state=self.seed)
         builder, context = self.builder, dict(self.limits)
         if self.effort == "thorough":
             if not self.kind.ensemble:
                 raise InputError(
                     f"{option('effort', 'thorough')} widens what auto considers. "
                     f"Leave out {option('effort')} or {option('model')}."
+                )
+            if "rivals" not in inspect.signature(builder).parameters:
+                raise InputError(
+                    f"{option('effort', 'thorough')} is not for {self.task}. "
+                    f"Try a network by name, with {option('model')}."
                 )
             context["rivals"] = thorough_rivals(random_state=self.seed, device=self.device)
         is_plain = self.kind.ensemble and not context and not self._model_settings()

@@ -55,10 +55,17 @@ class Trial:
     settings: dict[str, Any]
     state: str  # complete, pruned or failed
     losses: list[float] = field(default_factory=list)  # over the first fold, the first two, and so on
-    balanced_accuracy: float | None = None
+    headline: float | None = None
     seconds: float = 0.0
     failure: str | None = None
     version: str = __version__
+
+    @classmethod
+    def stored(cls, fields: dict[str, Any]) -> "Trial":
+        """From a journal. Those of release 0.1 name the headline for what it was."""
+        return cls(
+            **{"headline" if key == "balanced_accuracy" else key: value for key, value in fields.items()}
+        )
 
     @property
     def standing(self) -> tuple[float, ...]:
@@ -80,6 +87,7 @@ class Search:
     splits: list[Split]
     space: Space
     trials: list[Trial] = field(default_factory=list)
+    measure: str = "balanced_accuracy"  # the key of the task's headline score
 
     @property
     def best(self) -> Trial:
@@ -124,13 +132,13 @@ class Search:
         return {name: float(share) for name, share in shares.items()}
 
     def table(self) -> pd.DataFrame:
-        """One row per trial. The loss and the accuracy of a pruned trial cover only its first folds."""
+        """One row per trial. The loss and the score of a pruned trial cover only its first folds."""
         rows = [
             {
                 "trial": trial.number,
                 "state": trial.state,
                 "loss": trial.losses[-1] if trial.losses else np.nan,
-                "balanced_accuracy": np.nan if trial.balanced_accuracy is None else trial.balanced_accuracy,
+                self.measure: np.nan if trial.headline is None else trial.headline,
                 "seconds": trial.seconds,
                 "failure": trial.failure,
             }
@@ -168,7 +176,9 @@ def run_searches(
 ) -> None:
     """Fill each search's `trials`, from the journal as far as it goes."""
     keys, total = _keys(dataset, spec, searches, plan), plan.trials or MOST_TRIALS
-    kept = [{n: Trial(**one) for n in range(total) if (one := journal.get(digest(key, n)))} for key in keys]
+    kept = [
+        {n: Trial.stored(one) for n in range(total) if (one := journal.get(digest(key, n)))} for key in keys
+    ]
     if resumed := sum(map(len, kept)):
         logger.warning(f"Going on from {resumed:,} trials kept in {journal.path}.")
     note_other_versions(trial.version for trials in kept for trial in trials.values())
@@ -288,7 +298,10 @@ def plan_searches(
                 f"{option('nested', True)} scores every sample, in about {len(splits) + 1} times as long."
             )
         parts, splits = [train], [(train, test)]
-    return [Search(rows, _inner_splits(dataset, rows, folds, seed), space) for rows in parts], splits
+    measure = dataset.task.measures(dataset.target)[0]
+    return [
+        Search(rows, _inner_splits(dataset, rows, folds, seed), space, measure=measure) for rows in parts
+    ], splits
 
 
 def fit_tuned(

@@ -28,6 +28,10 @@ CLASSIC: dict[str, dict[str, Any]] = {
     "pls-da": {"components": _span(1, 40, log=False)},
     "svm": {"cost": _span(0.1, 1e5), "gamma": _span(1e-3, 10.0)},
     "ga-svm": {"components": _span(5, 60), "cost": _span(1.0, 1e4), "gamma": _span(1e-3, 5.0)},
+    "pls": {"components": _span(1, 40, log=False)},
+    "ridge": {"penalty": _span(1e-9, 10.0)},
+    "svr": {"cost": _span(0.1, 1e4), "gamma": _span(1e-3, 10.0), "epsilon": _span(0.01, 0.5)},
+    "lwpls": {"components": _span(2, 20, log=False), "width": _span(0.1, 10.0)},
     "forest": {"trees": _span(30, 400)},
 }
 # Each network gets those of these that it has. Under the default protocol, l2 is adamw's decay.

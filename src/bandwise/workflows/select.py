@@ -148,7 +148,7 @@ def select(data: Data, output: Output = None, **options: Unpack[SelectOptions]) 
     counts = sorted({int(part) for part in chosen["bands"].split(",")})
     check_bands_output(output, given.files())
     with collect_notes() as notes:
-        methods = _methods(chosen["method"], chosen["settings"])
+        methods = _methods(chosen["method"], chosen["settings"], task.name)
         dataset, spec = prepare(
             given, task, chosen.fill(ModelSpec, task=task.name, bands=counts[0], method=methods[0])
         )
@@ -173,15 +173,16 @@ def select(data: Data, output: Output = None, **options: Unpack[SelectOptions]) 
     return result
 
 
-def _methods(method: str, settings: dict[str, Any]) -> list[str]:
+def _methods(method: str, settings: dict[str, Any], task: str) -> list[str]:
     if method != "all":
         return [method]
     if any(key.startswith(SELECTOR_PREFIX) for key in settings):
         raise InputError(f"{SELECTOR_PREFIX}… is a setting of one method. Name it with {option('method')}.")
-    if find_spec("torch"):
-        return list(SELECTORS)
+    able = [name for name, selector in SELECTORS.items() if task in selector.tasks]
+    if find_spec("torch") or TORCH_SELECTORS.isdisjoint(able):
+        return able
     note('MLPW-SR is left out: it needs PyTorch. In the bandwise source folder, run: pip install ".[deep]"')
-    return [method for method in SELECTORS if method not in TORCH_SELECTORS]
+    return [method for method in able if method not in TORCH_SELECTORS]
 
 
 def check_bands_output(output: str | Path | None, inputs: Iterable[Path | None]) -> None:
