@@ -21,11 +21,12 @@ from bandwise.ridge.parts import (
     shares_by_loss,
 )
 from bandwise.ridge.paths import FoldedRows
-from bandwise.ridge.views import LEAST_SPECTRUM_BANDS
+from bandwise.ridge.views import LEAST_SPECTRUM_BANDS, View
 from bandwise.runtime.graph import Graph, Tensor
 
 HUBER_LIMIT = 1.5  # in 90th percentiles of the residuals' sizes: 2.5 standard deviations of normal ones
 LEAST_EXCESS = 0.02  # share of the squared error past that limit; normal residuals have a tenth of this
+SEARCHED_AGAIN = 10  # views
 LEAST_LOSS = 1e-10
 STACKING_SAMPLES = 150  # with so many, stacking has half the say
 STACKING_RIDGE = 0.2
@@ -94,7 +95,7 @@ class Auto(ColumnRegressor):
             for member, share in shares.items():
                 part = member.part
                 parts.append(Part(part.features, part.weights * share * unit, part.bias * share * unit))
-                recipes[member.recipe] += share / len(columns)
+                recipes[str(member.view)] += share / len(columns)
         self.parts_ = _folded(parts)
         self.parts_[0] = replace(self.parts_[0], bias=self.parts_[0].bias + self.means_)
         self.recipe_, self.cost_ = recipe_summary(recipes), cost_of(self.parts_)
@@ -105,7 +106,9 @@ class Auto(ColumnRegressor):
         That is one step towards Huber's loss. It is kept only if it predicts the true values better,
         which it does not where the far values are real, as a toxin's are.
         """
-        rows, members = self._members(column, budget)
+        views = regression_views(column.X.shape[1], self.preprocess)
+        views = [view for view in views if view.base in FUSED_BASES or not self.linear_only]
+        rows, members = self._members(column, views, budget)
         residuals = _blended_residuals(members, column.groups[rows])
         limit = HUBER_LIMIT * large_residual(residuals)
         excess = residuals - residuals.clip(-limit, limit)
@@ -113,16 +116,17 @@ class Auto(ColumnRegressor):
             return rows, members
         pulled = copy(column)
         pulled.y = column.y + np.bincount(rows, excess, len(column.y))
-        others = [replace(one, residuals=one.residuals + excess) for one in self._members(pulled, budget)[1]]
+        ranked = dict.fromkeys(one.view for one in sorted(members, key=lambda one: one.loss))
+        _, others = self._members(pulled, list(ranked)[:SEARCHED_AGAIN], budget)
+        others = [replace(one, residuals=one.residuals + excess) for one in others]
         better = rms(_blended_residuals(others, column.groups[rows])) < rms(residuals)
         return rows, others if better else members
 
-    def _members(self, column: Column, budget: int | None) -> tuple[Indices, list[Member]]:
+    def _members(self, column: Column, views: list[View], budget: int | None) -> tuple[Indices, list[Member]]:
         """The rows that were validated, and the members with their residuals there."""
         rows = column.sample(min(self.search_rows, SEARCHED_PER_GROUP * (int(column.groups.max()) + 1)))
         bands = column.X.shape[1]
-        views = regression_views(bands, self.preprocess)
-        search = Search(column, rows, [v for v in views if v.base in FUSED_BASES or not self.linear_only])
+        search = Search(column, rows, views)
         linear = [*search.linear.values(), *(search.weighted() if bands >= LEAST_SPECTRUM_BANDS else [])]
         kernels = search.kernels() if self.kernels and not self.linear_only else []
 

@@ -52,7 +52,7 @@ class Member:
     """A ridge regression at its best penalty, with its held-out residuals."""
 
     name: str
-    recipe: str
+    view: View
     part: Part
     penalty: float
     residuals: Floats
@@ -63,7 +63,7 @@ class Member:
         return float(np.mean(self.tamed**2))
 
 
-def best_member(name: str, recipe: str, features: Features, path: RidgePath, y: Floats) -> Member:
+def best_member(name: str, view: View, features: Features, path: RidgePath, y: Floats) -> Member:
     """The best penalty of those whose weights are small enough for float32, or else the strongest."""
     residuals = path.held_out[:, 0] - y
     compared = tamed(residuals, y)
@@ -73,7 +73,7 @@ def best_member(name: str, recipe: str, features: Features, path: RidgePath, y: 
             break
     part = Part(features, weights, path.intercepts[place])
     return Member(
-        name, recipe, part, float(path.penalties[place]), residuals[place].copy(), compared[place].copy()
+        name, view, part, float(path.penalties[place]), residuals[place].copy(), compared[place].copy()
     )
 
 
@@ -147,7 +147,7 @@ class Search:
                     np.geomspace(min(1, rank / 4), 0.8 * rank, 14), [0.9 * rank, 0.995 * rank]
                 )
                 path = decomposition.path(decomposition.penalties(degrees), self.y[None], self.blocks)
-                self.linear[view] = best_member(f"{view}: linear", str(view), projection, path, self.y)
+                self.linear[view] = best_member(f"{view}: linear", view, projection, path, self.y)
                 if space := Space.of(str(view), projection, decomposition):
                     self.spaces[view] = space
         self.ranked = sorted(self.linear, key=lambda view: self.linear[view].loss)
@@ -177,23 +177,22 @@ class Search:
         for train, test in self.column.folds(self.rows, WEIGHTING_FOLDS):
             path.held_out[:, :, test] = fit(train)[1].held_out[:, :, test]
         features = replace(projection, matrix=projection.matrix @ sparse.diags_array(weights))
-        recipe = f"{plain.recipe}, weighted"
-        return best_member(f"{recipe}: linear", recipe, features, path, self.y)
+        return best_member(f"{plain.view}, weighted: linear", plain.view, features, path, self.y)
 
     def kernels(self) -> list[Member]:
         views = [view for place, view in enumerate(self.ranked) if view.kernels or place < BEST_LINEAR_VIEWS]
-        spaces = [self.spaces[view] for view in views if view in self.spaces]
-        openings = {space: self._kernel(space, *OPENING) for space in spaces}
+        openings = {view: self._kernel(view, *OPENING) for view in views if view in self.spaces}
         members = {member.name: member for member in openings.values()}
         kernels = list(FOLLOWING if self.column.X.shape[1] >= LEAST_SPECTRUM_BANDS else FOR_FEW_BANDS)
-        for space in sorted(openings, key=lambda space: openings[space].loss)[:LEADING_VIEWS]:
-            own = {kernel: self._kernel(space, *kernel) for kernel in kernels}
+        for view in sorted(openings, key=lambda view: openings[view].loss)[:LEADING_VIEWS]:
+            own = {kernel: self._kernel(view, *kernel) for kernel in kernels}
             members |= {member.name: member for member in own.values()}
             if not self.thorough:
                 kernels = sorted(own, key=lambda kernel: own[kernel].loss)[:3]
         return list(members.values())
 
-    def _kernel(self, space: Space, components: int, gamma: float) -> Member:
+    def _kernel(self, view: View, components: int, gamma: float) -> Member:
+        space = self.spaces[view]
         kept, shape = min(components, space.most_components), Shape(angular=False, gamma=gamma, double=True)
         whitening, points = space.whitened(kept)
         features, matrix = Similarities.to_landmarks(space.projection, whitening, shape, points)
@@ -205,9 +204,7 @@ class Search:
             )
         else:
             path, _ = kernel_ridge(matrix, self.tuned[gamma] * eigenvalue, self.y[None], self.blocks)
-        member = best_member(
-            f"{space.recipe}: {shape} on {kept} components", space.recipe, features, path, self.y
-        )
+        member = best_member(f"{view}: {shape} on {kept} components", view, features, path, self.y)
         self.tuned.setdefault(gamma, member.penalty / eigenvalue)
         return member
 
@@ -219,4 +216,4 @@ def refitted(member: Member, folded: FoldedRows, landmarks: Indices) -> Member:
     if isinstance(features, Similarities):
         features, roughness = features.with_landmarks(folded.X[landmarks])
     path = folded.paths(features, roughness)(member.penalty * REFIT_FACTORS)
-    return best_member(member.name, member.recipe, features, path, folded.targets[folded.validated, 0])
+    return best_member(member.name, member.view, features, path, folded.targets[folded.validated, 0])
