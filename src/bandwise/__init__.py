@@ -22,6 +22,7 @@ _HOMES = {
     "convert": "workflows.convert",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
+    "explore": "workflows.explore",
     "extract": "workflows.extract",
     "finetune": "workflows.finetune",
     "info": "workflows.info",

@@ -9,6 +9,7 @@ from bandwise.runtime.sorting import Sorter as Sorter
 from bandwise.workflows.convert import convert as convert
 from bandwise.workflows.demo import demo as demo
 from bandwise.workflows.evaluate import evaluate as evaluate
+from bandwise.workflows.explore import explore as explore
 from bandwise.workflows.extract import extract as extract
 from bandwise.workflows.finetune import finetune as finetune
 from bandwise.workflows.info import info as info

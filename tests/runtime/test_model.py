@@ -88,8 +88,8 @@ def test_clashing_input_columns_get_a_prefix(model, spectra):
 
 
 def test_axis_and_signal_are_checked(model, spectra, caplog):
-    with pytest.raises(InputError, match="holds reflectance, but the model was trained on absorbance"):
-        model.predict(replace(spectra, signal="reflectance"))
+    with pytest.raises(InputError, match="holds counts, but the model was trained on absorbance"):
+        model.predict(replace(spectra, signal="counts"))
     finer = Axis(np.linspace(1000, 1195, 150), "nm")
     values = np.array([np.interp(finer.values, spectra.axis.values, row) for row in spectra.values])
     assert list(model.predict(Spectra(values, finer))["best_class"]) == list(spectra.meta["label"])

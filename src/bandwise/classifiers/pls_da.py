@@ -30,16 +30,22 @@ def fit_pls(X: Floats, Y: Floats, components: int) -> tuple[Floats, Floats, Floa
     return pls.W, pls.R, size * pls.Q
 
 
-def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats, Floats, Floats]:
-    """A map to PLS scores whitened within classes, its offset, and the class means there.
+def variable_importance(weights: Floats, explained: Floats) -> Floats:
+    """VIP (Wold, Johansson and Cocchi, 1993), from what each component explains of y. Its mean square is 1."""
+    return np.sqrt(len(weights) * weights**2 @ explained / (explained.sum() or 1.0))
+
+
+def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """A map to PLS scores whitened within classes, its offset, the class means there, and the bands' VIP.
 
     The map is triangular in the components, so its first columns are the model with that many.
     """
     weights, members = balanced_weights(y), np.eye(y.max() + 1)[y]
     mean, root = weights @ centred, np.sqrt(weights)[:, None]
     values = (centred - mean) * root
-    _, rotation, _ = fit_pls(values, (members - weights @ members) * root, components)
+    directions, rotation, loadings = fit_pls(values, (members - weights @ members) * root, components)
     lengths = np.linalg.norm(values @ rotation, axis=0)
+    vip = variable_importance(directions, lengths**2 * (loadings**2).sum(axis=0))
     rotation /= np.where(lengths > 0, lengths, 1)
     scores = (centred - mean) @ rotation
     means = members.T @ scores / members.sum(axis=0)[:, None]
@@ -47,13 +53,17 @@ def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats
     factor = np.linalg.cholesky(within.T @ within + RIDGE * np.eye(components))
     whitening = solve_triangular(factor, np.eye(components), lower=True).T
     rotation = rotation @ whitening
-    return rotation, -mean @ rotation, means @ whitening
+    return rotation, -mean @ rotation, means @ whitening, vip
 
 
 class PLSDA(LinearClassifier):
     """PLS on class indicators, then the nearest class mean by Mahalanobis distance in the scores.
 
     Taking the largest predicted indicator instead would hide a class that lies between two others.
+
+    Attributes:
+        coef_: (classes, bands) weights of each class's score.
+        vip_: (1, bands) importance of each band; above 1 is more than average.
 
     Example:
         >>> PLSDA().fit(spectra, labels, groups=samples).components_
@@ -79,7 +89,7 @@ class PLSDA(LinearClassifier):
         splits = folds or [(np.arange(len(rows)),) * 2]
         scores = []
         for train, test in splits:
-            rotation, offset, means = _discriminants(values[train], classes[train], most)
+            rotation, offset, means, _ = _discriminants(values[train], classes[train], most)
             placed = (values[test] @ rotation + offset).T[:, :, None]
             scores.append(np.cumsum((placed - means.T[:, None] / 2) * means.T[:, None], axis=0))
         truth, held_out = (
@@ -93,6 +103,7 @@ class PLSDA(LinearClassifier):
 
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
         values = np.subtract(X[rows], centre, dtype=np.float64)
-        rotation, offset, means = _discriminants(values, y[rows], self.components_)
+        rotation, offset, means, vip = _discriminants(values, y[rows], self.components_)
         bias = ((offset - means / 2) * means).sum(axis=1)
         self._keep(centre, rotation @ means.T / temperature, bias / temperature)
+        self.coef_, self.vip_ = self.weights_.T, vip[None]

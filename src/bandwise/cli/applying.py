@@ -42,9 +42,10 @@ def evaluate(
 
     Example: bandwise evaluate oils.onnx next-season.csv --label country
     """
-    from bandwise.report.verdict import score_table, verdict
+    from bandwise.report.verdict import sample_sentence, score_table, verdict
 
     result = bandwise.evaluate(model, data, output, **options)
-    lines = verdict(result.scores) + ([str(result.detection)] if result.detection else [])
+    lines = verdict(result.scores) + sample_sentence(result.sample_scores)
+    lines += [str(result.detection)] if result.detection else []
     lines += ["", score_table(result.scores), *([f"Report: {output}"] if output else [])]
     finish(as_json, result.summary(), lines, [output])

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import bandwise
-from bandwise.cli.options import Json, output_option
+from bandwise.cli.options import DataArgument, Json, output_option
 from bandwise.cli.output import finish
 from bandwise.data import counted, listing
 
@@ -58,6 +58,29 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return listing(map(_text, value), 20)
     return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def explore(
+    data: DataArgument,
+    output: Annotated[Path, output_option("The report to write (.html).")],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Look at the data before any training: spectra, principal components and outliers.
+
+    Example: bandwise explore oils.csv --colour country -o look.html
+    """
+    result = bandwise.explore(data, output, **options)
+    summary = result.summary()
+    outliers = [row["place"] for row in summary["outliers"]]
+    lines = [
+        f"{counted(summary['spectra'], 'spectrum', 'spectra')}; {counted(len(summary['explained']), 'component')} "
+        f"hold {sum(summary['explained']):.1%} of their variance after {summary['recipe']}.",
+        f"Outliers ({len(outliers):,}): {listing(outliers, 12)}." if outliers else "No outliers.",
+    ]
+    if result.picked is not None:
+        lines += ["Samples to measure:", result.picked.iloc[:, :4].to_string(index=False)]
+    finish(as_json, summary, [*lines, f"Report: {output}"], [output])
 
 
 def convert(

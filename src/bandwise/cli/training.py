@@ -13,6 +13,12 @@ from bandwise.data import InputError, counted, unknown_name
 if TYPE_CHECKING:
     from bandwise.workflows.train import TrainResult
 
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="DATA...", help="Tables, folders of spectra, cubes or capture sheets, as one set."
+    ),
+]
 ModelOutput = Annotated[
     Path, output_option("The model to write (.onnx). Its report goes beside it, as .html.")
 ]
@@ -37,7 +43,7 @@ def models_help() -> str:
     return "\n\n".join([f"Models: {', '.join(MODELS)}. Change their settings with --set.", *paragraphs])
 
 
-def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
+def train(data: Inputs, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
     """Validate a model, fit it, save it and write its report.
 
     Example: bandwise train oils.csv --label country -o oils.onnx
@@ -48,7 +54,7 @@ def train(data: DataArgument, output: ModelOutput, as_json: Json = False, **opti
 
 def finish_training(as_json: bool, result: "TrainResult", output: Path, *opening: str) -> None:
     from bandwise.report.conditions import qualified
-    from bandwise.report.verdict import verdict
+    from bandwise.report.verdict import sample_sentence, verdict
     from bandwise.workflows.train import report_path
 
     axis = result.model.axis
@@ -56,6 +62,7 @@ def finish_training(as_json: bool, result: "TrainResult", output: Path, *opening
     if result.scores:
         first, *rest = verdict(result.scores)
         lines = [first, *qualified(rest, result.conditions), result.grouping.reason]
+        lines += sample_sentence(result.sample_scores)
     if len(axis) <= 10:
         lines.append(f"It needs the bands {axis.listed(10)}.")
     lines = [*opening, *lines, f"Model: {output}", f"Report: {report_path(output)}"]

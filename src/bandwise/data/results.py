@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
 
 from bandwise.data.arrays import Floats, Indices
@@ -73,6 +74,37 @@ class TaskScores(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Acceptance:
+    """A saved model's verdicts as a user gets them, with unknown among them."""
+
+    counts: pd.DataFrame  # rows: the model's classes, then foreign ones; columns: its classes, then unknown
+    own_classes: "Scores | None"  # of the best class, on spectra of the model's classes alone
+    faults: pd.DataFrame  # the first few thousand spectra whose verdict was not the right one
+    fault_count: int
+
+    @property
+    def own(self) -> int:
+        return int(self.counts.to_numpy()[: self.counts.shape[1] - 1].sum())
+
+    @property
+    def foreign(self) -> int:
+        return int(self.counts.to_numpy().sum()) - self.own
+
+    def measures(self) -> dict[str, float | None]:
+        """A foreign spectrum that is accepted is a wrong verdict. A share of nothing is None."""
+        counts, classes = self.counts.to_numpy(), self.counts.shape[1] - 1
+        parts = {
+            "accepted_accuracy": (np.trace(counts[:classes]), counts[:, :classes].sum()),
+            "accepted": (counts[:classes, :classes].sum(), self.own),
+            "foreign_caught": (counts[classes:, classes].sum(), self.foreign),
+        }
+        return {name: float(part / whole) if whole else None for name, (part, whole) in parts.items()}
+
+    def summary(self) -> dict[str, Any]:
+        return {**self.measures(), "verdicts": self.counts.to_numpy().tolist()}
+
+
+@dataclass(frozen=True, eq=False)
 class Scores:
     """Measures on held-out data, as fractions, from each spectrum's best class."""
 
@@ -85,6 +117,7 @@ class Scores:
     per_class: pd.DataFrame  # spectra, samples, sensitivity, specificity, precision, f1
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%, by measure
     catch: Catch | None = None
+    acceptance: Acceptance | None = None  # from `evaluate`
 
     def __str__(self) -> str:
         return f"balanced accuracy {self.balanced_accuracy:.3f}"
@@ -106,6 +139,7 @@ class Scores:
             "per_class": self.per_class.astype(object).where(self.per_class.notna(), None).to_dict("index"),
             "confusion": self.confusion.to_numpy().tolist(),
             **(asdict(self.catch) if self.catch else {}),
+            **(self.acceptance.summary() if self.acceptance else {}),
         }
 
 

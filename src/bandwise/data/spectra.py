@@ -66,6 +66,10 @@ class Spectra:
     def place(self, row: int) -> str:
         return f"spectrum {row + 1}" if self.places is None else str(self.places[row])
 
+    def with_places(self) -> Spectra:
+        """With each row's place written down, so that it outlasts a choice of rows."""
+        return replace(self, places=np.array([self.place(row) for row in range(len(self))], dtype=object))
+
     def column(self, name: str) -> Array:
         """A column as text without surrounding spaces; an empty cell is ''."""
         cells = self.meta[find_column(self.meta.columns, name, self.name)]
@@ -85,6 +89,14 @@ class Spectra:
                 expected = 2 * values[:, after - 1] - values[:, after - 2]
                 values[:, after:] += (expected - values[:, after])[:, None]
         return values
+
+    def converted_to(self, signal: Signal | None) -> Spectra:
+        """Reflectance as absorbance, log10(1/R), or the reverse. Any other pair stays as it is."""
+        if {self.signal, signal} != {"absorbance", "reflectance"}:
+            return self
+        with np.errstate(all="ignore"):
+            values = -np.log10(self.measured()) if signal == "absorbance" else 10 ** -self.measured()
+        return replace(self, values=values, signal=signal, percent=False, joins=())
 
     def to_frame(self) -> pd.DataFrame:
         """The other columns, then one column per band."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from bandwise import io
 from bandwise.data import Cube, InputError, listing, missing_file, note, option, progress
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.object_sheets import lists_objects
+from bandwise.datasets.row_rules import chosen_rows
 from bandwise.execution.parallel import Workers
 from bandwise.imaging.calibration import calibrate
 from bandwise.imaging.scene import Faults
@@ -80,7 +81,12 @@ class Source:
 
 def find_sources(given: Input) -> list[Source]:
     """The captures of a cube, a folder or a sheet. A mask or reference that is given replaces their own."""
-    found = _listed(given)
+    found = [source for part in given.parts for source in _listed(part)]
+    if given.more:
+        names = _distinct_names(
+            [source.file or Path() for source in found], [source.name for source in found]
+        )
+        found = [replace(source, name=name) for source, name in zip(found, names, strict=True)]
     refuse_for_cubes([name for name in TABLE_OPTIONS if given.reading.get(name)], given.name)
     if not given.white and not (isinstance(given.data, str | Path) and Path(given.data).is_dir()):
         found = _with_references_beside(found)
@@ -94,6 +100,8 @@ def find_sources(given: Input) -> list[Source]:
     ] or found
     if pattern := given.reading.get("pattern"):
         scenes = _with_name_parts(scenes, pattern, given.name)
+    if given.where or given.exclude:
+        scenes = _chosen(scenes, given)
     reading = {name: given.reading[name] for name in given.reading.keys() & {"unit", "signal"}}
     sources = [
         replace(source, **files, reading=reading, references_given=bool(given.white)) for source in scenes
@@ -128,6 +136,16 @@ def _listed(given: Input) -> list[Source]:
     ]
 
 
+def _chosen(sources: list[Source], given: Input) -> list[Source]:
+    """Rules may name a capture, a column of its sheet, or one of a label sheet that has a row per capture."""
+    sheet = given.reading.get("labels")
+    by_capture = sheet and not lists_objects(io.read_sheet(sheet))
+    table = capture_table(sources, sheet if by_capture else None).assign(
+        capture=[source.name for source in sources]
+    )
+    return list(compress(sources, chosen_rows(table, given.where, given.exclude, given.name)))
+
+
 def _with_name_parts(sources: list[Source], pattern: str, where: str) -> list[Source]:
     names = [source.name if "/" in pattern else source.name.rpartition("/")[2] for source in sources]
     parts = apply_pattern(pd.DataFrame({"capture": names}), pattern, ["capture"], where).iloc[:, 1:]
@@ -139,9 +157,8 @@ def _with_name_parts(sources: list[Source], pattern: str, where: str) -> list[So
 
 def job_files(given: Input, sources: list[Source]) -> list[Path]:
     """The inputs of a job, as far as they are known before a capture is opened."""
-    named = [given.path, given.mask, given.white, given.dark, given.reading.get("labels")]
     return list(
-        dict.fromkeys([*filter(None, named), *(path for source in sources for path in source.files())])
+        dict.fromkeys([*given.named_files(), *(path for source in sources for path in source.files())])
     )
 
 

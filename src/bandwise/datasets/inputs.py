@@ -1,13 +1,17 @@
 """A job's data, with what the user said about reading it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
+from bandwise.data import Axis, Cube, InputError, Signal, Spectra, listing, option
+from bandwise.datasets.row_rules import PLACE, chosen_rows, lists_among
+from bandwise.io.combining import combine
+from bandwise.io.stored import Stored
 
 Data = str | Path | Spectra | Cube | pd.DataFrame
 
@@ -27,6 +31,9 @@ class Input:
     belt: Literal["dark", "bright"] | None = None
     min_area: int | None = None
     level: Literal["pixel", "object"] | None = None
+    where: Sequence[str] = ()  # rules that choose rows or captures
+    exclude: Sequence[str] = ()
+    more: Sequence[Data] = ()  # further data, to be read alike and joined to the first
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, Data):
@@ -47,23 +54,35 @@ class Input:
         return str(self.path or "the data")
 
     @property
+    def parts(self) -> list["Input"]:
+        return [replace(self, data=data, more=()) for data in (self.data, *self.more)]
+
+    @property
     def is_cubes(self) -> bool:
-        return (
-            io.holds_cubes(Path(self.data))
-            if isinstance(self.data, str | Path)
-            else isinstance(self.data, Cube)
-        )
+        kinds = {
+            io.holds_cubes(Path(data)) if isinstance(data, str | Path) else isinstance(data, Cube)
+            for data in (self.data, *self.more)
+        }
+        if len(kinds) > 1:
+            raise InputError(
+                "Some of the inputs hold cubes and some spectra. Make a table of the cubes with `extract`."
+            )
+        return True in kinds
+
+    def named_files(self) -> list[Path]:
+        named = [
+            *(part.path for part in self.parts),
+            self.mask,
+            self.white,
+            self.dark,
+            self.reading.get("labels"),
+        ]
+        return [*filter(None, named), *lists_among([*self.where, *self.exclude])]
 
     def files(self) -> list[Path]:
         """What an output must not replace: the data, a folder's contents, and the files named beside it."""
-        named = [self.path, self.mask, self.white, self.dark, self.reading.get("labels")]
-        inside = self.path.rglob("*") if self.path and self.path.is_dir() else ()
-        never_read = (
-            ".onnx",
-            ".html",
-            ".sqlite",
-        )  # so that a model can be trained into its data's folder again
-        return [*filter(None, named), *(path for path in inside if path.suffix.lower() not in never_read)]
+        folders = [part.path for part in self.parts if part.path and part.path.is_dir()]
+        return [*self.named_files(), *(file for folder in folders for file in folder.rglob("*"))]
 
     def spectra(
         self, expect: Axis | None = None, prefer: Signal | None = None, keep_damaged: bool = False
@@ -72,6 +91,17 @@ class Input:
         for name in FOR_CUBES:
             if getattr(self, name) is not None:
                 raise InputError(f"{option(name)} is for cubes, but {self.name} holds spectra. Leave it out.")
+        tables = [part._read(expect, prefer, keep_damaged) for part in self.parts]
+        spectra = _joined(tables) if self.more else tables[0]
+        if not self.where and not self.exclude:
+            return spectra
+        spectra = spectra.with_places()
+        columns = spectra.meta if PLACE in spectra.meta else spectra.meta.assign(**{PLACE: spectra.places})
+        spectra = spectra[chosen_rows(columns, self.where, self.exclude, spectra.name)]
+        left = set(map(spectra.place, range(len(spectra))))
+        return replace(spectra, unread={place: why for place, why in spectra.unread.items() if place in left})
+
+    def _read(self, expect: Axis | None, prefer: Signal | None, keep_damaged: bool) -> Spectra:
         if isinstance(self.data, Spectra):
             if self.reading:
                 raise InputError(
@@ -82,3 +112,25 @@ class Input:
         spectra = io.read(self.data, expect=expect, prefer=prefer, keep_damaged=keep_damaged, **self.reading)
         assert isinstance(spectra, Spectra)
         return spectra
+
+
+def _joined(tables: list[Spectra]) -> Spectra:
+    """On the range that all share, with a column `input` that names each row's table."""
+    names = [str(table.path or f"table {number}") for number, table in enumerate(tables, 1)]
+    if len(set(names)) < len(names):
+        raise InputError(f"{max(names, key=names.count)} is given twice. Name each input once.")
+    signal = next((table.signal for table in tables if table.signal), None)
+    parts = []
+    for name, given in zip(names, tables, strict=True):
+        table = given.converted_to(signal).with_places()
+        meta = {"input": [name] * len(table)} | {
+            str(title): list(table.column(str(title))) for title in table.meta
+        }
+        places = [table.place(row) for row in range(len(table))]
+        axis = table.axis
+        parts.append(
+            Stored(
+                table.values, axis.values, axis.unit, meta, table.signal, table.percent, table.joins, places
+            )
+        )
+    return combine(parts, names, listing(names, 3)).to_spectra(tables[0].path)

@@ -59,10 +59,7 @@ def answered_rows(
     spectra: Spectra, given: Input, task: Task, columns: list[str]
 ) -> tuple[Spectra, pd.DataFrame]:
     """The spectra that have an answer in these columns, and the columns' text by each one's place."""
-    if spectra.places is None:
-        spectra = replace(
-            spectra, places=np.array([spectra.place(row) for row in range(len(spectra))], object)
-        )
+    spectra = spectra.with_places()
     answers = pd.DataFrame(
         {column: spectra.column(column) for column in columns}, spectra.places, dtype=object
     )
@@ -78,7 +75,9 @@ def answered_rows(
     return spectra, answers
 
 
-def group_rows(spectra: Spectra, label: str, group: str | None, strata: Indices | None = None) -> Grouping:
+def group_rows(
+    spectra: Spectra, label: str | None, group: str | None, strata: Indices | None = None
+) -> Grouping:
     """`strata` are for answers that are not classes."""
     if group is None:
         return find_replicates(spectra, label, strata)

@@ -6,7 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.classifiers.components import band_mean
-from bandwise.classifiers.pls_da import MOST_COMPONENTS, MOST_ROWS, MOST_TUNING_ROWS, fit_pls
+from bandwise.classifiers.pls_da import (
+    MOST_COMPONENTS,
+    MOST_ROWS,
+    MOST_TUNING_ROWS,
+    fit_pls,
+    variable_importance,
+)
 from bandwise.data import Floats, counted
 from bandwise.regressors.base import Column, ColumnRegressor
 from bandwise.ridge.paths import Decomposition, FoldedRows, group_blocks
@@ -51,9 +57,7 @@ class PLSPath:
         return self.level + np.cumsum((X - self.centre) @ self.rotation * self.loadings, axis=1).T
 
     def vip(self, X: Floats) -> Floats:
-        """Variable importance in projection (Wold, Johansson and Cocchi, 1993). Its mean square is 1."""
-        explained = (X @ self.rotation * self.loadings).var(axis=0)
-        return np.sqrt(len(self.weights) * self.weights**2 @ explained / (explained.sum() or 1.0))
+        return variable_importance(self.weights, (X @ self.rotation * self.loadings).var(axis=0))
 
 
 class PLS(LinearRegressor):

@@ -132,3 +132,19 @@ def importance_figure(bands: Axis, importance: Array, axis: Axis, mean: Array, l
     behind.plot(axis.values, mean, color="#52606d", linewidth=1)
     behind.set_axis_off()
     return figure
+
+
+@styled
+def coefficients_figure(axis: Axis, names: Sequence[str], coefficients: Array, vip: Array) -> Figure:
+    """`vip` has a row for each name, or one for all."""
+    figure = Figure(figsize=(WIDTH, 4.6))
+    top, bottom = figure.subplots(2, sharex=True)
+    add_legend(figure, draw_class_spectra(top, axis, coefficients), names)
+    lines = draw_class_spectra(bottom, axis, vip)
+    if len(vip) < len(names):
+        lines[0].set_color("#52606d")
+    top.axhline(0, color="#9aa5b1", linewidth=0.6)
+    bottom.axhline(1, color="#9aa5b1", linestyle="--")
+    top.set_ylabel("Coefficient")
+    bottom.set(xlabel=axis.title, ylabel="VIP", ylim=(0, None))
+    return figure

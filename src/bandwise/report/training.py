@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Axis, listing
-from bandwise.io.own_files import MODEL_HASH
 from bandwise.report import figures
 from bandwise.report.conditions import qualified
 from bandwise.report.network import network_sections
-from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, verdict_section
-from bandwise.report.scores import score_sections, verdict_blocks
-from bandwise.report.verdict import versions_text
+from bandwise.report.page import Block, Picture, Section, Table, render_page, verdict_section
+from bandwise.report.scores import record_section, score_sections, verdict_blocks
+from bandwise.report.verdict import sample_sentence
 from bandwise.runtime.metadata import Quantity
 from bandwise.training.insights import Insights
 from bandwise.training.run import Trained
@@ -58,6 +57,7 @@ def training_page(
         _candidates(trained),
         *extra,
         *_network(trained),
+        _coefficients(trained),
         _bands(trained, insights),
         _outliers(trained),
         _suspects(insights),
@@ -90,7 +90,7 @@ def _verdict(trained: Trained, notes: list[str]) -> Section:
         )
         *opening, sentences = verdict_blocks(trained.scores)
         assert isinstance(sentences, list)
-        sentences = qualified(sentences, trained.conditions)
+        sentences = qualified(sentences, trained.conditions) + sample_sentence(trained.sample_scores)
         blocks, notes = [*opening, sentences, method], [text for text in notes if text not in sentences]
     return verdict_section(blocks, notes)
 
@@ -210,20 +210,44 @@ def _suspects(insights: Insights) -> Section | None:
     if insights.suspects is None:
         return None
     if insights.suspects.empty:
-        return Section("Suspect samples", ["No spectrum stood out."])
+        return Section("Wrong and suspect samples", ["No spectrum stood out."])
     advice = (
         "Check these against your records, worst first. Correct true mistakes, but do not drop samples just "
         "because the model gets them wrong: that makes the score too good."
     )
-    return Section("Suspect samples", [advice, Table(insights.suspects, ["confidence"])])
+    return Section(
+        f"Wrong and suspect samples ({len(insights.suspects):,})",
+        [advice, Table(insights.suspects, ["confidence"])],
+    )
 
 
 def _repeat(trained: Trained, command: str) -> Section:
-    info = trained.model.info
+    fit, info = trained.fit, trained.model.info
+    plain = (str, int, float, bool, tuple, list)
+    settings = {
+        name: value
+        for name, value in fit.estimator.get_params(deep=False).items()
+        if isinstance(value, plain)
+    }
     facts = [
-        f"Data: {len(trained.fit.dataset):,} spectra, {trained.fit.dataset.axis}.",
-        f"SHA-256 of their values: {info.data_sha256}",
-        f"{MODEL_HASH} {trained.model.sha256}",
-        versions_text(info.versions),
+        f"Data: {len(fit.dataset):,} spectra, {fit.dataset.axis}.",
+        f"Bands used: {trained.model.axis.listed(20) if fit.selector else trained.model.axis}.",
+        f"Preprocessing: {info.recipe}.",
+        f"Model: {info.model} ({', '.join(f'{name}={value}' for name, value in settings.items())}).",
     ]
-    return Section("Repeat this run", [Code(command), facts])
+    return record_section(command, trained.model, info.data_sha256, facts)
+
+
+def _coefficients(trained: Trained) -> Section | None:
+    fit = trained.fit
+    if not hasattr(fit.estimator, "vip_"):
+        return None
+    axis = trained.model.axis
+    for step in fit.recipe:
+        axis = step.output_axis(axis)
+    figure = figures.coefficients_figure(axis, fit.head.names, fit.estimator.coef_, fit.estimator.vip_)
+    caption = (
+        "Above, the model's weight on each band, after preprocessing. Below, the variable importance in "
+        "projection (VIP): a band over 1 adds more than the average one to the components."
+    )
+    return Section("Coefficients and VIP", [Picture.of(figure, caption)])

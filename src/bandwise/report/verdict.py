@@ -5,12 +5,13 @@ from functools import singledispatch
 import numpy as np
 
 from bandwise.data import Scores, TaskScores, listing
-from bandwise.data.results import Catch
+from bandwise.data.results import Acceptance, Catch
 from bandwise.report.quantity_verdict import quantity_table, quantity_verdict
 
 # The lowest share of the way from guessing to perfect that earns each word.
 GRADES = ((0.94, "very well"), (0.8, "well"), (0.5, "only moderately well"), (-np.inf, "poorly"))
 MOST_CONFUSIONS = 3
+MOSTLY = 0.5
 
 
 def interval_text(scores: Scores, measure: str) -> str:
@@ -68,8 +69,37 @@ def catch_text(catch: Catch) -> str:
     )
 
 
+def sample_sentence(by_sample: TaskScores | None) -> list[str]:
+    return (
+        [f"With one verdict for each sample, from the mean of its scans: {by_sample}."] if by_sample else []
+    )
+
+
 def versions_text(versions: dict[str, str]) -> str:
     return "Versions: " + ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def acceptance_sentences(acceptance: Acceptance) -> list[str]:
+    """What came of the verdicts. The best class matters only as far as the model stands by it."""
+    right, accepted, caught = acceptance.measures().values()
+    sentences = ["The model called every spectrum unknown."]
+    if right is not None:
+        sentences = [f"Of the spectra that the model accepted, {right:.1%} got the right class."]
+    if accepted is not None:
+        sentences.append(f"It accepted {accepted:.1%} of the {acceptance.own:,} spectra of its own classes.")
+    if caught is not None:
+        sentences.append(f"It caught {caught:.1%} of the {acceptance.foreign:,} foreign spectra as unknown.")
+    lead, own = " ".join(sentences), acceptance.own_classes
+    if own is None or accepted is None:
+        return [lead]
+    if accepted < MOSTLY:
+        return [lead, "So it does not vouch for this data, whatever its best guesses would score."]
+    return [
+        lead,
+        f"{how_good(own)} That counts its own classes, unknown or not.",
+        how_sure(own),
+        confusions(own),
+    ]
 
 
 @singledispatch
@@ -91,6 +121,11 @@ def _class_table(scores: Scores) -> str:
 
 @verdict.register
 def _class_verdict(scores: Scores) -> list[str]:
+    if scores.acceptance:
+        return [
+            *acceptance_sentences(scores.acceptance),
+            *([catch_text(scores.catch)] if scores.catch else []),
+        ]
     sentences = [how_good(scores), how_sure(scores), confusions(scores)]
     if scores.catch:
         sentences.append(catch_text(scores.catch))

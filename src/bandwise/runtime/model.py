@@ -117,7 +117,16 @@ class Model:
             outputs[rows], novelty[rows] = self.session.run([self.head.output, "novelty"], {"spectra": batch})
         return outputs, novelty
 
+    def in_own_signal(self, spectra: Spectra) -> Spectra:
+        converted = spectra.converted_to(self.info.signal)
+        if converted is not spectra:
+            note(
+                f"{spectra.name} holds {spectra.signal}; it was converted to the model's {converted.signal}."
+            )
+        return converted
+
     def judge(self, spectra: Spectra) -> Verdicts:
+        spectra = self.in_own_signal(spectra)
         values = self.band_map(spectra.axis, spectra.signal, spectra.name).apply(spectra.measured())
         whole = np.asarray(np.isfinite(values).all(axis=1))
         if (in_percent := percent_rows(spectra.values)) is not None and whole.any():

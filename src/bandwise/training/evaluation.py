@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Grouping, Spectra, note
-from bandwise.datasets.dataset import has_seen
+from bandwise.data import Grouping, Spectra, TaskScores, note
+from bandwise.datasets.dataset import fingerprint, has_seen
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.tables import answered_rows, group_rows
 from bandwise.runtime.model import Model
+from bandwise.runtime.samples import first_scans, number_samples, sample_verdicts
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.tasks.base import Task
 
@@ -26,10 +27,26 @@ class Outcomes:
     verdicts: Verdicts
     grouping: Grouping
     detection: "DetectionCurve | None" = None
+    data_sha256: str | None = None  # of a table's values
+
+    def scores(self, model: Model, task: Task, seed: int, where: str) -> TaskScores:
+        return task.assess(model.info, self.answers, self.verdicts, self.grouping.ids, seed, where)
+
+    def sample_scores(self, model: Model, task: Task, seed: int, where: str) -> TaskScores | None:
+        """With one verdict for each sample, where the outcomes are a table's and some sample has several scans."""
+        if self.data_sha256 is None:
+            return None
+        samples = number_samples(self.grouping.ids, self.answers.to_numpy())
+        if len(first := first_scans(samples)) == len(samples):
+            return None
+        verdicts = sample_verdicts(model.head, self.verdicts, samples)
+        return task.assess(
+            model.info, self.answers.iloc[first], verdicts, self.grouping.ids[first], seed, where
+        )
 
 
 def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
-    table = given.spectra(model.axis, model.info.signal)
+    table = model.in_own_signal(given.spectra(model.axis, model.info.signal))
     spectra, answers = answered_rows(table, given, task, task.columns(table, model.info))
     values = spectra.measured()
     narrowed = model.band_map(spectra.axis, spectra.signal, spectra.name).apply(values)
@@ -39,4 +56,5 @@ def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
         )
     verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
     strata = None if model.info.classes else np.zeros(len(spectra), np.intp)
-    return Outcomes(answers, verdicts, group_rows(spectra, answers.columns[0], given.group, strata))
+    grouping = group_rows(spectra, answers.columns[0], given.group, strata)
+    return Outcomes(answers, verdicts, grouping, data_sha256=fingerprint(values))

@@ -20,7 +20,7 @@ PLOTTED_SPECTRA = 1500
 PROBED_SPECTRA = 120
 REGIONS = 32
 CURVE_BANDS = 16  # with fewer, a spectrum is separate readings and not a curve
-MOST_SUSPECTS = 15
+MOST_SUSPECT_PIXELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +94,15 @@ def band_importance(model: Model, dataset: Dataset) -> Floats | None:
 
 
 def suspects(dataset: Dataset, held: HeldOut) -> pd.DataFrame:
-    """Held-out spectra whose given answer looks wrong, or which were unlike the rest; worst first."""
+    """Held-out spectra that were judged wrong or were unlike the rest; worst first."""
     doubt, shown = dataset.task.doubtful(dataset.target, held)
     unlike = held.novelty > 1
     severity = doubt + np.where(unlike, 1 - 1 / np.maximum(held.novelty, 1), 0)
-    worst = np.argsort(-severity, kind="stable")[: min(MOST_SUSPECTS, np.count_nonzero(severity))]
-    shown["why"] = np.where(unlike, "unlike the other spectra", f"{dataset.task.answer} may be wrong")
+    worst = np.argsort(-severity, kind="stable")[: np.count_nonzero(severity)]
+    worst = worst[:MOST_SUSPECT_PIXELS] if dataset.level == "pixel" else worst
+    shown["why"] = np.where(
+        unlike, "unlike the other spectra", shown.get("why", f"{dataset.task.answer} may be wrong")
+    )
     return pd.concat([dataset.rows.iloc[held.rows].reset_index(drop=True), shown], axis=1).iloc[worst]
 
 

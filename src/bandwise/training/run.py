@@ -13,7 +13,9 @@ from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.loading import at_wavelengths, load_dataset
 from bandwise.preprocess import leading_crop
+from bandwise.runtime.heads import Head
 from bandwise.runtime.model import Model
+from bandwise.runtime.samples import number_samples, pool_scans
 from bandwise.tasks.base import HeldOut, Task
 from bandwise.training.conditions import ConditionCheck, check_conditions
 from bandwise.training.export import export
@@ -30,6 +32,7 @@ class Trained:
     held_out: HeldOut | None
     folds: int
     conditions: list[ConditionCheck]  # days, batches and the like that bear on the scores
+    sample_scores: TaskScores | None  # with one verdict for each sample, where some have several scans
 
 
 def prepare(
@@ -120,7 +123,9 @@ def validate_and_fit(
         checkpoints=[checkpoints and checkpoints / name for name in names],
         calibrate=True,
     )
-    final, held = next(folds).fit, pooled(folds)
+    final = next(folds).fit
+    parts = [(fold.held, _by_sample(dataset, fold.fit.head, fold.held)) for fold in folds if fold.held]
+    held, by_sample = [HeldOut.joined(list(side)) for side in zip(*parts, strict=True)] or (None, None)
     final = calibrated(final, learn, rows, held)
     if len(outliers := final.outliers()):
         note(
@@ -131,7 +136,10 @@ def validate_and_fit(
     conditions = check_conditions(
         dataset, partial(held_out_scores, dataset, spec) if held and is_plain else None
     )
-    return Trained(export(final, scores), scores, final, held, len(splits), conditions)
+    sample_scores = None
+    if held and by_sample and len(by_sample.rows) < len(held.rows):
+        sample_scores = dataset.task.score(dataset.target, dataset.groups, by_sample, spec.seed)
+    return Trained(export(final, scores), scores, final, held, len(splits), conditions, sample_scores)
 
 
 def held_out_scores(
@@ -173,3 +181,12 @@ def _check_band_choice(spec: ModelSpec, wavelengths: str | None) -> None:
 def _check_tested(dataset: Dataset, splits: list[Split]) -> list[str]:
     tested = np.concatenate([dataset.all_rows[:0], *(test for _, test in splits)])
     return dataset.task.check_tested(dataset.target, dataset.grouping, tested, dataset.name)
+
+
+def _by_sample(dataset: Dataset, head: Head, held: HeldOut) -> HeldOut:
+    """A fold's results as `predict` pools a sample's scans. Pixels and objects are no scans."""
+    if dataset.level != "spectrum":
+        return held
+    samples = number_samples(dataset.groups[held.rows], dataset.target.values[held.rows])
+    outputs, median = pool_scans(held.outputs, held.novelty, samples)
+    return HeldOut(held.rows[median], outputs, held.novelty[median], head.decide(outputs))

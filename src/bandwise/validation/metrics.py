@@ -50,7 +50,17 @@ def score(
         per_class=pd.DataFrame(per_class, index=list(classes)),
         intervals=intervals,
         catch=None,
+        acceptance=None,
     )
+
+
+def count_verdicts(
+    truth: Indices, best: Indices, unknown: Array, classes: list[str], known: int
+) -> pd.DataFrame:
+    """True classes in rows; the model's classes, which are the first `known`, and unknown in columns."""
+    cells = truth.astype(np.int64) * (known + 1) + np.where(unknown, known, best)
+    counts = np.bincount(cells, minlength=len(classes) * (known + 1)).reshape(len(classes), -1)
+    return pd.DataFrame(counts, index=classes, columns=[*classes[:known], "unknown"])
 
 
 def _ratio(part: Array, whole: Array) -> Floats:

@@ -10,7 +10,7 @@ from bandwise.io.writing import check_ending, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
 from bandwise.tasks import TASKS
 from bandwise.training.evaluation import table_outcomes
-from bandwise.workflows.keywords import Chosen, spelled_out
+from bandwise.workflows.keywords import Chosen, command_line, spelled_out
 from bandwise.workflows.options import (
     CubeOptions,
     LabelOptions,
@@ -37,11 +37,13 @@ class Evaluation:
     notes: list[str]
     detection: "DetectionCurve | None" = None
     shifted: bool | None = None  # whether the batch as a whole is unlike the training data
+    sample_scores: TaskScores | None = None  # with one verdict for each sample's scans
 
     def summary(self) -> dict[str, Any]:
         return {
             **self.scores.summary(),
             **(self.detection.summary() if self.detection else {}),
+            "per_sample": self.sample_scores.headline() if self.sample_scores else None,
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,
             "shifted": self.shifted,
@@ -76,14 +78,19 @@ def evaluate(
             outcomes = capture_outcomes(model, given, task, getattr(task, "positive", None))
         else:
             outcomes = table_outcomes(model, given, task)
-        groups = outcomes.grouping.ids
-        scores = task.assess(
-            model.info, outcomes.answers, outcomes.verdicts, groups, chosen["seed"], given.name
-        )
+        scores = outcomes.scores(model, task, chosen["seed"], given.name)
+        by_sample = outcomes.sample_scores(model, task, chosen["seed"], given.name)
     if output:
         from bandwise.report.detection import detection_section
-        from bandwise.report.scores import evaluation_page
+        from bandwise.report.scores import evaluation_page, record_section
 
         extra = [detection_section(outcomes.detection)] if outcomes.detection else []
-        write_bytes(Path(output), evaluation_page(Path(given.name).name, scores, notes, extra).encode())
-    return Evaluation(scores, outcomes.grouping, notes, outcomes.detection, outcomes.verdicts.shifted)
+        command = command_line(
+            ["evaluate", model.path or "MODEL", given.path or "DATA", "-o", output], chosen.changed
+        )
+        record = record_section(command, model, outcomes.data_sha256)
+        page = evaluation_page(Path(given.name).name, scores, by_sample, notes, extra, record)
+        write_bytes(Path(output), page.encode())
+    return Evaluation(
+        scores, outcomes.grouping, notes, outcomes.detection, outcomes.verdicts.shifted, by_sample
+    )

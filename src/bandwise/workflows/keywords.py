@@ -9,7 +9,7 @@ import functools
 import inspect
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -117,9 +117,10 @@ class Chosen(dict[str, Any]):
                 raise InputError(f"{option(key)} is for a model of {other}, not of {name}. Leave it out.")
         return self.fill(parts[name])
 
-    def input(self, data: Data) -> Input:
+    def input(self, data: Data | Sequence[Data]) -> Input:
+        first, *more = data if isinstance(data, list | tuple) and data else [data]
         reading = READING & self.changed.keys()
-        return self.fill(Input, data=data, reading={name: self[name] for name in sorted(reading)})
+        return self.fill(Input, data=first, more=more, reading={name: self[name] for name in sorted(reading)})
 
 
 def command_line(words: list[object], options: Mapping[str, Any] | None = None) -> str:

@@ -1,6 +1,6 @@
 """The options that several jobs share. `keywords` says how to read their annotations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -19,7 +19,14 @@ def joined_by(separator: str) -> BeforeValidator:
     return BeforeValidator(join)
 
 
+def _as_list(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{name}={','.join(_as_list(part))}" for name, part in value.items()]
+    return [str(one) for one in (value if isinstance(value, list | tuple) else [value])]
+
+
 Commas = joined_by(",")
+Repeatable = BeforeValidator(_as_list)
 File = Path | str | None
 Output = str | Path | None
 
@@ -29,6 +36,18 @@ class NamingOptions(TypedDict, total=False):
     signal: reading.SignalOption
     labels: reading.LabelsOption
     pattern: reading.PatternOption
+    where: Annotated[
+        list[str] | str | Mapping[str, Any],
+        Repeatable,
+        Field([]),
+        "Use only rows or captures that meet a rule, as in farm=A,B or year>=2023; repeatable.",
+    ]
+    exclude: Annotated[
+        list[str] | str | Path | Mapping[str, Any],
+        Repeatable,
+        Field([]),
+        "Leave out those that meet a rule, have a name, or are listed in a CSV; repeatable.",
+    ]
 
 
 class ReadingOptions(NamingOptions, total=False):
@@ -69,11 +88,14 @@ class SeedOptions(TypedDict, total=False):
     seed: Annotated[int, Field(0, ge=0, lt=2**31), "Seed of every random choice."]
 
 
-class LabelOptions(TypedDict, total=False):
-    label: Annotated[str | None, "The column of class labels. Default: the only one that could be."]
+class GroupOptions(TypedDict, total=False):
     group: Annotated[
         str | None, "The column that scans of one sample share, or 'none'. Default: replicates are found."
     ]
+
+
+class LabelOptions(GroupOptions, total=False):
+    label: Annotated[str | None, "The column of class labels. Default: the only one that could be."]
     exact_labels: Annotated[bool, Field(False), "Keep labels apart that differ only in letter case."]
 
 

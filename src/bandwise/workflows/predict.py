@@ -1,20 +1,24 @@
 """Verdicts for new spectra or cubes. What only cubes need is imported late, so that a table's job starts fast."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import InputError, collect_notes, option
+from bandwise.data import InputError, Spectra, collect_notes, find_column, option
+from bandwise.data.labels import spelling_key
 from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
 from bandwise.runtime.grading import Grading
 from bandwise.runtime.heads import Head
 from bandwise.runtime.model import Model, load
+from bandwise.runtime.samples import first_scans, sample_verdicts
+from bandwise.runtime.verdicts import Verdicts
 from bandwise.workflows.keywords import Chosen, spelled_out
 from bandwise.workflows.options import CubeOptions, GradeOptions, Output, ReadingOptions, WorkerOptions
 
@@ -25,6 +29,10 @@ if TYPE_CHECKING:
 
 
 class PredictOptions(CubeOptions, GradeOptions, WorkerOptions, ReadingOptions, total=False):
+    group: Annotated[
+        str | None,
+        "For spectra: give one verdict for each sample, whose scans share this column. Default: for each scan.",
+    ]
     grade: Annotated[str | None, "For cubes: grade each object by its share of this class."]
 
 
@@ -70,6 +78,10 @@ def predict(
     chosen, model, path = Chosen(PredictOptions, options), load(model), Path(output) if output else None
     given = chosen.input(data)
     with collect_notes():
+        if given.is_cubes and given.group:
+            raise InputError(
+                f"{option('group')} pools the scans of a table. In cubes each object has one verdict."
+            )
         if given.is_cubes:
             return _predict_captures(model, given, path, chosen)
         if chosen.changed.keys() & {"grade", "grade_limits"}:
@@ -85,12 +97,28 @@ def predict(
             check_not_another_kind(path, ".csv", "a table of verdicts")
         spectra = given.spectra(model.axis, model.info.signal, keep_damaged=True)
         verdicts = model.judge(spectra)
-        table = with_index(model.table(spectra, verdicts), data, spectra)
+        if given.group:
+            table = _sample_table(model, spectra, verdicts, given.group)
+        else:
+            table = with_index(model.table(spectra, verdicts), data, spectra)
     if path:
         write_csv(path, table, "%.6g")
     return Prediction(
         table, model.head, [path] if path else [], list(spectra.unread.values()), shifted=verdicts.shifted
     )
+
+
+def _sample_table(model: Model, spectra: Spectra, scans: Verdicts, group: str) -> pd.DataFrame:
+    """A row for each sample, with the columns on which its scans agree. A scan without a name stands alone."""
+    names = pd.Series(spectra.column(group))
+    keys = names.map(spelling_key).where(names != "", names.index.to_series())
+    samples = pd.factorize(keys)[0]
+    agreed = spectra.meta.groupby(samples).nunique().max() <= 1
+    agreed[find_column(spectra.meta.columns, group, spectra.name)] = True
+    first = spectra[first_scans(samples)]
+    counts = {"scans": np.bincount(samples), "unknown_scans": np.bincount(samples, scans.unknown).astype(int)}
+    described = replace(first, meta=first.meta.loc[:, agreed].assign(**counts))
+    return model.table(described, sample_verdicts(model.head, scans, samples))
 
 
 def _predict_captures(model: Model, given: Input, output: Path | None, chosen: Chosen) -> Prediction:

@@ -174,6 +174,7 @@ class TrainResult(Trained):
             "model": info.model,
             "recipe": info.recipe,
             "spectra": len(self.fit.dataset),
+            "per_sample": self.sample_scores.headline() if self.sample_scores else None,
             "groups": self.grouping.count,
             "grouping": self.grouping.reason,
             "folds": self.folds,
@@ -201,7 +202,7 @@ class TrainResult(Trained):
 
 
 @spelled_out
-def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) -> TrainResult:
+def train(data: Data | Sequence[Data], output: Output = None, **options: Unpack[TrainOptions]) -> TrainResult:
     """Validate a model on labelled spectra or cubes, then fit it on all of them.
 
     Example:
@@ -211,6 +212,7 @@ def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) ->
 
     Args:
         data: A table, a folder of spectra, a cube or a capture sheet; or `Spectra`, a `Cube` or a DataFrame.
+            A list of these is joined.
         output: Where to save the model (.onnx). Its report goes beside it.
     """
     chosen = Chosen(TrainOptions, options)
@@ -226,7 +228,9 @@ def train(data: Data, output: Output = None, **options: Unpack[TrainOptions]) ->
             spec = fast_enough(dataset, spec, chosen["line_rate"], chosen["folds"])
         splits = plan_splits(dataset, chosen["folds"], spec.seed)
         trained = validate_and_fit(dataset, spec, splits, checkpoints_for(path))
-    command = command_line(["train", given.path or "DATA", "-o", path or "model.onnx"], chosen.changed)
+    command = command_line(
+        ["train", *(part.path or "DATA" for part in given.parts), "-o", path or "model.onnx"], chosen.changed
+    )
     return saved(TrainResult(**vars(trained), notes=list(notes), command=command), path)
 
 

@@ -44,7 +44,7 @@ def with_index(table: pd.DataFrame, source: object, spectra: Spectra) -> pd.Data
         return table
     if spectra.places is None:
         return table.set_axis(source.index)
-    rows = [int(place[4:]) - 1 for place in spectra.places if place.startswith("row ")]
+    rows = [int(place.split()[1]) - 1 for place in spectra.places if place.startswith(("row ", "spectrum "))]
     return table.set_axis(source.index[rows]) if rows else table
 
 

@@ -21,18 +21,19 @@ from bandwise.data import (
     option,
 )
 from bandwise.data.labels import closest_label, find_class, in_order
-from bandwise.data.results import HEADLINE
+from bandwise.data.results import HEADLINE, Acceptance
 from bandwise.runtime.heads import ClassHead
 from bandwise.runtime.metadata import Decision, ModelInfo
-from bandwise.runtime.verdicts import Verdicts
+from bandwise.runtime.verdicts import UNKNOWN, Verdicts
 from bandwise.tasks.base import HeldOut
 from bandwise.tasks.classes.labels import encode_labels, label_column, merge_map
-from bandwise.validation.metrics import score
+from bandwise.validation.metrics import count_verdicts, score
 from bandwise.validation.threshold import catch, threshold_for
 
 THRESHOLD_SAMPLES = 4
 FEW_SAMPLES = 5
 CONFIDENT = 0.7
+MOST_FAULTS = 5000  # that a report lists; only pixels come to more
 
 
 @dataclass(frozen=True)
@@ -176,16 +177,30 @@ class Classes:
             raise InputError(f"{where}: every labelled spectrum has a gap in the model's bands. Fill them.")
         if not whole.all():
             note(f"Spectra with gaps ({(~whole).sum():,}) count as unknown, and in no other figure.")
+        counts = count_verdicts(truth, verdicts.best, verdicts.unknown, classes, len(info.classes))
+        faults = _faults(answers.index, truth, verdicts, classes, len(info.classes))
+        own = whole & (truth < len(info.classes))
+        on_own = (
+            score(truth[own], verdicts.best[own], info.classes, groups[own], seed=seed) if own.any() else None
+        )
         truth, best = truth[whole], verdicts.best[whole]
         scores = score(truth, best, classes, groups[whole], verdicts.unknown, seed)
         positive = self.positive or (info.decision.positive if info.decision else None)
-        return replace(scores, catch=catch(truth, best, verdicts.scores[whole], classes, positive))
+        caught = catch(truth, best, verdicts.scores[whole], classes, positive)
+        return replace(scores, catch=caught, acceptance=Acceptance(counts, on_own, *faults))
 
     def doubtful(self, target: Target, held: HeldOut) -> tuple[Floats, pd.DataFrame]:
         classes, truth = np.array(target.names, dtype=object), target.values[held.rows]
-        best, confidence = held.outputs.argmax(axis=1), held.outputs.max(axis=1)
-        shown = {"labelled": classes[truth], "looks like": classes[best], "confidence": confidence}
-        return np.where((best != truth) & (confidence >= CONFIDENT), confidence, 0), pd.DataFrame(shown)
+        called = held.decided
+        confidence = held.outputs[np.arange(len(called)), called]
+        why = np.where(confidence >= CONFIDENT, "label may be wrong", "called wrong")
+        shown = {
+            "labelled": classes[truth],
+            "looks like": classes[called],
+            "confidence": confidence,
+            "why": why,
+        }
+        return np.where(called != truth, confidence, 0), pd.DataFrame(shown)
 
     def _named_column(self, table: Spectra, trained: ModelInfo | None) -> str | None:
         if self.label is None and trained and trained.label in table.meta.columns:
@@ -200,11 +215,26 @@ def _numbered_as_trained(info: ModelInfo, labels: pd.Series, where: str) -> tupl
     named = [known.get(closest_label(label, list(known)) or "", label) for label in distinct]
     foreign = [label for label in in_order(np.array(named, dtype=object)) if label not in info.classes]
     if not set(named) & set(info.classes):
-        raise InputError(
-            f"{where} has the labels {listing(foreign)}, but the model's classes are {listing(info.classes)}. "
-            f"Check {option('label')}, or write the labels as in training."
+        note(
+            f"{where} has the labels {listing(foreign)}, and none is a class of the model ({listing(info.classes)}), "
+            f"so all count as foreign. If they are not, check {option('label')} or write them as in training."
         )
-    if foreign:
-        note(f"The model does not know {listing(foreign)}, so each such spectrum counts as an error.")
+    elif foreign:
+        note(f"The model does not know {listing(foreign)}, so unknown is the right verdict for those.")
     classes = [*info.classes, *foreign]
     return np.array([classes.index(label) for label in named])[places], classes
+
+
+def _faults(
+    places: pd.Index, truth: Indices, verdicts: Verdicts, classes: list[str], known: int
+) -> tuple[pd.DataFrame, int]:
+    """Unknown is the right verdict for a foreign class, which comes after the `known` ones."""
+    wrong = np.flatnonzero(np.where(verdicts.unknown, truth < known, verdicts.best != truth))
+    rows, names = wrong[:MOST_FAULTS], np.array(classes, dtype=object)
+    listed = {
+        "place": places[rows],
+        "labelled": names[truth[rows]],
+        "called": np.where(verdicts.unknown[rows], UNKNOWN, names[verdicts.best[rows]]),
+        "confidence": verdicts.confidence[rows],
+    }
+    return pd.DataFrame(listed), len(wrong)
