@@ -120,7 +120,8 @@ class Scores:
     acceptance: Acceptance | None = None  # from `evaluate`
 
     def __str__(self) -> str:
-        return f"balanced accuracy {self.balanced_accuracy:.3f}"
+        scores = (self.acceptance and self.acceptance.own_classes) or self  # a foreign class has no accuracy
+        return f"balanced accuracy {scores.balanced_accuracy:.1%}"
 
     @property
     def main(self) -> Measure:

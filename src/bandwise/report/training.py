@@ -156,7 +156,8 @@ def _candidates(trained: Trained) -> Section:
     blocks += map(_interval_text, info.quantities)
     if candidates := getattr(trained.fit.estimator, "candidates_", []):
         blocks += [
-            f"{len(candidates):,} candidates were compared inside the training data; here are the leading ones. "
+            f"{len(candidates):,} candidates were compared inside the training data; here are the leading "
+            "ones, with all that were used. "
             "Their scores did the choosing, so they flatter: quote the verdict's.",
             _leading(candidates, trained.model.head.names),
         ]
@@ -177,10 +178,13 @@ def _leading(candidates: Sequence[Any], names: list[str]) -> Table:
     frame = pd.DataFrame(candidates).replace({"weight": {0: np.nan}})
     if "rmse" in frame:
         frame = frame.sort_values(["column", "weight", "rmse"], ascending=[True, False, True])
-        frame = frame.groupby("column").head(max(3, MOST_CANDIDATES // len(names)))
+        frame = frame[
+            frame["weight"].notna() | (frame.groupby("column").cumcount() < MOST_CANDIDATES // len(names))
+        ]
         frame.insert(0, "quantity", np.array(names, object)[frame.pop("column")])
     else:
-        frame = frame.sort_values(["weight", "balanced_accuracy"], ascending=False).head(MOST_CANDIDATES)
+        frame = frame.sort_values(["weight", "balanced_accuracy"], ascending=False)
+        frame = frame.head(max(MOST_CANDIDATES, frame["weight"].count()))
     shares = {"balanced_accuracy": "balanced accuracy", "weight": "share of the model"}
     return Table(frame.rename(columns={"name": "candidate", "rmse": "RMSE", **shares}), list(shares.values()))
 
