@@ -64,6 +64,11 @@ class Axis:
         span = self.with_unit(f"{self.values.min():g} to {self.values.max():g}")
         return f"{counted(len(self), 'band')}, {span}"
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it only counts the bands."""
+        return self == Axis.numbered(len(self))
+
     def with_unit(self, positions: str) -> str:
         return f"{positions} {self.unit}".strip()
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from bandwise.data.arrays import Array, Floats
-from bandwise.data.axis import Axis
+from bandwise.data.axis import Axis, Unit
+from bandwise.data.errors import InputError
+from bandwise.data.options import option
 from bandwise.data.spectra import Signal
+from bandwise.data.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,28 @@ class Cube:
     @property
     def name(self) -> str:
         return str(self.path) if self.path else "The cube"
+
+    def with_positions(self, positions: Sequence[float], unit: Unit = "nm") -> Cube:
+        """The cube with these positions for its bands, which are put in rising order.
+
+        Example:
+            >>> bandwise.read("fillet.tif").with_positions([465, 546, 586, 640, 700, 760, 940])
+        """
+        if len(positions) != len(self.axis) or len(set(positions)) < len(positions):
+            raise InputError(
+                f"{self.name} has {counted(len(self.axis), 'band')}, but {option('wavelengths')} gives "
+                f"{len(set(positions)):,} different positions. Give one for each band, in the file's order."
+            )
+        rising = np.argsort(positions)
+        steps = set(np.diff(rising).tolist())
+        order = slice(None, None, steps.pop()) if len(steps) == 1 else rising  # a slice copies nothing
+        return replace(
+            self,
+            values=self.values[:, :, order],
+            axis=Axis(np.sort(positions), unit),
+            good_bands=None if self.good_bands is None else self.good_bands[order],
+            gains=self.gains and (self.gains[0][order], self.gains[1][order]),
+        )
 
     def __repr__(self) -> str:
         return f"Cube({self.values.shape[0]:,} lines × {self.values.shape[1]:,} samples, {self.axis})"

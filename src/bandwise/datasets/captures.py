@@ -13,6 +13,7 @@ import pandas as pd
 
 from bandwise import io
 from bandwise.data import Cube, InputError, listing, missing_file, note, option, progress
+from bandwise.data.axis import Unit, parse_wavelengths
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.object_sheets import lists_objects
 from bandwise.datasets.row_rules import chosen_rows
@@ -24,6 +25,8 @@ from bandwise.io.cubes.captures import references_beside
 from bandwise.io.labels import apply_pattern
 from bandwise.io.options import TABLE_OPTIONS, refuse_for_cubes
 from bandwise.runtime.model import rename_clashes
+
+SHORTEST_WAVELENGTH = 180  # nm
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Source:
     meta: dict[str, str] = field(default_factory=dict)  # a sheet's other columns
     reading: dict[str, Any] = field(default_factory=dict)  # `unit` and `signal`
     references_given: bool = False
+    wavelengths: str | None = None  # for a cube that has none
 
     @property
     def file(self) -> Path | None:
@@ -49,15 +53,42 @@ class Source:
         return self.name.replace("/", "-")
 
     def cube(self) -> Cube:
-        cube = self.data if isinstance(self.data, Cube) else io.read(self.data, **self.reading)
+        cube = self.stored()
+        if self.wavelengths and not cube.axis.is_numbered:
+            note(
+                f"Cubes that have wavelengths of their own keep them, whatever {option('wavelengths')} says."
+            )
+        return self._positioned(cube)
+
+    def stored(self) -> Cube:
+        """The cube before `wavelengths` are given to it. The unit is then theirs, and not the band numbers'."""
+        if isinstance(self.data, Cube):
+            return self.data
+        cube = io.read(self.data, **self.reading | ({"unit": None} if self.wavelengths else {}))
+        if self.wavelengths and "unit" in self.reading and not cube.axis.is_numbered:
+            cube = io.read(self.data, **self.reading)
         if not isinstance(cube, Cube):
             raise InputError(f"{self.data} holds spectra, not an image. List only cubes as captures.")
         return cube
 
+    def positions(self) -> tuple[list[float], Unit]:
+        """The `wavelengths`. Small whole numbers without a unit are the numbers of bands."""
+        unit = self.reading.get("unit")
+        positions = parse_wavelengths(self.wavelengths or "", unit or "nm")
+        if unit == "um":
+            return [round(1000 * position, 9) for position in positions], "nm"
+        are_numbers = all(position < SHORTEST_WAVELENGTH and position % 1 == 0 for position in positions)
+        return positions, unit or ("" if are_numbers else "nm")
+
+    def _positioned(self, cube: Cube) -> Cube:
+        return cube.with_positions(*self.positions()) if self.wavelengths and cube.axis.is_numbered else cube
+
     def open(self) -> tuple[Cube, Cube | None, Cube | None]:
         """The cube, and its white and dark references where it has them."""
         cube = self.cube()
-        white, dark = (read_cube(path) if path else None for path in (self.white, self.dark))
+        white, dark = (
+            self._positioned(read_cube(path)) if path else None for path in (self.white, self.dark)
+        )
         if white is not None and self._is_calibrated(cube, white):
             note(
                 "The references hold raw counts, so they are not applied to cubes that are calibrated already."
@@ -104,12 +135,26 @@ def find_sources(given: Input) -> list[Source]:
         scenes = _chosen(scenes, given)
     reading = {name: given.reading[name] for name in given.reading.keys() & {"unit", "signal"}}
     sources = [
-        replace(source, **files, reading=reading, references_given=bool(given.white)) for source in scenes
+        replace(
+            source,
+            **files,
+            reading=reading,
+            references_given=bool(given.white),
+            wavelengths=given.wavelengths,
+        )
+        for source in scenes
     ]
     if not given.dark and any(source.dark and not source.white for source in sources):
         note("A dark reference without a white one cannot give reflectance, so it is not applied.")
         sources = [source if source.white else replace(source, dark=None) for source in sources]
     return sources
+
+
+def gives_axis(given: Input) -> bool:
+    """Whether `given.wavelengths` are those of cubes that have none, and not a choice among their bands."""
+    first = find_sources(given)[0]
+    axis = first.stored().axis
+    return axis.is_numbered and max(first.positions()[0]) > len(axis)
 
 
 def _listed(given: Input) -> list[Source]:

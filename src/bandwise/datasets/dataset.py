@@ -38,6 +38,7 @@ class Dataset:
     rows: pd.DataFrame  # a few columns that let the user find each spectrum
     signal: Signal | None = None
     level: Level = "spectrum"
+    numbered_bands: int | None = None  # how many the data has, where it gives them no positions
     filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
     features: Floats | None = None  # each row's, from a frozen network
     conditions: tuple[Condition, ...] = ()  # each row's day, batch, instrument or operator

@@ -133,12 +133,13 @@ def _on_axis(part: CaptureSpectra, axis: Axis, signal: Signal | None, usual: Arr
             f"{part.name} holds {part.signal or 'unnamed values'}, but other captures hold "
             f"{signal or 'unnamed values'}. Give references for every capture, or for none."
         )
+    mismatch = f"{part.name} has {part.axis}, but other captures have {axis}. Use captures from one camera."
+    if part.axis != axis and part.axis.is_numbered:
+        raise InputError(mismatch)
     try:
         bands = match_axis(part.axis, axis)
     except InputError:
-        raise InputError(
-            f"{part.name} has {part.axis}, but other captures have {axis}. Use captures from one camera."
-        ) from None
+        raise InputError(mismatch) from None
     if bands.interpolated:
         note(f"Captures with {part.axis} were interpolated to the others' {axis}.")
     has = np.asarray(part.kept[bands.columns].all(axis=1))

@@ -15,7 +15,7 @@ from bandwise.io.stored import Stored
 
 Data = str | Path | Spectra | Cube | pd.DataFrame
 
-FOR_CUBES = ("mask", "white", "dark", "background", "belt", "min_area", "level")
+FOR_CUBES = ("mask", "white", "dark", "background", "belt", "min_area", "level", "wavelengths")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Input:
     where: Sequence[str] = ()  # rules that choose rows or captures
     exclude: Sequence[str] = ()
     more: Sequence[Data] = ()  # further data, to be read alike and joined to the first
+    wavelengths: str | None = None  # for cubes that have none
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, Data):

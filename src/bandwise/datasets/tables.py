@@ -41,6 +41,7 @@ def table_dataset(given: Input, task: Task) -> Dataset:
         name=spectra.name,
         rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),
         signal=spectra.signal,
+        numbered_bands=len(spectra.axis) if spectra.axis.is_numbered else None,
         conditions=tuple(find_conditions(described.drop(columns=place_columns(spectra), errors="ignore"))),
         level="object" if {"capture", "object"} <= names else "spectrum",
     )

@@ -47,6 +47,7 @@ class ModelInfo(BaseModel):
     axis: list[float] = Field(min_length=1)
     unit: Unit
     band_steps: list[float]  # spacing of the training axis at each band
+    numbered_bands: int | None = None  # how many the training data had, where it gave them no positions
     band_width: float = 0.0  # each band is the mean under a filter this wide
     filter_span: tuple[float, float] | None = None  # the training range, where the filters were cut off
     signal: Signal | None = None

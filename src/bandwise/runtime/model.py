@@ -22,6 +22,7 @@ from bandwise.data import (
     listing,
     match_axis,
     note,
+    option,
 )
 from bandwise.data.percent import note_rescaled, percent_rows, rescaled
 from bandwise.io import read
@@ -84,6 +85,12 @@ class Model:
             raise InputError(
                 f"{where} holds {signal}, but the model was trained on {self.info.signal}. "
                 f"Give {self.info.signal}, or train a model on {signal}."
+            )
+        if axis.is_numbered and axis != self.axis and self.info.numbered_bands not in (None, len(axis)):
+            raise InputError(
+                f"{where} has {len(axis):,} bands, but the model was trained on {self.info.numbered_bands:,}. Neither "
+                "has wavelengths, so their bands cannot be matched. Use data from the same camera, or train "
+                f"and apply the model with {option('wavelengths')}."
             )
         bands = match_axis(
             axis,

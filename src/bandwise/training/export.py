@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import onnx
 
 FEATURES = "features"  # a network's output before its last layer
-FROZEN_FIELDS = {"recipe", "band_steps", "band_width"}
+FROZEN_FIELDS = {"recipe", "band_steps", "band_width", "numbered_bands"}
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "onnx", "onnxruntime", "torch")
 TILE_SHAPE: list[int | str] = ["n", "inner_lines", "inner_samples"]
 
@@ -44,6 +44,7 @@ def export(fit: Fit, scores: TaskScores | None = None) -> Model:
         "axis": dataset.axis.values[fit.bands].tolist(),
         "unit": dataset.axis.unit,
         "band_steps": dataset.steps[fit.bands].tolist(),
+        "numbered_bands": dataset.numbered_bands,
         "band_width": spec.filter_width,
         "filter_span": dataset.filter_span,
         "signal": dataset.signal,

@@ -43,6 +43,10 @@ def prepare(
     A leading crop and `wavelengths` are applied to the data here, so that the saved model asks for those
     bands alone; the spec comes back without that crop. `window` is for later specs that see further.
     """
+    if wavelengths and given.is_cubes and _gives_axis(given):
+        wavelengths = None
+    elif wavelengths:
+        given = replace(given, wavelengths=None)
     _check_band_choice(spec, wavelengths)
     recipe = spec.preprocess
 
@@ -159,6 +163,12 @@ def remove_checkpoints(folder: Path | None) -> None:
             if re.fullmatch(r"final|fold\d+", file.name):
                 file.unlink()
         folder.rmdir()
+
+
+def _gives_axis(given: Input) -> bool:
+    from bandwise.datasets.captures import gives_axis  # tables do without the imaging libraries
+
+    return gives_axis(given)
 
 
 def _check_band_choice(spec: ModelSpec, wavelengths: str | None) -> None:

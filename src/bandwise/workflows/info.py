@@ -6,19 +6,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bandwise import io
 from bandwise.data import Axis, Cube, InputError, Spectra, note, option
 from bandwise.datasets.inputs import Data, Input
 from bandwise.io.own_files import describes_another_model
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, write_bytes
 from bandwise.runtime.model import Model, load
 from bandwise.workflows.keywords import Chosen, spelled_out
-from bandwise.workflows.options import Output, ReadingOptions, ReferenceOptions
+from bandwise.workflows.options import AxisOptions, Output, ReadingOptions, ReferenceOptions
 
 LISTED_VALUES = 24
 
 
-class InfoOptions(ReferenceOptions, ReadingOptions, total=False):
+class InfoOptions(ReferenceOptions, AxisOptions, ReadingOptions, total=False):
     pass
 
 
@@ -102,12 +101,12 @@ def _cube_facts(given: Input, picture: Path | None) -> dict[str, Any]:
         files = [capture.file for capture in read_captures(Path(source))]
         first = _cube_facts(replace(given, data=files[0]), picture)
         return {"kind": "captures", "captures": len(files), "files": list(map(str, files)), "first": first}
-    cube = source if isinstance(source, Cube) else io.read(source, **given.reading)
-    assert isinstance(cube, Cube)
     (found,) = find_sources(given)
+    stored = found.stored()
+    cube = replace(found, data=stored).cube()
     if picture:
         check_not_inputs([picture], found.files(cube))
-        _write_preview(replace(given, data=cube), picture)
+        _write_preview(replace(given, data=stored), picture)
     return {
         "kind": "cube",
         "lines": cube.values.shape[0],

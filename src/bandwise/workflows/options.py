@@ -72,7 +72,16 @@ class BeltOptions(ReferenceOptions, total=False):
     ]
 
 
-class CubeOptions(BeltOptions, total=False):
+class AxisOptions(TypedDict, total=False):
+    wavelengths: Annotated[
+        str | Sequence[float] | None,
+        Commas,
+        "Each band's position, such as 970,1200,1450, for cubes that have none. "
+        "Of other data, train and tune use only these bands.",
+    ]
+
+
+class CubeOptions(BeltOptions, AxisOptions, total=False):
     mask: Annotated[File, "For a cube: the mask of classes or regions; 0 is unlabelled."]
     min_area: Annotated[
         int | None, Field(ge=1), "For cubes: the fewest pixels of an object. Default: crumbs are left out."

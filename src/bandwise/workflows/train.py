@@ -141,9 +141,6 @@ class FitOptions(
     ]
     bands: Annotated[int | None, Field(ge=1), "Choose this many bands, and compute from them alone."]
     method: Annotated[str, Field(ModelSpec.method), "How the bands are chosen."]
-    wavelengths: Annotated[
-        str | Sequence[float] | None, Commas, "Use only these positions, such as 970,1200,1450."
-    ]
 
 
 class TrainOptions(FitOptions, total=False):
