@@ -64,7 +64,8 @@ class Source:
         """The cube before `wavelengths` are given to it. The unit is then theirs, and not the band numbers'."""
         if isinstance(self.data, Cube):
             return self.data
-        cube = io.read(self.data, **self.reading | ({"unit": None} if self.wavelengths else {}))
+        reading: dict[str, Any] = self.reading | ({"unit": None} if self.wavelengths else {})
+        cube = io.read(self.data, **reading)
         if self.wavelengths and "unit" in self.reading and not cube.axis.is_numbered:
             cube = io.read(self.data, **self.reading)
         if not isinstance(cube, Cube):

@@ -10,7 +10,8 @@ def qualified(sentences: list[str], checks: Sequence[ConditionCheck]) -> list[st
     doubts = [check.doubt for check in checks if check.doubt]
     held_out = [
         f"With whole {check.condition.plural} held out, and half of them to train on: "
-        f"{check.scores.main.title} {check.scores.main} ({check.scores.main.span})."
+        f"{check.scores.main.title} {check.scores.main} ({check.scores.main.span}) "
+        f"on {check.tested:,} spectra."
         for check in checks
         if check.scores
     ]

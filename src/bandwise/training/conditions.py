@@ -1,5 +1,6 @@
 """What a score owes to the day, batch, instrument or operator that the scans share."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from bandwise.datasets.dataset import Dataset
 from bandwise.validation.conditions import Condition, burst_minutes, condition_splits, is_confounded
 from bandwise.validation.splits import Split
 
-MOST_SCORED = 3  # each costs two further fits
+MOST_SCORED = 3  # each costs a further fit
 
 Scorer = Callable[[list[Split], str], TaskScores | None]  # from folds, and words for the progress bar
 
@@ -19,42 +20,44 @@ Scorer = Callable[[list[Split], str], TaskScores | None]  # from folds, and word
 class ConditionCheck:
     condition: Condition
     doubt: str | None  # why the score cannot be promised for new scans
-    scores: TaskScores | None  # with whole levels held out
+    scores: TaskScores | None = None  # with whole levels held out
+    tested: int = 0  # rows behind those scores
 
     def summary(self) -> dict[str, Any]:
-        held_out = self.scores.headline() if self.scores else None
-        return {"levels": self.condition.count, "confounded": self.doubt is not None, "held_out": held_out}
+        return {
+            "levels": self.condition.count,
+            "confounded": self.doubt is not None,
+            "held_out": {**self.scores.headline(), "spectra": self.tested} if self.scores else None,
+        }
 
 
 def check_conditions(dataset: Dataset, score: Scorer | None) -> list[ConditionCheck]:
     """Note each condition that the answers cannot be told from and, with `score`, hold out the others."""
-    strata, checks = dataset.target.strata, list[ConditionCheck]()
-    answers = f"'{dataset.target.column}'" if dataset.target.column else "what the model learns"
+    strata = dataset.target.strata
+    answers = f"'{dataset.target.column}'" if dataset.target.column else f"the {dataset.task.answer}s"
     guesses = [one for one in dataset.conditions if not one.is_certain and is_confounded(one, strata)]
     if guesses:
         note(
             f"{listing(repr(one.column) for one in guesses)} cannot be told apart from {answers}. If it records "
             "how or when the scans were made, the model may have learned that, and the score will not hold."
         )
-    scored: dict[bytes, TaskScores | None] = {}
+    checks: list[ConditionCheck] = []
+    alike: defaultdict[bytes, list[Condition]] = defaultdict(list)
     for condition in (one for one in dataset.conditions if one.is_certain):
         if doubt := _doubt(condition, dataset, answers):
             note(doubt)
-        scores, key = None, condition.partition()
-        if score and not doubt and not condition.lies_within(dataset.groups):
-            if key not in scored and len(scored) < MOST_SCORED:
-                scored[key] = _held_out(condition, dataset, score)
-            scores = scored.get(key)
-        if doubt or scores:
-            checks.append(ConditionCheck(condition, doubt, scores))
+            checks.append(ConditionCheck(condition, doubt))
+        elif condition.count > 1 and not condition.lies_within(dataset.groups):
+            alike[condition.partition()].append(condition)
+    for conditions in list(alike.values())[:MOST_SCORED]:
+        splits = condition_splits(conditions[0], strata, dataset.groups)
+        if len(alike) > 1:  # one way round each, so that training takes little longer
+            splits = splits[-1:]
+        with suppress(InputError):  # half of the data may be too little for a model that all of it supports
+            if score and splits and (scores := score(splits, f"Holding out {conditions[0].plural}")):
+                tested = sum(len(test) for _, test in splits)
+                checks += [ConditionCheck(condition, None, scores, tested) for condition in conditions]
     return checks
-
-
-def _held_out(condition: Condition, dataset: Dataset, score: Scorer) -> TaskScores | None:
-    splits = condition_splits(condition, dataset.target.strata, dataset.groups)
-    with suppress(InputError):  # half of the data may be too little for a model that all of it supports
-        return score(splits, f"Holding out {condition.plural}") if splits else None
-    return None
 
 
 def _doubt(condition: Condition, dataset: Dataset, answers: str) -> str | None:
