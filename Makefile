@@ -1,11 +1,16 @@
 PYTHON ?= python3
+DIR ?= bandwise-data
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench wheel-check
+.PHONY: app demo test lint bench wheel-check
 
 demo: .venv/.plain
 	$(BIN)/bandwise demo
+
+app: .venv/.app
+	mkdir -p "$(DIR)"
+	$(BIN)/bandwise app "$(DIR)"
 
 # One thread per worker: the tests are small, and run side by side.
 test: .venv/.everything tests/node/node_modules
@@ -34,6 +39,10 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+.venv/.app: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[app]"
+	touch $@
+
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[deep,cluster,dev]"
+	$(INSTALL) --editable ".[app,deep,cluster,dev]"
 	touch $@

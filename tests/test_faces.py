@@ -18,7 +18,7 @@ from bandwise.data.options import as_flag
 SOURCE = Path(bandwise.__file__).parent
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "app"])
 def test_a_function_shows_and_explains_the_options_of_its_command(name, capsys):
     job = getattr(bandwise, name)
     parameters = inspect.signature(job).parameters.values()

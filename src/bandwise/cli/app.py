@@ -17,6 +17,7 @@ COMMANDS = {
     **dict.fromkeys(["train", "select", "tune", "finetune", "study"], "training"),
     **dict.fromkeys(["predict", "evaluate"], "applying"),
     "sort": "sort",
+    "app": "browser",
 }
 INTERRUPTED = 130
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -52,7 +53,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     asked = [name for name in COMMANDS if name in arguments[:1]]
     for name in asked or COMMANDS:
         module = import_module(f"bandwise.cli.{COMMANDS[name]}")
-        command = with_options(getattr(module, name), getattr(bandwise, name) if asked else None)
+        command = with_options(getattr(module, name), getattr(bandwise, name, None) if asked else None)
         epilog = getattr(module, "EPILOGS", {}).get(name) if {"-h", "--help"} & set(arguments[1:]) else None
         app.command(name, epilog=epilog and epilog())(command)
     return app

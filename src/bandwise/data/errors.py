@@ -19,10 +19,12 @@ class InputError(ValueError):
     Attributes:
         options: The keywords of the options that the message names.
         marked: The message before its options are spelled. Quote this inside another error.
+        choices: The values that the option could take, where the file alone knows them, such as its sheets.
     """
 
-    def __init__(self, marked: str) -> None:
+    def __init__(self, marked: str, choices: Iterable[str] = ()) -> None:
         super().__init__(marked)
+        self.choices = list(choices)
         self.marked, self.options = marked, options_in(marked)
 
     def __str__(self) -> str:

@@ -28,7 +28,7 @@ from bandwise.io.stored import (
 from bandwise.io.tables.columns import TITLE_ROWS
 from bandwise.io.tables.evidence import MANY_BANDS, is_physical
 
-_CLUTTER = re.compile(r"(?i)\..*|~\$.*|__MACOSX|thumbs\.db|desktop\.ini")
+CLUTTER = re.compile(r"(?i)\..*|~\$.*|__MACOSX|thumbs\.db|desktop\.ini")
 _SET = re.compile(
     r"(?i)(?:train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|cal(?:ibration)?)(?:[ _-]?(?:set|data))?"
 )
@@ -49,8 +49,8 @@ def files_in(folder: Path) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not _CLUTTER.fullmatch(name))
-        found += [Path(parent, name) for name in names if not _CLUTTER.fullmatch(name)]
+        folders[:] = sorted(name for name in folders if not CLUTTER.fullmatch(name))
+        found += [Path(parent, name) for name in names if not CLUTTER.fullmatch(name)]
     return sorted((path for path in found if path.is_file()), key=lambda path: natural_order(path.as_posix()))
 
 

@@ -114,8 +114,11 @@ def _capture(path: Path) -> Capture:
 
 
 def _paired(folder: Path, stacks: list[Path]) -> list[Capture]:
-    """Each scene with the references that bear its name, or else the folder's shared ones."""
-    files = [file for file in cube_files_in(folder) if may_be_scene(file)] + stacks
+    return with_references(folder, [file for file in cube_files_in(folder) if may_be_scene(file)] + stacks)
+
+
+def with_references(folder: Path, files: list[Path]) -> list[Capture]:
+    """Each scene among a folder's cubes, with the references that bear its name, or else the shared ones."""
     references = _references(files)
     taken = {file for found in references.values() for file in found}
     scenes = [file for file in files if file not in taken and not SPECIM_REFERENCE.match(file.name)]
@@ -156,6 +159,13 @@ def _reference_role(file: Path, stems: set[str]) -> tuple[str, str] | None:
             if match["ref"] or not owner:
                 return match["kind"], ""
     return None
+
+
+def paths_in_sheet(sheet: Path) -> list[Path]:
+    """The files that a capture sheet names. None is opened."""
+    table = read_sheet(sheet)
+    columns = [column for column in table.columns if column.strip().casefold() in _PATH_COLUMNS]
+    return [_beside(sheet, cell.strip()) for column in columns for cell in table[column] if cell.strip()]
 
 
 def _from_sheet(sheet: Path) -> list[Capture]:

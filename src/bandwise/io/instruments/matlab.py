@@ -72,7 +72,7 @@ def _choose(matrices: Variables, wanted: str | None, path: Path) -> str:
     rivals = [n for n, v in wide.items() if 4 * v.size >= largest.size or min(v.shape) > _MOST_OTHER_COLUMNS]
     if len(rivals) > 1:
         raise InputError(
-            f"{path} holds several matrices: {listing(rivals)}. Choose one with {option('sheet')}."
+            f"{path} holds several matrices: {listing(rivals)}. Choose one with {option('sheet')}.", rivals
         )
     return rivals[0]
 

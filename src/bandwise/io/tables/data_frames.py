@@ -47,7 +47,7 @@ def r_frame(path: Path, wanted: str | None) -> pd.DataFrame:
     rivals = [name for name, frame in frames.items() if 4 * frame.size >= largest]
     if len(rivals) > 1:
         raise InputError(
-            f"{path} holds several tables: {listing(rivals)}. Choose one with {option('sheet')}."
+            f"{path} holds several tables: {listing(rivals)}. Choose one with {option('sheet')}.", rivals
         )
     return frames[rivals[0]]
 

@@ -328,7 +328,8 @@ def one_table(grid: Grid, header: Header, wanted: str | None) -> Grid:
                 f", or choose one with {option('sheet', 1)} to {len(starts)}."
                 if grid.row_word == "line"
                 else "."
-            )
+            ),
+            numbers,
         )
     if wanted not in numbers:
         raise unknown_name("table", wanted, numbers, grid.where)

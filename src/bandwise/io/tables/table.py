@@ -32,7 +32,8 @@ def read_table(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
         grids = {name: grid for name, grid in grids.items() if _holds_spectra(grid, expect)}
     if len(grids) > 1:
         raise InputError(
-            f"{path} has spectra on several sheets: {listing(grids)}. Choose one with {option('sheet')}."
+            f"{path} has spectra on several sheets: {listing(grids)}. Choose one with {option('sheet')}.",
+            grids,
         )
     if not grids:
         raise _no_bands(path)
