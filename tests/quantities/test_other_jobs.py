@@ -60,3 +60,32 @@ def test_a_network_learns_a_quantity_and_then_another(make_mixtures):
 def test_thorough_is_refused(make_mixtures):
     with pytest.raises(InputError, match="not for quantities"):
         bandwise.train(make_mixtures(), value="fat", effort="thorough")
+
+
+@pytest.fixture
+def study_file(tmp_path):
+    text = (
+        'models = "pls"\nbaseline = "ridge"\nrepeats = 1\nsplits = "grouped-folds"\ndetails = "confusion"\n'
+    )
+    (path := tmp_path / "study.toml").write_text(text + "settings = { components = [1, 5] }")
+    return path
+
+
+def test_a_study_ranks_by_the_least_error_and_resumes(make_mixtures, study_file, tmp_path):
+    table = make_mixtures()
+    result = bandwise.study(study_file, table, tmp_path / "out", value="protein")
+    errors = result.table.query("measure == 'rmse'").set_index("variant")
+    alone = bandwise.train(table, value="protein", model="pls", settings={"components": 1}).scores.main.value
+    assert errors["mean"]["pls, components 1"] == pytest.approx(alone, 1e-4)
+    assert errors["difference"]["pls, components 1"] == pytest.approx(alone - errors["mean"]["ridge"], 1e-3)
+    assert errors["difference_low"]["pls, components 1"] > 0
+    assert "pls, components 5 has RMSE 0." in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert bandwise.study(study_file, table, tmp_path / "out", value="protein").new_runs == 0
+
+
+def test_a_study_of_several_quantities_has_their_mean_r2(make_mixtures, study_file):
+    table = make_mixtures()
+    table.loc[:19, "fat"] = None
+    found = bandwise.study(study_file, table, value="protein,fat").table.set_index("variant")
+    alone = bandwise.train(table, value="protein,fat", model="ridge").scores.main.value
+    assert (set(found["measure"]), found["mean"]["ridge"]) == ({"r2"}, pytest.approx(alone, 1e-4))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from bandwise.data import Target
-from bandwise.studies.analysis import Scorer
+from bandwise.studies.analysis import ClassScorer
 from bandwise.studies.plan import held_out_share, subsample
 
 
@@ -24,7 +24,7 @@ def test_folds_are_pooled_and_agree_with_scikit_learn():
     y = rng.choice(3, 80, p=[0.5, 0.3, 0.2])
     called = np.where(rng.random(80) < 0.6, y, rng.integers(3, size=80))
     folds = [finished(rows, called[rows]) for rows in np.split(rng.permutation(80), [30])]
-    assert Scorer(training(y, np.arange(80)), 2, 0).measures(folds) == pytest.approx(
+    assert ClassScorer(training(y, np.arange(80)), 0, 2).measures(folds) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, called),
             "balanced_accuracy": metrics.balanced_accuracy_score(y, called),
@@ -45,7 +45,7 @@ def test_a_paired_interval_counts_each_sample_once_however_often_it_is_scanned_o
     one, other = (
         [finished(np.arange(300 * scans), np.repeat(np.where(hit, y, 1 - y), scans))] for hit in right
     )
-    scorer = Scorer(training(np.repeat(y, scans), np.repeat(np.arange(300), scans)), 0, 0)
+    scorer = ClassScorer(training(np.repeat(y, scans), np.repeat(np.arange(300), scans)), 0, 0)
     difference, low, high = scorer.difference("accuracy", [(one, other)] * repeats)
     assert difference == pytest.approx(gaps.mean())
     assert (difference - low, high - difference) == pytest.approx((margin, margin), rel=0.15)
@@ -55,7 +55,7 @@ def test_a_paired_interval_counts_each_sample_once_however_often_it_is_scanned_o
 def test_a_few_disagreements_prove_nothing_as_in_mcnemars_exact_test(lost, clear):
     y, rows = np.arange(20) % 2, np.arange(20)
     pair = [finished(rows, np.where(rows < lost, 1 - y, y))], [finished(rows, y)]
-    _, low, high = Scorer(training(y, rows), 0, 0).difference("accuracy", [pair])
+    _, low, high = ClassScorer(training(y, rows), 0, 0).difference("accuracy", [pair])
     assert low < 0 and (high < 0) == clear == (2 * 0.5**lost < 0.05)
 
 
@@ -64,7 +64,7 @@ def test_a_small_gain_is_clear_once_enough_large_captures_agree(captures, clear)
     rows = np.arange(100 * captures)
     y = rows % 2
     pair = [finished(rows, y)], [finished(rows, np.where(rows % 100 < 4, 1 - y, y))]
-    difference, low, high = Scorer(training(y, rows // 100), 0, 0).difference("accuracy", [pair])
+    difference, low, high = ClassScorer(training(y, rows // 100), 0, 0).difference("accuracy", [pair])
     assert difference == pytest.approx(0.04) and (low > 0) == clear and low > -0.04 and high < 0.05
 
 

@@ -131,7 +131,10 @@ def select(data: DataArgument, output: BandsOutput = None, as_json: Json = False
 
 
 Name = Annotated[
-    str, typer.Argument(metavar="NAME", help="honey, tobacco, blueberry, almond, or a study file (.toml).")
+    str,
+    typer.Argument(
+        metavar="NAME", help="honey, tobacco, blueberry, almond, calibration, or a study file (.toml)."
+    ),
 ]
 StudyData = Annotated[
     Path | None,

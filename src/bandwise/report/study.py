@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
-from bandwise.data.wording import short
+from bandwise.data.wording import capitalised, short
 from bandwise.report import study_tables as tables
 from bandwise.report.detection import detection_figure
 from bandwise.report.figures import ACCENT, WIDTH, confusion_figure, heat_map, new_axes
@@ -19,13 +19,13 @@ from bandwise.report.palette import class_colours
 from bandwise.report.scores import per_class_table
 from bandwise.report.verdict import versions_text
 from bandwise.studies.design import EVERY_BAND
-from bandwise.studies.findings import ExperimentFindings, StudyFindings
+from bandwise.studies.findings import ExperimentFindings, StudyFindings, merit
 
 LONGEST_NAME = 60
 LEAST_SPAN = 0.1  # of a heat map's shading, so that small differences look small
 
 
-def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
+def score_map(factors: pd.DataFrame, means: pd.DataFrame, measure: str) -> Figure:
     """The factor with the most levels runs down, and the other factors and the splits run across.
 
     `means` has a row for each of `factors` and a column for each split.
@@ -41,9 +41,10 @@ def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
             )
             cells.setdefault(column.replace(EVERY_BAND, "*"), {})[row[down]] = means[split][str(variant)]
     grid = pd.DataFrame(cells).reindex(factors[down].unique())
+    texts = grid.map(lambda mean: "" if pd.isna(mean) else tables.number_text(mean, measure)).to_numpy()
+    grid = merit(grid, measure)
     high = np.nanmax(grid)
-    span = max(high - np.nanmin(grid), LEAST_SPAN)
-    texts = grid.map(lambda mean: "" if pd.isna(mean) else f"{100 * mean:.1f}").to_numpy()
+    span = max(high - np.nanmin(grid), LEAST_SPAN * (1 if tables.is_share(measure) else abs(high) or 1))
     xlabel = ", ".join([*across, *["split"] * (means.shape[1] > 1)])
     return heat_map(0.9 - 0.8 * (high - grid) / span, texts, _plain(xlabel), _plain(down))
 
@@ -51,7 +52,7 @@ def score_map(factors: pd.DataFrame, means: pd.DataFrame) -> Figure:
 @styled
 def difference_figure(differences: pd.DataFrame, xlabel: str) -> Figure:
     figure, axes = new_axes(0.9 + 0.21 * len(differences))
-    places, (middle, low, high) = np.arange(len(differences)), 100 * differences.to_numpy().T
+    places, (middle, low, high) = np.arange(len(differences)), differences.to_numpy().T
     axes.axvline(0, color="#52606d", linewidth=0.8)
     axes.hlines(places, low, high, color=ACCENT, linewidth=1.4)
     axes.plot(middle, places, "o", color=ACCENT, markersize=4.5)
@@ -117,7 +118,7 @@ def study_page(findings: StudyFindings) -> tuple[str, dict[str, bytes]]:
 def _verdict(findings: StudyFindings) -> Section:
     reading = (
         "The scores that count come from grouped splits. "
-        f"{findings.grouping} The highest of many scores is partly luck, so go by the intervals."
+        f"{findings.grouping} The best of many scores is partly luck, so go by the intervals."
     )
     blocks: list[Block] = [tables.QUICK] if findings.quick else []
     blocks += [
@@ -158,24 +159,26 @@ def _method(experiment: ExperimentFindings) -> Iterator[Block]:
 
 
 def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]:
-    measure = tables.measure_name(experiment.measures[0])
+    key = experiment.measures[0]
+    measure, in_percent = tables.measure_name(key), ", in percent" * tables.is_share(key)
     title, splits = experiment.title, [split for split in experiment.splits if split not in experiment.copies]
-    yield f"{measure[0].upper()}{measure[1:]}, in percent:"
+    yield f"{capitalised(measure)}{in_percent}:"
     yield tables.leading_table(experiment)
     factors = experiment.factors.drop(experiment.baselines)
-    means = pd.DataFrame(
-        {split: experiment.of(split, experiment.measures[0])["mean"] for split in splits[:2]}
-    )
+    means = pd.DataFrame({split: experiment.of(split, key)["mean"] for split in splits[:2]})
     is_grid = len(splits) + (factors.nunique() > 1).sum() > 2 or not gallery.files
     if is_grid and 1 < len(factors) <= MOST_DRAWN and means.loc[factors.index].notna().to_numpy().any():
-        caption = f"Mean {measure}, in percent. Darker is higher."
-        yield gallery.add(f"{title} heat map", score_map(factors, means.loc[factors.index]), caption)
+        caption = f"Mean {measure}{in_percent}. Darker is better."
+        yield gallery.add(f"{title} heat map", score_map(factors, means.loc[factors.index], key), caption)
     if 0 < len(experiment.differences) <= MOST_DRAWN:
         caption = (
             f"Each variant less the baseline on the same test spectra ({tables.SPLITS[splits[0]]}). The 95% "
             "intervals come from reweighting whole samples and repeats. One that crosses 0 shows no clear difference."
         )
-        figure = difference_figure(experiment.differences, f"Points of {measure} above the baseline")
+        label = f"Points of {measure}" if in_percent else measure
+        figure = difference_figure(
+            tables.MEASURES[key][1] * experiment.differences, f"{label} above the baseline"
+        )
         yield gallery.add(f"{title} differences", figure, caption)
     yield from tables.further_tables(experiment, splits)
 

@@ -1,12 +1,13 @@
 """A study's scores as sentences and tables."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
 from bandwise.report.page import Table
 from bandwise.studies.design import EVERY_BAND
-from bandwise.studies.findings import ExperimentFindings, StudyFindings
+from bandwise.studies.findings import ExperimentFindings, StudyFindings, merit
 
 QUICK = (
     "This is a quick look, with a smaller grid and short training. It does not settle which method is best."
@@ -29,6 +30,10 @@ MEASURES = {
     "training_positive_f1": ("training F1 (%)", 100, ".1f"),
     "detection_rate": ("detection rate (%)", 100, ".1f"),
     "grade_accuracy": ("right grades (%)", 100, ".1f"),
+    "rmse": ("RMSE", 1, ".3g"),
+    "sep": ("SEP", 1, ".3g"),
+    "r2": ("R²", 1, ".3f"),
+    "rpd": ("RPD", 1, ".2f"),
     "parameters": ("parameters", 1, ",.0f"),
     "training_seconds": ("training (s)", 1, ",.1f"),
     "test_seconds": ("test (s)", 1, ",.3f"),
@@ -38,6 +43,16 @@ MEASURES = {
 
 def measure_name(measure: str) -> str:
     return MEASURES[measure][0].removesuffix(" (%)")
+
+
+def is_share(measure: str) -> bool:
+    return MEASURES[measure][1] == 100
+
+
+def number_text(value: float, measure: str, sign: str = "") -> str:
+    """Shares are in percent, without the sign for it."""
+    _, factor, form = MEASURES[measure]
+    return "–" if pd.isna(value) else f"{factor * value:{sign}{form}}"
 
 
 def verdict_lines(findings: StudyFindings) -> list[str]:
@@ -50,34 +65,37 @@ def verdict_lines(findings: StudyFindings) -> list[str]:
         if rivals.empty:
             lines.append(f"{experiment.title}: no variant has a score.")
             continue
-        best = str(rivals.idxmax())
-        line = f"{experiment.title}: {best} has {measure_name(measure)} {means[best]:.1%}"
+        best = str(merit(rivals, measure).idxmax())
+        percent, points = ("%", " points") if is_share(measure) else ("", "")
+        line = f"{experiment.title}: {best} has {measure_name(measure)} {number_text(means[best], measure)}{percent}"
         spread, repeats = (experiment.of(split, measure)[column][best] for column in ("sd", "repeats"))
-        line += f" ± {100 * spread:.1f} (sd of {repeats} repeats)" if repeats > 1 else ""
+        line += f" ± {number_text(spread, measure)} (sd of {repeats} repeats)" if repeats > 1 else ""
         line += f", the best of {len(rivals)}" if len(rivals) > 1 else ""
         if best in experiment.differences.index:
-            difference, low, high = 100 * experiment.differences.loc[[best]].to_numpy()[0]
-            baseline = experiment.factors["model"][experiment.baselines[0]]
-            line += (
-                f". That is {difference:+.1f} points on {baseline} (95% interval {low:+.1f} to {high:+.1f})"
+            difference, low, high = (
+                number_text(one, measure, "+") for one in experiment.differences.loc[best]
             )
+            baseline = experiment.factors["model"][experiment.baselines[0]]
+            line += f". That is {difference}{points} on {baseline} (95% interval {low} to {high})"
         leaky = split.replace("grouped", "random")
         if leaky in set(experiment.splits) - set(experiment.copies):
             flattered = experiment.of(leaky, measure)["mean"][best]
-            line += f". Split at random, it has {flattered:.1%}" if pd.notna(flattered) else ""
+            line += (
+                f". Split at random, it has {number_text(flattered, measure)}{percent}"
+                if pd.notna(flattered)
+                else ""
+            )
         lines.append(line + ".")
     return lines
 
 
 def mean_and_sd(experiment: ExperimentFindings, split: str, measure: str) -> "pd.Series[str]":
-    _, factor, form = MEASURES[measure]
-
     def text(mean: float, sd: float, repeats: int) -> str:
         if not repeats:
             return "–"
-        spread = f"\u00a0±\u00a0{factor * sd:{form}}" if repeats > 1 and measure != "parameters" else ""
-        partial = f" ({repeats} of {experiment.repeats})" if repeats < experiment.repeats else ""
-        return f"{factor * mean:{form}}{spread}{partial}"
+        spread = f"\u00a0±\u00a0{number_text(sd, measure)}" if repeats > 1 and measure != "parameters" else ""
+        some = f" ({repeats} of {experiment.repeats})" if repeats < experiment.repeats else ""
+        return f"{number_text(mean, measure)}{spread}{some}"
 
     rows = experiment.of(split, measure)
     return pd.Series([text(*row) for row in rows.itertuples(index=False)], rows.index)
@@ -86,15 +104,16 @@ def mean_and_sd(experiment: ExperimentFindings, split: str, measure: str) -> "pd
 def leading_table(experiment: ExperimentFindings) -> Table:
     """The first measure on every split, with what each random split adds to its grouped one."""
     measure, table = experiment.measures[0], _factors(experiment)
+    signed = partial(number_text, measure=measure, sign="+")
     for split in experiment.splits:
         table[SPLITS[split]] = mean_and_sd(experiment, split, measure)
         honest = split.replace("random", "grouped")
         if honest != split and honest in experiment.splits and split not in experiment.copies:
             gain = experiment.of(split, measure)["mean"] - experiment.of(honest, measure)["mean"]
-            table["leak" if split == "random" else "leak in folds"] = gain.map(_points)
+            table["leak" if split == "random" else "leak in folds"] = gain.map(signed)
     if len(experiment.differences):
         texts = {
-            name: f"{_points(difference)}\u00a0({_points(low)}\u00a0to\u00a0{_points(high)})"
+            name: f"{signed(difference)}\u00a0({signed(low)}\u00a0to\u00a0{signed(high)})"
             for name, difference, low, high in experiment.differences.itertuples()
         }
         table[f"{SPLITS[experiment.splits[0]]}, less the baseline"] = [
@@ -121,7 +140,3 @@ def _factors(experiment: ExperimentFindings) -> pd.DataFrame:
     table = experiment.factors.rename(columns=lambda name: name.removeprefix("select.").replace("_", " "))
     table.loc[experiment.baselines, "model"] += "\u00a0(baseline)"
     return table.map(lambda level: str(level).replace(EVERY_BAND, "*"))
-
-
-def _points(share: float) -> str:
-    return "–" if pd.isna(share) else f"{100 * share:+.1f}"

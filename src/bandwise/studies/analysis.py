@@ -1,11 +1,12 @@
 """From the journal's results to one experiment's measures: for each run, over repeats, and against the baseline."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,12 @@ from scipy import sparse
 
 from bandwise.data import Array, Floats, Indices, counted, note, option
 from bandwise.datasets.dataset import Dataset
-from bandwise.studies.design import EVERY_BAND, FACTORS, Variant
+from bandwise.studies.design import ERRORS, EVERY_BAND, FACTORS, QuantityScore, Variant
 from bandwise.studies.material import Material
 from bandwise.studies.plan import Planned
 from bandwise.studies.runs import Run
 from bandwise.training.spec import SELECTOR_PREFIX
+from bandwise.validation.agreement import figures_from_sums, sums_by_group
 from bandwise.validation.detection import DetectionCurve
 from bandwise.validation.metrics import RESAMPLES, TAIL, measures_from_counts
 
@@ -29,9 +31,8 @@ Pair = tuple[Sequence[Finished], Sequence[Finished]]  # two variants' folds in o
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class Scorer(ABC):
     dataset: Dataset
-    positive: int
     seed: int
 
     def measures(self, folds: Sequence[Finished]) -> dict[str, float]:
@@ -78,6 +79,22 @@ class Scorer:
         return float(observed), float(min(low, observed)), float(max(high, observed))
 
     def _widest_margin(self, pairs: Sequence[Pair], unit: Indices) -> tuple[Indices, float]:
+        """The units tested, and by how much an imagined one is won."""
+        return np.unique(unit[verdicts([fold for folds, _ in pairs for fold in folds])[0]]), 0.0
+
+    @abstractmethod
+    def _counts(self, rows: Indices, called: Array, unit: Indices | None = None, units: int = 1) -> Any:
+        """(units, any number) of sums, from which `_scores` follow."""
+
+    @abstractmethod
+    def _scores(self, counts: Array) -> dict[str, Floats]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ClassScorer(Scorer):
+    positive: int
+
+    def _widest_margin(self, pairs: Sequence[Pair], unit: Indices) -> tuple[Indices, float]:
         """The units tested, and the largest share of one's spectra that a side won by; at least one spectrum."""
         (rows, called), (_, other) = (
             verdicts(list(chain.from_iterable(side))) for side in zip(*pairs, strict=True)
@@ -87,7 +104,7 @@ class Scorer:
         leads = np.bincount(member, (called == truth) * 1.0 - (other == truth)) / sizes
         return tested, max(np.abs(leads).max(), len(tested) / len(np.unique(rows)))
 
-    def _counts(self, rows: Indices, called: Indices, unit: Indices | None = None, units: int = 1) -> Any:
+    def _counts(self, rows: Indices, called: Array, unit: Indices | None = None, units: int = 1) -> Any:
         """For each unit: its hits, true spectra and verdicts in each class, side by side."""
         truth, size = self.dataset.target.values[rows], len(self.dataset.target.names)
         unit = np.zeros(len(rows), int) if unit is None else unit
@@ -103,8 +120,24 @@ class Scorer:
         return measures_from_counts(hits, actual, claimed) | {"positive_f1": f1}
 
 
-def verdicts(folds: Sequence[Finished]) -> tuple[Indices, Indices]:
-    """The tested rows, and the class that each was called."""
+class QuantityScorer(Scorer):
+    """Of several quantities, a measure is their mean."""
+
+    def _counts(self, rows: Indices, called: Array, unit: Indices | None = None, units: int = 1) -> Floats:
+        unit, sums = np.zeros(len(rows), int) if unit is None else unit, []
+        for measured, predicted in zip(self.dataset.target.values[rows].T, called.T, strict=True):
+            known = np.isfinite(measured)
+            sums.append(sums_by_group(measured[known], predicted[known], unit[known], units))
+        return np.concatenate(sums).T
+
+    def _scores(self, counts: Array) -> dict[str, Floats]:
+        each = [figures_from_sums(own.T) for own in np.split(counts, len(self.dataset.target.names), axis=-1)]
+        names = [name for name in get_args(QuantityScore) if len(each) == 1 or name not in ERRORS]
+        return {name: np.mean([figures[name] for figures in each], axis=0) for name in names}
+
+
+def verdicts(folds: Sequence[Finished]) -> tuple[Indices, Array]:
+    """The tested rows, and the class or the quantities that each was given."""
     rows = np.concatenate([run.test for run, _ in folds])
     return rows, np.concatenate([result["predicted"] for _, result in folds])
 
@@ -150,11 +183,13 @@ class Analysis:
     def scorer(self) -> Scorer:
         experiment, positive = self.planned.experiment, self.material.positive
         dataset = self.material.subject(experiment.transfer)
+        if dataset.target.classes is None:
+            return QuantityScorer(dataset, self.material.seed)
         if positive not in dataset.target.names:
             positive = dataset.target.names[np.bincount(dataset.target.values).argmin()]
             if any("positive" in measure for measure in experiment.measures):
                 note(f"F1 is that of the smallest class, '{positive}'; {option('positive')} names another.")
-        return Scorer(dataset, dataset.target.names.index(positive or ""), self.material.seed)
+        return ClassScorer(dataset, self.material.seed, dataset.target.names.index(positive or ""))
 
     @cached_property
     def factors(self) -> pd.DataFrame:

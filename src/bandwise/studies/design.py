@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from bandwise.data import InputError, unknown_name
+from bandwise.data import InputError, Target, option, unknown_name
 from bandwise.data.errors import placed
 from bandwise.io.toml_file import first_fault, flattened, read_toml
 from bandwise.selection import SELECTORS
@@ -34,17 +34,13 @@ PATH_KEYS = ("path", "mask", "white", "dark", "labels", "transfer", "transfer_ma
 
 SplitKind = Literal["grouped", "random", "grouped-folds", "random-folds"]
 Score = Literal["accuracy", "balanced_accuracy", "macro_f1", "kappa", "positive_f1"]
+ClassMeasure = Literal[Score, "training_accuracy", "training_positive_f1", "detection_rate", "grade_accuracy"]
+QuantityScore = Literal["rmse", "sep", "r2", "rpd"]
 Measure = Literal[
-    Score,
-    "training_accuracy",
-    "training_positive_f1",
-    "detection_rate",
-    "grade_accuracy",
-    "parameters",
-    "training_seconds",
-    "test_seconds",
-    "step_milliseconds",
+    ClassMeasure, QuantityScore, "parameters", "training_seconds", "test_seconds", "step_milliseconds"
 ]
+ERRORS = ("rmse", "sep")  # they are in the quantity's unit, and less is better
+CLASS_DETAILS = ("silhouette", "accuracy-by-epoch", "confusion", "per-class", "elimination")
 Detail = Literal[
     "silhouette",
     "kernel-weights",
@@ -108,11 +104,26 @@ class Experiment(BaseModel):
             raise ValueError(
                 "splits must start with 'grouped' or 'grouped-folds', since a random split flatters"
             )
-        if self.measures[0] not in get_args(Score):
-            raise ValueError(f"measures must start with one of {', '.join(get_args(Score))}")
+        if self.measures[0] not in (scores := get_args(Score) + get_args(QuantityScore)):
+            raise ValueError(f"measures must start with one of {', '.join(scores)}")
         if self.recipe_first and (self.transfer or self.needs_maps):
             raise ValueError("recipe_first gives no model file, which transfer, detection and grades need")
         return self
+
+    def for_target(self, target: Target) -> Self:
+        """Without the measures and details that mean nothing for these answers. The usual scores stand in."""
+        if target.classes is not None:
+            if own := [name for name in self.measures if name in get_args(QuantityScore)]:
+                raise InputError(
+                    f"'{self.title}': {own[0]} is a measure of quantities. Give {option('value')}."
+                )
+            return self
+        unfit = {*get_args(ClassMeasure), *(ERRORS if len(target.names) > 1 else ())}
+        kept = [name for name in self.measures if name not in unfit]
+        if not kept or kept[0] not in get_args(QuantityScore):
+            kept = _distinct([*(name for name in ("rmse", "r2") if name not in unfit), *kept])
+        details = [name for name in self.details if name not in CLASS_DETAILS]
+        return self.model_copy(update={"measures": kept, "details": details})
 
     @property
     def needs_maps(self) -> bool:

@@ -1,7 +1,7 @@
 """What a study found, as its report takes it. Variants go by their names."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from bandwise.networks import Epoch, History, KernelWeights
 from bandwise.networks.training import Training
 from bandwise.preprocess import recipe_steps
 from bandwise.runtime.grading import GRADES
-from bandwise.studies.analysis import Analysis, pooled_curve, pooled_grades, verdicts
-from bandwise.studies.design import Variant
+from bandwise.studies.analysis import Analysis, ClassScorer, pooled_curve, pooled_grades, verdicts
+from bandwise.studies.design import ERRORS, Variant
 from bandwise.validation.detection import DetectionCurve
 from bandwise.validation.metrics import score
 
@@ -79,6 +79,8 @@ class StudyFindings:
     record: dict[str, Any]
 
 
+Table = TypeVar("Table", pd.Series, pd.DataFrame)
+
 SILHOUETTE_ROWS = 3000
 MOST_FOCUSED = 8
 
@@ -88,7 +90,7 @@ def experiment_findings(analysis: Analysis) -> ExperimentFindings:
     keys: dict[str, list[str]] = {
         kind: [cell.run.key for cell in cells if cell.split == kind] for kind in experiment.splits
     }
-    first, groups = cells[0].run, analysis.scorer.dataset.groups
+    first, scorer = cells[0].run, analysis.scorer
     return ExperimentFindings(
         title=experiment.title,
         about=experiment.about,
@@ -96,12 +98,12 @@ def experiment_findings(analysis: Analysis) -> ExperimentFindings:
         baselines=[analysis.names[one] for one in analysis.planned.variants if one.is_baseline],
         summary=analysis.summary,
         differences=analysis.differences,
-        positive=analysis.scorer.dataset.target.names[analysis.scorer.positive],
+        positive=scorer.dataset.target.names[scorer.positive] if isinstance(scorer, ClassScorer) else "",
         protocol=experiment.protocol,
         fixed=_fixed(analysis),
         repeats=experiment.repeats,
         same_split=experiment.same_split,
-        sizes=(len(first.train), len(first.test), len(np.unique(groups[first.test]))),
+        sizes=(len(first.train), len(first.test), len(np.unique(scorer.dataset.groups[first.test]))),
         copies=[
             kind
             for kind in keys
@@ -172,8 +174,14 @@ def _focused(analysis: Analysis, variants: list[Variant]) -> list[Variant]:
     own = [variant for variant in variants if not variant.is_baseline]
     if experiment.focus and (matching := [one for one in own if one.matches(experiment.focus)]):
         return matching[:MOST_FOCUSED]
-    means = analysis.summary["mean"][experiment.splits[0]][experiment.measures[0]].fillna(-1)
+    means = analysis.summary["mean"][experiment.splits[0]][experiment.measures[0]]
+    means = merit(means, experiment.measures[0]).fillna(-np.inf)
     return sorted(own, key=lambda variant: -means[analysis.names[variant]])[:1]
+
+
+def merit(values: Table, measure: str) -> Table:
+    """So that more is better."""
+    return -values if measure in ERRORS else values
 
 
 def _silhouette(analysis: Analysis, recipe: str) -> float:

@@ -51,7 +51,7 @@ class Material:
         """The rows that the features are learned from, and those of the new classes. None if there are too few."""
         if self.target is not self.dataset:
             return self.dataset.all_rows, self.target.all_rows
-        if len(self.dataset.target.names) < CLASSES_FOR_TRANSFER:
+        if self.dataset.target.classes is None or len(self.dataset.target.names) < CLASSES_FOR_TRANSFER:
             return None
         is_new = self.dataset.target.values % 2 == 1
         return np.flatnonzero(~is_new), np.flatnonzero(is_new)

@@ -40,7 +40,7 @@ class Planned:
 def plan_experiment(experiment: Experiment, variants: list[Variant], material: Material) -> Planned | None:
     """None where the data has nothing to transfer to."""
     dataset, seed = material.subject(experiment.transfer), material.seed
-    rows = dataset.all_rows
+    rows, experiment = dataset.all_rows, experiment.for_target(dataset.target)
     source = rows
     left_out = (
         f"'{experiment.title}' is left out: give data with other classes as {option('transfer', 'DATA')}."
@@ -148,13 +148,14 @@ def _check(variant: Variant, material: Material, experiment: Experiment) -> None
 
 def _check_tested(splits: list[Split], rows: Indices, material: Material, experiment: Experiment) -> None:
     dataset = material.subject(experiment.transfer)
-    tested = {label for _, test in splits for label in np.unique(dataset.target.values[test])}
-    if len(tested) < 2:
+    strata, are_classes = dataset.target.strata, dataset.target.classes is not None
+    tested = {label for _, test in splits for label in np.unique(strata[test])}
+    if len(tested) < 1 + are_classes:
         raise InputError(
-            f"'{experiment.title}': {dataset.name} has too few separate samples to test two classes. "
+            f"'{experiment.title}': {dataset.name} has too few separate samples to test{' two classes' * are_classes}. "
             f"{dataset.grouping.reason} Add samples, or raise test_share."
         )
-    if set(np.unique(dataset.target.values[rows])) - tested:
+    if are_classes and set(np.unique(strata[rows])) - tested:
         note(
             "Some classes have too few separate samples to be in every test set. "
             "A score covers the classes that its test set has."
@@ -183,7 +184,7 @@ def make_splits(
     grouped = kind.startswith("grouped")
     members = groups if grouped and len(np.unique(groups)) < len(rows) else None
     if kind.endswith("folds"):
-        splits = grouped_folds(y, members, experiment.folds, seed)
+        splits = grouped_folds(y, members, experiment.folds, seed, dataset.target.balanced)
     else:
         splits = [held_out_share(y, members, experiment.test_share, seed)]
     splits = [(rows[train], rows[test]) for train, test in splits]

@@ -74,8 +74,9 @@ def perform_run(material: Material, run: Run) -> dict[str, Any]:
 def _recorded(fold: Fold, run: Run) -> dict[str, Any]:
     assert fold.held
     fitted = fold.fit
+    answers = fold.held.outputs if fitted.dataset.target.classes is None else fold.held.decided
     result: dict[str, Any] = {
-        "predicted": fold.held.decided.tolist(),
+        "predicted": answers.tolist(),
         "test_seconds": fold.test_seconds,
         "training_seconds": fold.fit_seconds,
         "versions": _versions(),

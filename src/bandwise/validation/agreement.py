@@ -25,12 +25,12 @@ def agreement(
     groups, rng = pd.factorize(groups)[0], np.random.default_rng(seed)
     samples = int(groups.max()) + 1
     bundles = rng.permutation(samples)[groups] % MOST_RESAMPLED
-    values, residuals = measured - measured.mean(), predicted - measured
-    terms = [np.ones(len(values)), values, values**2, residuals, residuals**2, values * residuals]
-    sums = np.array([np.bincount(bundles, term) for term in terms])
+    sums = sums_by_group(measured, predicted, bundles)
     count = sums.shape[1]
-    figures: dict[str, Any] = {name: float(value) for name, value in _figures(sums.sum(axis=1)).items()}
-    resampled = _figures(sums @ rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T)
+    figures: dict[str, Any] = {
+        name: float(value) for name, value in figures_from_sums(sums.sum(axis=1)).items()
+    }
+    resampled = figures_from_sums(sums @ rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).T)
     intervals = {}
     for name, normal in _normal_intervals(figures, samples).items():
         drawn = resampled[name][np.isfinite(resampled[name])]
@@ -47,9 +47,16 @@ def agreement(
     )
 
 
+def sums_by_group(measured: Floats, predicted: Floats, groups: Indices, count: int = 1) -> Floats:
+    """(6, groups): sums of 1, the centred values, their squares, the residuals, their squares, and the products."""
+    values, residuals = measured - measured.sum() / max(len(measured), 1), predicted - measured
+    terms = [np.ones(len(values)), values, values**2, residuals, residuals**2, values * residuals]
+    return np.array([np.bincount(groups, term, count) for term in terms])
+
+
 @np.errstate(all="ignore")
-def _figures(sums: Floats) -> dict[str, Floats]:
-    """From sums of 1, the centred values, their squares, the residuals, their squares, and the products."""
+def figures_from_sums(sums: Floats) -> dict[str, Floats]:
+    """The six sums lie along the first axis."""
     count, (mean, square, bias, error, product) = sums[0], sums[1:] / sums[0]
     variance = np.where(square - mean**2 > 1e-9 * square, square - mean**2, np.nan)
     scatter, shared = np.maximum(error - bias**2, 0), product - mean * bias

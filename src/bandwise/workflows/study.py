@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Unpack
 import pandas as pd
 from pydantic import Field
 
-from bandwise.data import InputError, collect_notes, note, option
+from bandwise.data import InputError, collect_notes, listing, note, option
 from bandwise.data.errors import placed
 from bandwise.data.labels import find_class
 from bandwise.datasets.dataset import Dataset
@@ -33,6 +33,8 @@ from bandwise.studies.findings import StudyFindings, experiment_findings
 from bandwise.studies.material import Material
 from bandwise.studies.plan import Planned, plan_experiment, runs_in_order
 from bandwise.studies.runs import finish_runs
+from bandwise.tasks import TASKS
+from bandwise.tasks.base import Task
 from bandwise.tasks.classes import Classes
 from bandwise.training.export import versions
 from bandwise.training.run import prepare
@@ -118,7 +120,7 @@ def study(
         >>> bandwise.study("honey", "oils.csv", "oils-study", label="country", quick=True).table
 
     Args:
-        name: A preset (`honey`, `tobacco`, `blueberry` or `almond`), or a TOML file.
+        name: A preset (`honey`, `tobacco`, `blueberry`, `almond` or `calibration`), or a TOML file.
         data: Labelled spectra or cubes, as for `train`. Default: the path in the file's [data] table.
         output: A folder. Results are journalled there as they finish, so the same call does only what is missing.
     """
@@ -127,8 +129,9 @@ def study(
     if (data := design.data.get("path") if data is None else data) is None:
         raise InputError("The study has no data. Give DATA, or a path in the file's [data] table.")
     given, folder = chosen.input(data), Path(output) if output else None
+    task = chosen.alternative(TASKS, "classes" if chosen["value"] is None else "quantities")
     # The protocol and the settings reach a run through its experiment.
-    base = chosen.fill(ModelSpec, protocol="default", settings={})
+    base = chosen.fill(ModelSpec, task=task.name, protocol="default", settings={})
     overrides = {name: chosen[name] for name in chosen.changed.keys() & {"repeats", "protocol", "settings"}}
     grids = checked_grids(design, base, chosen["quick"], overrides)
     specs = [variant.spec for _, variants in grids for variant in variants]
@@ -140,7 +143,7 @@ def study(
         raise InputError(f"{option('sample')} is for cubes, but {given.name} holds spectra. Leave it out.")
     _check_folder(folder, [design.path, chosen["transfer"], chosen["transfer_mask"], *given.files()])
     with collect_notes() as notes:
-        material = _read_material(given, chosen, max(spec.window for spec in specs))
+        material = _read_material(given, task, chosen, max(spec.window for spec in specs))
         _check_folder(folder, [*material.dataset.files, *material.target.files])
         try:
             plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
@@ -163,7 +166,10 @@ def study(
     record = {"format": FORMAT, "title": design.title, "command": command} | _record(
         chosen, material, plans, results
     )
-    size = f"{len(dataset):,} spectra of {len(dataset.target.names)} classes"
+    names = dataset.target.names
+    size = f"{len(dataset):,} spectra " + (
+        f"with {listing(names)}" if chosen["value"] else f"of {len(names)} classes"
+    )
     findings = StudyFindings(
         title=design.title,
         about=design.about,
@@ -197,11 +203,12 @@ def _data_options(design: Design) -> dict[str, Any]:
 def _refuse_idle_options(chosen: Chosen, experiments: list[Experiment]) -> None:
     selects = any(experiment.selectors != [NONE] for experiment in experiments)
     grades = chosen["positive"] and any(experiment.needs_maps for experiment in experiments)
+    transfers = chosen["value"] is None and any(experiment.transfer for experiment in experiments)
     about_transfer = ("transfer_mask", "transfer_label", "transfer_group")
     needs = {
         **dict.fromkeys(NO_SELECTION, (selects, "a study with selectors")),
         "grade_limits": (grades, f"{option('positive')} and a study that measures grades"),
-        "transfer": (any(experiment.transfer for experiment in experiments), "a transfer experiment"),
+        "transfer": (transfers, "a transfer experiment on classes"),
         **dict.fromkeys(about_transfer, (chosen["transfer"], f"the data that {option('transfer')} names")),
     }
     for name, (has_use, need) in needs.items():
@@ -209,13 +216,13 @@ def _refuse_idle_options(chosen: Chosen, experiments: list[Experiment]) -> None:
             raise InputError(f"{option(name)} needs {need}. Leave it out.")
 
 
-def _read_material(given: Input, chosen: Chosen, window: int) -> Material:
-    def read(given: Input, task: Classes, crop: str | None = None) -> Dataset:
-        spec = ModelSpec(seed=chosen["seed"], preprocess=crop and f"crop:{crop}")
+def _read_material(given: Input, task: Task, chosen: Chosen, window: int) -> Material:
+    def read(given: Input, task: Task, crop: str | None = None) -> Dataset:
+        spec = ModelSpec(task.name, seed=chosen["seed"], preprocess=crop and f"crop:{crop}")
         return prepare(given, task, spec, window=window)[0]
 
     source = _sampled(given, chosen) if chosen["sample"] and given.is_cubes else given
-    dataset = target = read(source, Classes(chosen["label"], chosen["merge"]), chosen["crop"])
+    dataset = target = read(source, task, chosen["crop"])
     if chosen["transfer"]:
         label, group = (None, None) if chosen["transfer_mask"] else (chosen["label"], chosen["group"])
         other = Input(
