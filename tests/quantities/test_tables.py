@@ -105,6 +105,17 @@ def test_evaluate_finds_a_bias_under_other_column_names(both, make_mixtures):
         bandwise.evaluate(both.model, new, value="Kjeldahl")
 
 
+def test_reports_show_residuals_by_batch(both, make_mixtures, tmp_path):
+    table = make_mixtures().assign(
+        day=["3.2.2024", "28.1.2024", ""] + ["3.2.2024", "28.1.2024", "29.1.2024"] * 19
+    )
+    bandwise.evaluate(both.model, table, tmp_path / "e.html")
+    trained = bandwise.train(table, value="fat", model="ridge")
+    assert trained.fit.dataset.conditions[0].texts[:3].tolist() == ["2024-02-03", "2024-01-28", ""]
+    for page in (trained.report(), (tmp_path / "e.html").read_text(encoding="utf-8")):
+        assert "Residuals of fat by" in page
+
+
 def test_a_wrong_reference_value_heads_the_suspects(make_mixtures):
     from bandwise.training.insights import Insights
 

@@ -11,7 +11,7 @@ from bandwise.data.percent import note_rescaled, percent_rows, rescaled
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.tasks.base import Task
-from bandwise.validation.conditions import find_conditions
+from bandwise.validation.conditions import Condition, find_conditions
 from bandwise.validation.replicates import find_replicates, given_groups
 from bandwise.validation.sample_names import place_columns
 
@@ -42,8 +42,14 @@ def table_dataset(given: Input, task: Task) -> Dataset:
         rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),
         signal=spectra.signal,
         numbered_bands=len(spectra.axis) if spectra.axis.is_numbered else None,
-        conditions=tuple(find_conditions(described.drop(columns=place_columns(spectra), errors="ignore"))),
+        conditions=conditions_of(spectra, list(answers.columns)),
         level="object" if {"capture", "object"} <= names else "spectrum",
+    )
+
+
+def conditions_of(spectra: Spectra, answers: list[str]) -> tuple[Condition, ...]:
+    return tuple(
+        find_conditions(spectra.meta.drop(columns=answers + place_columns(spectra), errors="ignore"))
     )
 
 

@@ -1,6 +1,6 @@
 """The report sections that show the scores of quantities."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,21 @@ from bandwise.data.wording import short
 from bandwise.report.figures import ACCENT, WIDTH, new_axes
 from bandwise.report.page import Block, Picture, Section, Table, Tiles, styled
 from bandwise.report.quantity_verdict import TITLES, figure_text, number_text, quantity_verdict, span_text
+from bandwise.validation.conditions import Condition
 
 GREY, ORANGE = "#6b7280", "#d55e00"
 MOST_POINTS = 2000
+MOST_CONDITIONS = 3
 MEANINGS = (
     "RMSE is the typical error. R² is the share of the values' variance that the model explains: 0 is no better "
     "than their mean. Bias is the mean of predicted less measured, and SEP is the error without it. The slope is "
     "that of measured against predicted, and should be 1. RPD is the values' standard deviation over the SEP. "
     "The reference method's own error is part of all of them."
+)
+CHECK_ADVICE = (
+    "The standard asks for 20 samples or more. With many, a fault too small to matter fails too: weigh it "
+    "against the RMSE. A bias or slope that lasts means that the instrument, the product or the reference "
+    "method has changed. Add the new samples to the training data, and train again."
 )
 
 
@@ -32,7 +39,7 @@ def quantity_blocks(scores: QuantityScores) -> list[Block]:
     else:
         shown = [(one, "rmse", f"RMSE of {name}") for name, one in each.items()]
     tiles = [(figure_text(one, figure), title, span_text(one, figure)) for one, figure, title in shown]
-    return [first, Tiles(tiles), rest]
+    return [*first.splitlines(), Tiles(tiles), rest]
 
 
 def quantity_sections(scores: QuantityScores) -> list[Section]:
@@ -50,13 +57,13 @@ def quantity_sections(scores: QuantityScores) -> list[Section]:
         figures |= {title: [figure_text(one, key), span_text(one, key)] for key, title in TITLES.items()}
         blocks: list[Block] = [Picture.of(agreement_figure(name, one), caption), Table(pd.DataFrame(figures))]
         blocks += [] if sections else [MEANINGS]
-        sections.append(Section(f"Predicted against measured: {name}", [*blocks, *_checks(one)]))
+        if one.checks:
+            blocks += [_checks(one)] if sections else [_checks(one), CHECK_ADVICE]
+        sections.append(Section(f"Predicted against measured: {name}", blocks))
     return sections
 
 
-def _checks(one: Agreement) -> list[Block]:
-    if not one.checks:
-        return []
+def _checks(one: Agreement) -> Table:
     rows = [
         (
             TITLES[figure],
@@ -66,18 +73,14 @@ def _checks(one: Agreement) -> list[Block]:
         )
         for figure, check in one.checks.items()
     ]
-    advice = (
-        "The standard asks for 20 samples or more. With many, a fault too small to matter fails too: weigh it "
-        "against the RMSE. A bias or slope that lasts means that the instrument, the product or the reference "
-        "method has changed. Add the new samples to the training data, and train again."
-    )
-    return [Table(pd.DataFrame(rows, columns=["ISO 12099 test", "found", "chance allows", "result"])), advice]
+    return Table(pd.DataFrame(rows, columns=["ISO 12099 test", "found", "chance allows", "result"]))
 
 
-def batch_sections(scores: QuantityScores, batches: Mapping[str, Array]) -> list[Section]:
-    """`batches` has each row's text in the columns that name a day, lot, instrument or the like."""
+def residual_sections(scores: QuantityScores, conditions: Sequence[Condition]) -> list[Section]:
+    likeliest = sorted(conditions, key=lambda condition: not condition.is_certain)[:MOST_CONDITIONS]
+    batches = {one.column: one.texts for one in likeliest if one.texts is not None and one.count > 1}
     blocks: list[Block] = [
-        Picture.of(batch_figure(name, one, column, cells[one.rows]), f"Residuals of {name} by '{column}'.")
+        Picture.of(batch_figure(one, column, cells[one.rows]), f"Residuals of {name} by '{column}'.")
         for name, one in scores.quantities.items()
         for column, cells in batches.items()
     ]
@@ -105,7 +108,7 @@ def agreement_figure(name: str, one: Agreement) -> Figure:
 
 
 @styled
-def batch_figure(name: str, one: Agreement, column: str, cells: Array) -> Figure:
+def batch_figure(one: Agreement, column: str, cells: Array) -> Figure:
     figure, axes = new_axes(3)
     levels = pd.Index(sorted(set(cells), key=natural_order))
     places, residuals = levels.get_indexer(pd.Index(cells)), one.predicted - one.measured

@@ -11,9 +11,10 @@ from bandwise.data.results import Acceptance
 from bandwise.io.own_files import MODEL_HASH
 from bandwise.report.figures import confusion_figure
 from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, render_page, verdict_section
-from bandwise.report.quantities import quantity_blocks, quantity_sections
+from bandwise.report.quantities import quantity_blocks, quantity_sections, residual_sections
 from bandwise.report.verdict import interval_text, sample_sentence, verdict, versions_text
 from bandwise.runtime.model import Model
+from bandwise.validation.conditions import Condition
 
 RATES = ("sensitivity", "specificity", "precision", "F1")
 ACCEPTANCE = {
@@ -31,6 +32,12 @@ def verdict_blocks(scores: TaskScores) -> list[Block]:
 @singledispatch
 def score_sections(scores: TaskScores) -> list[Section]:
     raise NotImplementedError(type(scores))
+
+
+@singledispatch
+def batch_sections(scores: TaskScores, conditions: Sequence[Condition]) -> list[Section]:
+    """How the errors vary with the day, lot or instrument, where a task can show that."""
+    return []
 
 
 @verdict_blocks.register
@@ -72,6 +79,7 @@ def _class_sections(scores: Scores) -> list[Section]:
 
 verdict_blocks.register(quantity_blocks)
 score_sections.register(quantity_sections)
+batch_sections.register(residual_sections)
 
 
 def evaluation_page(
@@ -80,10 +88,10 @@ def evaluation_page(
     by_sample: TaskScores | None,
     notes: list[str],
     extra: list[Section],
-    record: Section,
+    closing: list[Section],
 ) -> str:
     opening = verdict_section([*verdict_blocks(scores), *sample_sentence(by_sample)], notes)
-    return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores), record])
+    return render_page(f"Evaluation on {name}", [opening, *extra, *score_sections(scores), *closing])
 
 
 def record_section(command: str, model: Model, data_sha256: str | None, facts: Sequence[str] = ()) -> Section:

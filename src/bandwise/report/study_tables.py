@@ -73,7 +73,7 @@ def verdict_lines(findings: StudyFindings) -> list[str]:
         line += f", the best of {len(rivals)}" if len(rivals) > 1 else ""
         if best in experiment.differences.index:
             difference, low, high = (
-                number_text(one, measure, "+") for one in experiment.differences.loc[best]
+                number_text(one, measure, "+") for one in experiment.differences.loc[[best]].to_numpy()[0]
             )
             baseline = experiment.factors["model"][experiment.baselines[0]]
             line += f". That is {difference}{points} on {baseline} (95% interval {low} to {high})"

@@ -13,7 +13,7 @@ from bandwise.report import figures
 from bandwise.report.conditions import qualified
 from bandwise.report.network import network_sections
 from bandwise.report.page import Block, Picture, Section, Table, render_page, verdict_section
-from bandwise.report.scores import record_section, score_sections, verdict_blocks
+from bandwise.report.scores import batch_sections, record_section, score_sections, verdict_blocks
 from bandwise.report.verdict import sample_sentence
 from bandwise.runtime.metadata import Quantity
 from bandwise.training.insights import Insights
@@ -53,6 +53,7 @@ def training_page(
         _spectra(trained, insights),
         _score_plot(trained, insights),
         *(score_sections(trained.scores) if trained.scores else []),
+        *(batch_sections(trained.scores, trained.fit.dataset.conditions) if trained.scores else []),
         _unknown(trained, insights),
         _candidates(trained),
         *extra,
@@ -123,6 +124,11 @@ def _unknown(trained: Trained, insights: Insights) -> Section:
         f"A sample is unknown where its novelty is above 1. The limit is set so that about "
         f"{100 * (info.false_alarms or 0):g}% of new, good samples pass it at most."
     ]
+    if info.quantities:
+        blocks += [
+            "It is also unknown where a prediction's whole interval lies outside the calibrated range:"
+        ]
+        blocks += [list(map(_interval_text, info.quantities))]
     if (caught := insights.unseen_catch) is not None:
         table = pd.DataFrame({"class left out": trained.model.classes, "called unknown": caught})
         blocks += [
@@ -153,7 +159,6 @@ def _candidates(trained: Trained) -> Section:
             f"The verdict is '{info.decision.positive}' from a probability of {info.decision.threshold:.3g}, "
             f"set on held-out spectra for a sensitivity of {info.decision.sensitivity:.1%}."
         )
-    blocks += map(_interval_text, info.quantities)
     if candidates := getattr(trained.fit.estimator, "candidates_", []):
         blocks += [
             f"{len(candidates):,} candidates were compared inside the training data; here are the leading "
@@ -168,7 +173,7 @@ def _interval_text(one: Quantity) -> str:
     first, last = (f"±{margin:.3g}" for margin in one.margins)
     widths = first if first == last else f"{first} at the low end, and {last} at the high end"
     return (
-        f"It is calibrated for {one.name} from {one.low:.4g} to {f'{one.high:.4g} {one.unit}'.strip()}. "
+        f"{one.name} runs from {one.low:.4g} to {f'{one.high:.4g} {one.unit}'.strip()}. "
         f"The 95% interval of a prediction is {widths}."
     )
 
@@ -181,7 +186,9 @@ def _leading(candidates: Sequence[Any], names: list[str]) -> Table:
         frame = frame[
             frame["weight"].notna() | (frame.groupby("column").cumcount() < MOST_CANDIDATES // len(names))
         ]
-        frame.insert(0, "quantity", np.array(names, object)[frame.pop("column")])
+        quantities = np.array(names, object)[frame.pop("column")]
+        if len(names) > 1:
+            frame.insert(0, "quantity", quantities)
     else:
         frame = frame.sort_values(["weight", "balanced_accuracy"], ascending=False)
         frame = frame.head(max(MOST_CANDIDATES, frame["weight"].count()))
@@ -249,9 +256,12 @@ def _coefficients(trained: Trained) -> Section | None:
     axis = trained.model.axis
     for step in fit.recipe:
         axis = step.output_axis(axis)
-    figure = figures.coefficients_figure(axis, fit.head.names, fit.estimator.coef_, fit.estimator.vip_)
+    coefficients, ranges = fit.estimator.coef_, [one.high - one.low for one in trained.model.info.quantities]
+    scaled = " as a share of each quantity's range," * (len(ranges) > 1)
+    coefficients = coefficients / np.array(ranges)[:, None] if scaled else coefficients
+    figure = figures.coefficients_figure(axis, fit.head.names, coefficients, fit.estimator.vip_)
     caption = (
-        "Above, the model's weight on each band, after preprocessing. Below, the variable importance in "
+        f"Above, the model's weight on each band,{scaled} after preprocessing. Below, the variable importance in "
         "projection (VIP): a band over 1 adds more than the average one to the components."
     )
     return Section("Coefficients and VIP", [Picture.of(figure, caption)])

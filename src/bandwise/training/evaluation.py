@@ -1,5 +1,6 @@
 """A saved model's verdicts beside the known answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,11 +10,12 @@ import pandas as pd
 from bandwise.data import Grouping, Spectra, TaskScores, note
 from bandwise.datasets.dataset import fingerprint, has_seen
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.tables import answered_rows, group_rows
+from bandwise.datasets.tables import answered_rows, conditions_of, group_rows
 from bandwise.runtime.model import Model
 from bandwise.runtime.samples import first_scans, number_samples, sample_verdicts
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.tasks.base import Task
+from bandwise.validation.conditions import Condition
 
 if TYPE_CHECKING:
     from bandwise.validation.detection import DetectionCurve
@@ -28,6 +30,7 @@ class Outcomes:
     grouping: Grouping
     detection: "DetectionCurve | None" = None
     data_sha256: str | None = None  # of a table's values
+    conditions: Sequence[Condition] = ()
 
     def scores(self, model: Model, task: Task, seed: int, where: str) -> TaskScores:
         return task.assess(model.info, self.answers, self.verdicts, self.grouping.ids, seed, where)
@@ -57,4 +60,5 @@ def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
     verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
     strata = None if model.info.classes else np.zeros(len(spectra), np.intp)
     grouping = group_rows(spectra, answers.columns[0], given.group, strata)
-    return Outcomes(answers, verdicts, grouping, data_sha256=fingerprint(values))
+    conditions = conditions_of(spectra, list(answers.columns))
+    return Outcomes(answers, verdicts, grouping, data_sha256=fingerprint(values), conditions=conditions)

@@ -39,11 +39,13 @@ class Condition:
     is_day: bool = False
     seconds: Array | None = None  # each scan's time, where the column has times of day
     is_certain: bool = True  # False where neither its title nor its values say what it is
+    texts: Array | None = None  # each row's cell, or its day
 
     def __getitem__(self, rows: Indices) -> "Condition":
         seconds = None if self.seconds is None else self.seconds[rows]
         levels = pd.factorize(np.where(self.levels < 0, np.nan, self.levels)[rows], sort=True)[0]
-        return replace(self, levels=levels, seconds=seconds)
+        texts = None if self.texts is None else self.texts[rows]
+        return replace(self, levels=levels, seconds=seconds, texts=texts)
 
     def partition(self) -> bytes:
         """The same for two columns that divide the rows alike."""
@@ -78,9 +80,9 @@ def find_conditions(columns: pd.DataFrame) -> list[Condition]:
             is_whole = STAMP.match(first := cells[cells != ""].iloc[0]) or WRITTEN_DATE.match(first)
             (found if titled or is_whole else in_names).append(dated)
         elif titled and 1 <= levels.max() < len(levels) / 2:
-            found.append(Condition(str(column), levels))
+            found.append(Condition(str(column), levels, texts=cells.to_numpy()))
         elif 1 <= levels.max() < MOST_LEVELS and not any(map(ANSWER_WORDS.fullmatch, words)):
-            found.append(Condition(str(column), levels, is_certain=False))
+            found.append(Condition(str(column), levels, is_certain=False, texts=cells.to_numpy()))
     return found if any(condition.is_day for condition in found) else [*in_names[:1], *found]
 
 
@@ -170,7 +172,9 @@ def _dated(column: str, cells: pd.Series) -> Condition | None:
         return None
     seconds = (dates - dates.min()).total_seconds().to_numpy() + np.array(times)[places]
     has_times = np.isfinite(seconds[dates.notna()]).all()
-    return Condition(column, pd.factorize(dates, sort=True)[0], True, seconds if has_times else None)
+    levels, days = pd.factorize(dates, sort=True)
+    written_days = np.append(pd.DatetimeIndex(days).strftime("%Y-%m-%d").to_numpy(object), "")[levels]
+    return Condition(column, levels, True, seconds if has_times else None, texts=written_days)
 
 
 def _day_and_time(cell: str) -> tuple[str, float]:

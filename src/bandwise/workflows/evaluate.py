@@ -82,14 +82,17 @@ def evaluate(
         by_sample = outcomes.sample_scores(model, task, chosen["seed"], given.name)
     if output:
         from bandwise.report.detection import detection_section
-        from bandwise.report.scores import evaluation_page, record_section
+        from bandwise.report.scores import batch_sections, evaluation_page, record_section
 
         extra = [detection_section(outcomes.detection)] if outcomes.detection else []
         command = command_line(
             ["evaluate", model.path or "MODEL", given.path or "DATA", "-o", output], chosen.changed
         )
-        record = record_section(command, model, outcomes.data_sha256)
-        page = evaluation_page(Path(given.name).name, scores, by_sample, notes, extra, record)
+        closing = [
+            *batch_sections(scores, outcomes.conditions),
+            record_section(command, model, outcomes.data_sha256),
+        ]
+        page = evaluation_page(Path(given.name).name, scores, by_sample, notes, extra, closing)
         write_bytes(Path(output), page.encode())
     return Evaluation(
         scores, outcomes.grouping, notes, outcomes.detection, outcomes.verdicts.shifted, by_sample

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Floats, InputError, note, option
+from bandwise.data import Array, Floats, Indices, InputError, note, option
 from bandwise.io.tables.cells import decimal_mark, is_doubtful, is_gap, number
 
 Censored = Literal["omit", "half", "zero"]
@@ -26,6 +26,7 @@ _UNDETECTED = re.compile(
 )
 _IN_TITLE = re.compile(r"[(\[]([^()\[\]]{1,12})[)\]]\s*$|(%)")
 _NO_VALUE_CODE = re.compile(r"-?9{3,}|-99")
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 _LONGEST_CELL = 80
 
 TRIMMED = 0.02  # the share of the distinct values, at each end, that may be wild
@@ -52,7 +53,7 @@ class LabColumn:
 
     def read(self, censored: Censored | None = None, decimal: str | None = None) -> tuple[Floats, str]:
         """The values, with NaN for gaps, and their unit if the cells or the title give one."""
-        places, distinct = pd.factorize(self.cells)
+        places, distinct = _distinct(self.cells)
         found = [_VALUE.fullmatch(cell) if len(cell) <= _LONGEST_CELL else None for cell in distinct]
         texts = [match["number"] if match else "" for match in found]
         units = np.array([(match and match["unit"]) or "" for match in found], object)[places]
@@ -153,9 +154,14 @@ class LabColumn:
 
 
 def gives_no_value(cells: pd.Series, censored: Censored | None) -> Array:
-    places, distinct = pd.factorize(cells)
+    places, distinct = _distinct(cells)
     omitted = censored == "omit"
     return _flags(is_gap(cell) or (omitted and _is_censored(cell)) for cell in distinct)[places]
+
+
+def _distinct(cells: pd.Series) -> tuple[Indices, list[str]]:
+    places, distinct = pd.factorize(cells)
+    return places, [cell.translate(_FROM_FULL_WIDTH) for cell in distinct]
 
 
 def _is_censored(cell: str) -> bool:

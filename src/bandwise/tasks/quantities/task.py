@@ -24,6 +24,7 @@ from bandwise.data import (
 from bandwise.data.agreement import FIGURES, QuantityScores
 from bandwise.data.labels import closest_label, named_in
 from bandwise.data.target import QUANTILE_BINS, quantile_strata
+from bandwise.data.wording import short
 from bandwise.runtime.heads import QuantityHead
 from bandwise.runtime.metadata import ModelInfo, Quantity
 from bandwise.runtime.verdicts import Verdicts
@@ -102,6 +103,8 @@ class Quantities:
                 raise InputError(
                     f"{where}: '{name}' is {levels[0]:g} throughout, so there is nothing to learn."
                 )
+            if not known.all():
+                note(f"'{name}' has no value for {(~known).sum():,} of {len(known):,} spectra.")
             if len(levels) == 2:
                 note(f"'{name}' has only two values. If they stand for classes, use {option('label')}.")
         return self
@@ -253,7 +256,7 @@ def _strata(values: Floats, names: list[str]) -> tuple[Indices, list[str]]:
             strata[rows] = len(legend) + bins
             for members in (own[bins == number] for number in range(bins.max() + 1)):
                 ends = dict.fromkeys(f"{end:.3g}" for end in (members.min(), members.max()))
-                legend.append(f"{names[column]} {' to '.join(ends)}")
+                legend.append(f"{short(names[column], 12)} {' to '.join(ends)}")
     return strata, legend
 
 
