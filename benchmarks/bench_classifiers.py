@@ -20,8 +20,8 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers import LDA, PLSDA, SVM, Forest
+from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Axis, Spectra
-from bandwise.novelty import Novelty
 from bandwise.preprocess import recipe_steps
 from bandwise.validation.replicates import find_replicates
 from bandwise.validation.splits import grouped_folds

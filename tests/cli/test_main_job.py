@@ -85,7 +85,7 @@ def cell(row, column, value):
         (None, "-o m.html", "End the name in .onnx"),
         (cell(3, "1010nm", -9999), "", "line 5: the value -9999 at band 1010nm is far beyond"),
         (lambda table: table.assign(label=np.repeat(np.geomspace(1, 9, 12).round(3), 5)), "", "continuous"),
-        (lambda table: table.assign(label="x"), "", "only one class"),
+        (lambda table: table.assign(label="x"), "--model lda", "only one class"),
         (lambda table: table.assign(label=np.linspace(1, 2, 60)), "", "looks continuous"),
         (lambda table: table[:0], "", "my data.csv"),
         (cell(3, "1010nm", "oops"), "", "line 5"),

@@ -170,7 +170,7 @@ def test_bad_input_is_refused_before_any_trial(table, fits, space, options, mess
 def test_every_model_accepts_the_whole_of_its_usual_space(table, protocol):
     pytest.importorskip("torch")
     axis = bandwise.read(table).axis
-    for model in MODELS:
+    for model in (name for name, kind in MODELS.items() if "classes" in kind.builders):
         spec = ModelSpec(model=model, protocol=protocol)
         space = usual_space(axis, spec)
         assert len(space) >= 2

@@ -21,6 +21,7 @@ class Target:
     balanced: bool = False  # whether each stratum counts equally, in place of each row
     column: str | None = None  # that the labels came from
     merged: dict[str, str] = field(default_factory=dict)  # label to the class that it was joined into
+    first_only: bool = False  # whether only class 0 is learned, and the others only measure
     legend: list[str] | None = None  # a name for each stratum, where they are not `names`
     units: list[str] = field(default_factory=list)  # of the quantities; empty where none is known
 

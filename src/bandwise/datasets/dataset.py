@@ -62,6 +62,10 @@ class Dataset:
     def all_rows(self) -> Indices:
         return np.arange(len(self))
 
+    def learned(self, rows: Indices) -> Indices:
+        """Those of the rows that a fit may learn from."""
+        return rows[self.target.strata[rows] == 0] if self.target.first_only else rows
+
     def kept_apart(self, split: Split, window: int | None = None) -> Split:
         """In a single image, the split without the pixels whose windows would meet across it."""
         if not self.is_one_image or not len(split[1]):
@@ -70,10 +74,14 @@ class Dataset:
         return keep_apart(places, self.target.strata, *split, buffer_for(window or self.window))
 
     def folds(self, rows: Indices, count: int, seed: int) -> list[Split]:
-        """Grouped folds among some rows, kept apart."""
+        """Grouped folds among some rows, kept apart. Rows that are never learned are shared among the tests."""
+        rows, others = self.learned(rows), np.setdiff1d(rows, self.learned(rows), assume_unique=True)
         dealt = grouped_folds(self.target.strata[rows], self.groups[rows], count, seed, self.target.balanced)
-        splits = (self.kept_apart((rows[train], rows[test])) for train, test in dealt)
-        return [(train, test) for train, test in splits if len(test)]
+        apart = (self.kept_apart((rows[train], rows[test])) for train, test in dealt)
+        splits = [(train, test) for train, test in apart if len(test)]
+        return [
+            (train, np.append(test, others[at :: len(splits)])) for at, (train, test) in enumerate(splits)
+        ]
 
     def digest(self) -> str:
         """A hash of the spectra, their axis, answers and groups, and of the pixels around them."""

@@ -35,6 +35,7 @@ class Input:
     exclude: Sequence[str] = ()
     more: Sequence[Data] = ()  # further data, to be read alike and joined to the first
     wavelengths: str | None = None  # for cubes that have none
+    genuine: str | None = None  # the class of captures that have neither masks nor labels
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, Data):

@@ -23,7 +23,7 @@ def table_dataset(given: Input, task: Task) -> Dataset:
     table = given.spectra()
     spectra, answers = answered_rows(table, given, task, task.columns(table))
     spectra = _on_one_scale(spectra)
-    if not given.exact_labels:
+    if not given.exact_labels and not answers.empty:
         answers = answers.apply(lambda cells: unify_spellings(cells.to_numpy(dtype=object)))
     target = task.encode(answers, spectra.name)
     described = spectra.meta.drop(columns=answers.columns)
@@ -36,7 +36,10 @@ def table_dataset(given: Input, task: Task) -> Dataset:
         task=task,
         target=target,
         grouping=group_rows(
-            spectra, answers.columns[0], given.group, None if target.balanced else target.strata
+            spectra,
+            next(iter(answers.columns), None),
+            given.group,
+            None if target.balanced else target.strata,
         ),
         name=spectra.name,
         rows=pd.concat([pd.DataFrame({"place": spectra.places}), others], axis=1),

@@ -79,6 +79,10 @@ def find_truth(given: Input, task: Task, trained: ModelInfo | None = None) -> Tr
     table = capture_table(sources, given.reading.get("labels"))
     sheet = Spectra(np.empty((len(table), 0)), Axis(np.empty(0)), table, path=given.path)
     by_mask = not task.asks_column(sheet, trained) and any(source.mask for source in sources)
+    if given.genuine and not by_mask and not task.columns(sheet):
+        note(f"{given.name} has no labels, so every object is learned as '{given.genuine}'.")
+        table = table.assign(label=given.genuine)
+        sheet = replace(sheet, meta=table)
     if not by_mask and table.columns.empty:
         raise InputError(
             f"{given.name} has no labels. Give a {option('mask')} of classes (paint it on the picture from "

@@ -10,6 +10,7 @@ from bandwise.data import Scores, TaskScores
 from bandwise.data.results import Acceptance
 from bandwise.io.own_files import MODEL_HASH
 from bandwise.report.figures import confusion_figure
+from bandwise.report.genuine import genuine_blocks, genuine_sections
 from bandwise.report.page import Block, Code, Picture, Section, Table, Tiles, render_page, verdict_section
 from bandwise.report.quantities import quantity_blocks, quantity_sections, residual_sections
 from bandwise.report.verdict import interval_text, sample_sentence, verdict, versions_text
@@ -77,6 +78,8 @@ def _class_sections(scores: Scores) -> list[Section]:
     ]
 
 
+verdict_blocks.register(genuine_blocks)
+score_sections.register(genuine_sections)
 verdict_blocks.register(quantity_blocks)
 score_sections.register(quantity_sections)
 batch_sections.register(residual_sections)

@@ -11,6 +11,7 @@ import pandas as pd
 from bandwise.data import Axis, listing
 from bandwise.report import figures
 from bandwise.report.conditions import qualified
+from bandwise.report.genuine import acceptance_section
 from bandwise.report.network import network_sections
 from bandwise.report.page import Block, Picture, Section, Table, render_page, verdict_section
 from bandwise.report.scores import batch_sections, record_section, score_sections, verdict_blocks
@@ -38,6 +39,7 @@ WORDS = {
     "classes": Words(
         "Classifier", "Class spectra", "class", "Classes", "probabilities", "Change in probability"
     ),
+    "genuine": Words("Authentication", "Class spectra", "class", "Classes", "verdicts", "Change"),
     "quantities": Words(
         "Calibration", "Spectra", "level", "Levels", "predictions", "Change, as a share of the range"
     ),
@@ -119,10 +121,12 @@ def _score_plot(trained: Trained, insights: Insights) -> Section | None:
 
 
 def _unknown(trained: Trained, insights: Insights) -> Section:
+    if insights.acceptance:
+        return acceptance_section(insights.acceptance, trained.fit.dataset.target.names)
     info = trained.model.info
     blocks: list[Block] = [
-        f"A sample is unknown where its novelty is above 1. The limit is set so that about "
-        f"{100 * (info.false_alarms or 0):g}% of new, good samples pass it at most."
+        f"A sample is unknown where its novelty is above 1. The limit is set so that at most about "
+        f"{100 * (info.false_alarms or 0):g}% of new, good samples are unknown."
     ]
     if info.quantities:
         blocks += [

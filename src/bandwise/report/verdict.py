@@ -6,6 +6,7 @@ import numpy as np
 
 from bandwise.data import Scores, TaskScores, listing
 from bandwise.data.results import Acceptance, Catch
+from bandwise.report.genuine_verdict import genuine_table, genuine_verdict
 from bandwise.report.quantity_verdict import quantity_table, quantity_verdict
 
 # The lowest share of the way from guessing to perfect that earns each word.
@@ -138,5 +139,7 @@ def _class_verdict(scores: Scores) -> list[str]:
     return sentences
 
 
+verdict.register(genuine_verdict)
+score_table.register(genuine_table)
 verdict.register(quantity_verdict)
 score_table.register(quantity_table)

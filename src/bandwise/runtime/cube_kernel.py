@@ -137,7 +137,7 @@ def _project(values: Floats, basis: Floats, coordinates: Floats, rest: Floats) -
 
 @inlined
 def _novelty(coordinates: Floats, residual: Lanes, known: Known) -> Lanes:
-    """The formula of `novelty.screen`. It overwrites the coordinates."""
+    """The formula of `classifiers.novelty.screen`. It overwrites the coordinates."""
     count, contrast = len(known.centre), residual
     for index in range(1, count):
         contrast += load(coordinates, (index, 0)) * load(coordinates, (index, 0))

@@ -85,6 +85,14 @@ class ClassHead:
 
 
 @dataclass(frozen=True)
+class GenuineHead(ClassHead):
+    """Its one class has a probability of 1 for anything: novelty alone decides."""
+
+    def columns(self, verdicts: Verdicts) -> pd.DataFrame:
+        return super().columns(verdicts)[["class", "is_unknown"]]
+
+
+@dataclass(frozen=True)
 class QuantityHead:
     """Its verdicts' scores are the values."""
 
@@ -150,4 +158,4 @@ class QuantityHead:
         ]
 
 
-HEADS: dict[str, type[Head]] = {"classes": ClassHead, "quantities": QuantityHead}
+HEADS: dict[str, type[Head]] = {"classes": ClassHead, "quantities": QuantityHead, "genuine": GenuineHead}

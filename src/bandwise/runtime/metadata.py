@@ -39,7 +39,7 @@ class Quantity(BaseModel):
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
-    task: Literal["classes", "quantities"] = "classes"  # names the head that reads the outputs
+    task: Literal["classes", "quantities", "genuine"] = "classes"  # names the head that reads the outputs
     model: str
     recipe: str
     classes: list[str] = []

@@ -9,9 +9,9 @@ from platform import python_version
 from typing import TYPE_CHECKING, Any
 
 from bandwise import __version__
+from bandwise.classifiers.novelty import Novelty
 from bandwise.data import TaskScores
 from bandwise.datasets.dataset import fingerprint, sketch
-from bandwise.novelty import Novelty
 from bandwise.runtime.graph import FLOAT, Graph, Tensor
 from bandwise.runtime.metadata import ModelInfo
 from bandwise.runtime.model import Model

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bandwise.classifiers.novelty import Novelty
 from bandwise.data import Floats, Indices
 from bandwise.datasets.dataset import Dataset
 from bandwise.execution.threads import run_jobs
-from bandwise.novelty import Novelty
 from bandwise.runtime.heads import Head
 from bandwise.tasks.base import HeldOut
 from bandwise.training.spec import ModelSpec
@@ -48,7 +48,8 @@ class Fit:
     def outliers(self) -> pd.DataFrame:
         """Of a fit on every row: the scans that were kept out of the limits for `unknown`, and why."""
         found = self.novelty.outliers_ if self.novelty else {}
-        return self.dataset.rows.iloc[list(found)].assign(why=list(found.values()))
+        rows = self.dataset.learned(self.dataset.all_rows)[list(found)]
+        return self.dataset.rows.iloc[rows].assign(why=list(found.values()))
 
     def on_bands(self, spectra: Floats) -> Floats:
         return self.selector.transform(spectra) if self.selector else spectra
@@ -100,12 +101,15 @@ def fit(
         novelty: False saves time where no model file will be made.
         watched: Rows whose accuracy a spatial network records by epoch. They decide nothing.
     """
+    rows = dataset.learned(rows)
     spectra, target, groups = dataset.values[rows], dataset.target[rows], dataset.groups[rows]
     selector, axis = None, dataset.axis
     if spec.bands:
         selector = spec.selector(axis).fit(spectra, target.values, groups)
         spectra, axis = selector.transform(spectra), axis[selector.bands_]
-    screen = spec.novelty(dataset.level).fit(spectra, target.classes, groups) if novelty else None
+    screen = None
+    if novelty or spec.is_one_class:
+        screen = spec.novelty(dataset.level, axis).fit(spectra, target.classes, groups)
     recipe = spec.recipe(axis)
     for step in recipe:
         spectra = step.fit_transform(spectra)

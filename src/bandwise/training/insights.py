@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 
+from bandwise.classifiers.novelty import DDSIMCA, unseen_catch
 from bandwise.data import Floats, Indices, match_axis
+from bandwise.data.authentication import AcceptancePlot
 from bandwise.data.results import ScorePlot
 from bandwise.datasets.dataset import Dataset
-from bandwise.novelty import unseen_catch
 from bandwise.runtime.model import Model
 from bandwise.tasks.base import HeldOut
 from bandwise.training.fit import Fit
@@ -30,17 +31,19 @@ class Insights:
     importance: Floats | None
     suspects: pd.DataFrame | None
     unseen_catch: Floats | None  # for each class
+    acceptance: AcceptancePlot | None
 
     @classmethod
     def of(cls, trained: Trained) -> "Insights":
         dataset, held = trained.fit.dataset, trained.held_out
-        importance = band_importance(trained.model, dataset)
+        importance = None if trained.fit.spec.is_one_class else band_importance(trained.model, dataset)
         return cls(
             stratum_spectra(dataset),
             score_plot(dataset),
             importance,
             suspects(dataset, held) if held else None,
             _unseen_catch(trained.fit) if held else None,
+            _acceptance(trained.fit),
         )
 
 
@@ -96,7 +99,7 @@ def band_importance(model: Model, dataset: Dataset) -> Floats | None:
 def suspects(dataset: Dataset, held: HeldOut) -> pd.DataFrame:
     """Held-out spectra that were judged wrong or were unlike the rest; worst first."""
     doubt, shown = dataset.task.doubtful(dataset.target, held)
-    unlike = held.novelty > 1
+    unlike = (held.novelty > 1) & np.isin(held.rows, dataset.learned(held.rows))
     severity = doubt + np.where(unlike, 1 - 1 / np.maximum(held.novelty, 1), 0)
     worst = np.argsort(-severity, kind="stable")[: np.count_nonzero(severity)]
     worst = worst[:MOST_SUSPECT_PIXELS] if dataset.level == "pixel" else worst
@@ -111,6 +114,15 @@ def _unseen_catch(fit: Fit) -> Floats | None:
     if fit.novelty is None or classes is None or len(fit.head.names) < 3:
         return None
     return unseen_catch(fit.novelty, fit.on_bands(dataset.values), classes, dataset.groups)
+
+
+def _acceptance(fit: Fit) -> AcceptancePlot | None:
+    if not isinstance(fit.novelty, DDSIMCA):
+        return None
+    strata, area = fit.dataset.target.strata, fit.novelty.area_
+    rows = _spread_over_strata(strata, PLOTTED_SPECTRA)
+    distances = fit.novelty.distances(fit.dataset.values[rows])
+    return AcceptancePlot(distances, strata[rows], area.degrees, area.limit, len(area.variances))
 
 
 def _spread_over_strata(y: Indices, most: int) -> Indices:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bandwise.classifiers import CLASSIFIERS
+from bandwise.classifiers.novelty import ONE_CLASS_MODELS
 from bandwise.data import unknown_name
 from bandwise.networks import NETWORK_REGRESSORS, NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
@@ -36,7 +37,11 @@ def _kinds(estimators: Mapping[str, Mapping[str, Builder]], **capabilities: bool
     }
 
 
-CLASSIC: dict[str, Mapping[str, Builder]] = {"classes": CLASSIFIERS, "quantities": REGRESSORS}
+CLASSIC: dict[str, Mapping[str, Builder]] = {
+    "classes": CLASSIFIERS,
+    "quantities": REGRESSORS,
+    "genuine": ONE_CLASS_MODELS,
+}
 DEEP: dict[str, Mapping[str, Builder]] = {"classes": NETWORKS, "quantities": NETWORK_REGRESSORS}
 MODELS = {
     **_kinds(CLASSIC),

@@ -64,7 +64,7 @@ def prepare(
     # Where bands are selected, the selection's own first step averages under the filters.
     band_width = 0.0 if spec.bands else spec.filter_width
     dataset = load_dataset(given, task, spec.seed, narrow, window or spec.window, band_width)
-    spec = replace(spec, preprocess=recipe)
+    spec = replace(spec, task=dataset.task.name, preprocess=recipe)
     if spec.bands and recipe and "crop" in recipe.casefold():
         raise InputError(
             f"With {option('bands')}, the recipe works on the chosen bands. Put crop first in {option('preprocess')}."

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from bandwise.classifiers.novelty import Novelty, SoleClass
 from bandwise.data import Axis, InputError, option, require_extra, unknown_name
 from bandwise.networks import thorough_rivals
-from bandwise.novelty import Novelty
 from bandwise.preprocess import recipe_steps
 from bandwise.preprocess.recipes import parse_range
 from bandwise.runtime.metadata import Level
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bandwise.runtime.model import Model
     from bandwise.selection import BandSelector
 
-TABLE_ALARMS, CAPTURE_ALARMS = 0.03, 0.01
+TABLE_ALARMS, ONE_CLASS_ALARMS, CAPTURE_ALARMS = 0.03, 0.05, 0.01
 SELECTOR_PREFIX = "select."  # of the settings that are the selector's
 RECIPE = "preprocess"  # a search treats the recipe as one more setting
 
@@ -54,6 +54,11 @@ class ModelSpec:
     @property
     def builder(self) -> Builder:
         return self.kind.builders[self.task]
+
+    @property
+    def is_one_class(self) -> bool:
+        """Whether the model is a novelty score alone."""
+        return isinstance(self.builder, type) and issubclass(self.builder, Novelty)
 
     @property
     def uses_torch(self) -> bool:
@@ -104,6 +109,8 @@ class ModelSpec:
         """For spectra on `axis`, which holds only the chosen bands."""
         if self.frozen:
             return registry.last_layer_builder(self.task)(random_state=self.seed)
+        if self.is_one_class:
+            return SoleClass()
         builder, context = self.builder, dict(self.limits)
         if self.effort == "thorough":
             if not self.kind.ensemble:
@@ -126,13 +133,28 @@ class ModelSpec:
 
     def alarms(self, level: Level) -> float:
         """The share of new, good samples that may be unknown."""
-        return self.false_alarms or (TABLE_ALARMS if level == "spectrum" else CAPTURE_ALARMS)
+        for_tables = ONE_CLASS_ALARMS if self.is_one_class else TABLE_ALARMS
+        return self.false_alarms or (for_tables if level == "spectrum" else CAPTURE_ALARMS)
 
-    def novelty(self, level: Level) -> Novelty:
-        return Novelty(self.alarms(level), cheap=level == "pixel", random_state=self.seed)
+    def novelty(self, level: Level, axis: Axis) -> Novelty:
+        alarms, cheap = self.alarms(level), level == "pixel"
+        if not self.is_one_class:
+            return Novelty(alarms, cheap, random_state=self.seed)
+        novelty = self._built(self.builder, false_alarms=alarms, cheap=cheap, recipe=self.recipe(axis))
+        if cheap and (novelty.recipe or not novelty.cheap):
+            raise InputError(
+                f"Genuine pixels have a check of their own, without {option('model')} or {option('preprocess')}. "
+                f"Leave those out, or learn from object means with {option('level', 'object')}."
+            )
+        return novelty
 
     def check(self, axis: Axis) -> None:
         """Refuse now whatever would be refused in a fit to spectra on `axis`."""
+        if self.is_one_class and (self.bands or self.effort != ModelSpec.effort):
+            raise InputError(
+                f"Genuine samples alone cannot tell which bands or models catch more. Leave out {option('bands')} "
+                f"and {option('effort')}; {option('wavelengths')} names bands."
+            )
         if self.bands:
             if self.bands > len(axis):
                 raise InputError(f"{self.bands} bands cannot be chosen from {axis}. Ask for fewer.")

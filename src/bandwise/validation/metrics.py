@@ -97,6 +97,12 @@ def _resample(truth: Indices, predicted: Indices, groups: Indices, size: int, se
     return np.split(total, 3, axis=1)
 
 
+def share_interval(share: float, samples: int) -> tuple[float, float]:
+    """The 95% interval of a share of so many separate samples."""
+    low, high = _exact_interval("accuracy", share, np.array([samples]), samples)
+    return float(low), float(high)
+
+
 def _exact_interval(measure: str, value: float, samples: Array, groups: int) -> tuple[float, float]:
     """Clopper and Pearson's interval for so many separate samples. Near 100%, resampling alone is too sure."""
     trials = groups if measure == "accuracy" else min(groups, len(samples) ** 2 / (1 / samples).sum())

@@ -109,13 +109,13 @@ class Chosen(dict[str, Any]):
         names = inspect.signature(part).parameters.keys()
         return part(**{name: self[name] for name in names & self.keys()} | others)
 
-    def alternative(self, parts: Mapping[str, Callable[..., Part]], name: str) -> Part:
+    def alternative(self, parts: Mapping[str, Callable[..., Part]], name: str, **others: Any) -> Part:
         """Fill one of several dataclasses, and refuse the options that only the others take."""
         unused = self.changed.keys() - inspect.signature(parts[name]).parameters.keys() - READING
         for other, part in parts.items():
             for key in sorted(unused & inspect.signature(part).parameters.keys()):
                 raise InputError(f"{option(key)} is for a model of {other}, not of {name}. Leave it out.")
-        return self.fill(parts[name])
+        return self.fill(parts[name], **others)
 
     def input(self, data: Data | Sequence[Data]) -> Input:
         first, *more = data if isinstance(data, list | tuple) and data else [data]

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bandwise.data import Grouping, collect_notes
+from bandwise.classifiers.novelty import ONE_CLASS_MODELS
+from bandwise.data import Grouping, collect_notes, note, option
 from bandwise.datasets.inputs import Data
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, check_writable, write_together
 from bandwise.report.page import Section
 from bandwise.tasks import TASKS
 from bandwise.tasks.base import Task
+from bandwise.tasks.genuine import ClassesOrGenuine
 from bandwise.training.insights import Insights
 from bandwise.training.run import (
     Trained,
@@ -144,6 +146,9 @@ class FitOptions(
 
 
 class TrainOptions(FitOptions, total=False):
+    genuine: Annotated[
+        str | None, "Learn this class alone, and call all else unknown. Other classes only measure the catch."
+    ]
     line_rate: Annotated[
         float | None, Field(gt=0), "Keep auto to models that sort this many lines a second on this machine."
     ]
@@ -213,13 +218,15 @@ def train(data: Data | Sequence[Data], output: Output = None, **options: Unpack[
         output: Where to save the model (.onnx). Its report goes beside it.
     """
     chosen = Chosen(TrainOptions, options)
-    given, task = chosen.input(data), task_of(chosen)
+    given, task = chosen.input(data), _training_task(chosen)
     path = check_model_output(output, given.files())
     with collect_notes() as notes:
         dataset, spec = prepare(given, task, chosen.fill(ModelSpec, task=task.name), chosen["wavelengths"])
         check_model_output(path, dataset.files)
         note_idle_choices(dataset, spec)
-        if chosen["line_rate"]:
+        if chosen["line_rate"] and spec.is_one_class:
+            note(f"A genuine model has one size, so {option('line_rate')} changes nothing for it.")
+        elif chosen["line_rate"]:
             from bandwise.training.line_rate import fast_enough
 
             spec = fast_enough(dataset, spec, chosen["line_rate"], chosen["folds"])
@@ -233,6 +240,15 @@ def train(data: Data | Sequence[Data], output: Output = None, **options: Unpack[
 
 def task_of(chosen: Chosen) -> Task:
     return chosen.alternative(TASKS, "quantities" if chosen["value"] is not None else "classes")
+
+
+def _training_task(chosen: Chosen) -> Task:
+    """Only `train` learns from one class. It need not be asked to, unless an option says otherwise."""
+    if chosen["genuine"] is not None or chosen["model"] in ONE_CLASS_MODELS.keys() - {ModelSpec.model}:
+        return chosen.alternative(TASKS, "genuine", group_column=chosen["group"])
+    if chosen.changed.keys() & {"value", "censored", "model", "merge", "positive", "sensitivity"}:
+        return task_of(chosen)
+    return chosen.fill(ClassesOrGenuine)
 
 
 Result = TypeVar("Result", bound=TrainResult)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from bandwise.classifiers.novelty.distances import DIM, LEAST_SPECTRUM_BANDS, View, inverse_root
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Floats, Indices
 from bandwise.data.blocks import row_blocks
-from bandwise.novelty.distances import DIM, LEAST_SPECTRUM_BANDS, View, inverse_root
 from bandwise.ridge.gaussian import squared_distances
 from bandwise.runtime.reasons import FLAT, NOISY, TOO_STRONG, TOO_WEAK, levels
 

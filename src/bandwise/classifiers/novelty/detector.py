@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Floats, Indices
-from bandwise.novelty.distances import Prototypes, Space, averaged, averaged_in_graph, fit_space, views_for
-from bandwise.novelty.scores import (
+from bandwise.classifiers.novelty.distances import (
+    Prototypes,
+    Space,
+    averaged,
+    averaged_in_graph,
+    fit_space,
+    views_for,
+)
+from bandwise.classifiers.novelty.scores import (
     CLASS_ALARMS,
     PRIOR_SAMPLES,
     ClassScore,
@@ -15,6 +20,8 @@ from bandwise.novelty.scores import (
     upper_limit,
     usual_by_class,
 )
+from bandwise.classifiers.tuning import balanced_rows
+from bandwise.data import Floats, Indices
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import grouped_folds
 

@@ -106,9 +106,9 @@ def usual_by_class(values: Floats, y: Indices, classes: int, prior: float) -> Fl
 
 
 def upper_limit(scores: Floats, samples: Indices, false_alarms: float) -> float:
-    """The score that only `false_alarms` of new scans pass.
+    """The score that only `false_alarms` of new scans exceed.
 
-    A new sample passes the largest of n once in n + 1. Rarer than that, the tail is taken as exponential.
+    A new sample exceeds the largest of n once in n + 1. Rarer than that, the tail is taken as exponential.
     """
     quantile, quartile = np.quantile(scores, [1 - false_alarms, 0.75], method="weibull")
     mean_excess = 4 * np.mean(scores.clip(quartile, max(quantile, quartile)) - quartile)

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import check_estimator
 
-from bandwise.novelty import DDSIMCA, Novelty, distances
+from bandwise.classifiers.novelty import DDSIMCA, Novelty, distances
 from bandwise.preprocess import SNV
 from bandwise.runtime.graph import Graph
 

@@ -98,7 +98,7 @@ def test_too_few_samples_tell_nothing(model, make_table):
 
 
 def test_an_old_model_gives_novelty_but_no_test_of_the_batch():
-    paths = sorted(Path(__file__).parents[1].glob("stored/format-1/*.onnx"))
+    paths = sorted(Path(__file__).parents[2].glob("stored/format-1/*.onnx"))
     old = next(model for model in map(bandwise.load, paths) if model.info.window == 1)
     noise = np.random.default_rng(0).normal(size=(30, len(old.axis)))
     result = bandwise.predict(old, bandwise.Spectra(noise, old.axis))

@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from bandwise.classifiers.novelty.detector import MOST_PROTOTYPES, fit_detector
+from bandwise.classifiers.novelty.outliers import gross_outliers
+from bandwise.classifiers.novelty.scores import independent_count
+from bandwise.classifiers.novelty.screen import Screen
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Floats, Indices
 from bandwise.data.blocks import row_blocks
-from bandwise.novelty.detector import MOST_PROTOTYPES, fit_detector
-from bandwise.novelty.outliers import gross_outliers
-from bandwise.novelty.scores import independent_count
-from bandwise.novelty.screen import Screen
 from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.runtime.reasons import MOST_NOVELTY, UsualLevels
@@ -48,7 +48,7 @@ class Novelty(BaseEstimator):
 
     Parameters
     ----------
-    false_alarms : the share of new, good scans that may pass the limit.
+    false_alarms : the share of new, good scans that may exceed the limit.
     cheap : use the screen alone, which is quick enough for every pixel of a line camera.
     recipe : transforms to apply first. The screen and the search for outliers see the spectra as given.
     random_state : seeds the folds, and the sample that is taken of a large table.
@@ -135,6 +135,21 @@ class Novelty(BaseEstimator):
         for step in self.steps_:
             X = step.transform(X)
         return X
+
+
+class SoleClass(BaseEstimator):
+    """What stands in a classifier's place where a `Novelty` is the whole model."""
+
+    def fit(self, X: ArrayLike, y: object = None, groups: object = None) -> Self:
+        validate_data(self, X)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        return np.ones((len(validate_data(self, X, reset=False)), 1), np.float32)
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        """In linear form, which the sorter runs fastest."""
+        return graph.softmax(graph.affine(x, np.zeros((self.n_features_in_, 1))))
 
 
 def unseen_catch(novelty: Novelty, X: Floats, y: Indices, groups: Indices) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import cholesky, lapack
 
 from bandwise.classifiers.components import class_means
+from bandwise.classifiers.novelty.screen import FEW_BANDS
 from bandwise.data import Floats, Indices
-from bandwise.novelty.screen import FEW_BANDS
 from bandwise.preprocess import Bin
 from bandwise.ridge.gaussian import squared_distances
 from bandwise.runtime.graph import Graph, Tensor

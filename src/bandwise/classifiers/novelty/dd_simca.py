@@ -9,8 +9,8 @@ from pydantic import Field
 from scipy.special import chdtri
 
 from bandwise.classifiers.components import principal_axes
+from bandwise.classifiers.novelty.estimator import FalseAlarms, Novelty
 from bandwise.data import Floats, Indices, InputError
-from bandwise.novelty.estimator import FalseAlarms, Novelty
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import grouped_folds
 
@@ -72,7 +72,7 @@ class DDSIMCA(Novelty):
     """Pomerantsev and Rodionova (2014), with the method of moments. Novelty is the full distance over its limit.
 
     As published, the limit comes from the training scans' own distances, so more than `false_alarms` of
-    new samples pass it. `Novelty` keeps that promise. The screen and the outliers are the same in both.
+    new samples exceed it. `Novelty` keeps that promise. The screen and the outliers are the same in both.
 
     Parameters
     ----------
@@ -101,8 +101,7 @@ class DDSIMCA(Novelty):
 
     def distances(self, X: ArrayLike) -> Floats:
         """(spectra, 2): the score distance and the orthogonal distance, each as a share of its mean."""
-        assert isinstance(self.detector_, AcceptanceArea)
-        return self.detector_.distances(self._prepared(np.asarray(X, np.float32)))
+        return self.area_.distances(self._prepared(np.asarray(X, np.float32)))
 
     def _fit_detector(self, X: Floats, y: Indices, samples: Indices) -> tuple[AcceptanceArea, Floats]:
         if len(X) < 3:
@@ -113,4 +112,5 @@ class DDSIMCA(Novelty):
                 held_out[test] = AcceptanceArea.fit(X[train], self.components, self.false_alarms).novelty(
                     X[test]
                 )
-        return AcceptanceArea.fit(X, self.components, self.false_alarms), held_out
+        self.area_ = AcceptanceArea.fit(X, self.components, self.false_alarms)
+        return self.area_, held_out

@@ -1,8 +1,0 @@
-"""How unlike the training data a spectrum is. Above 1, a model says `unknown`."""
-
-from bandwise.novelty.dd_simca import DDSIMCA
-from bandwise.novelty.estimator import Novelty, unseen_catch
-
-ONE_CLASS_MODELS = {"auto": Novelty, "dd-simca": DDSIMCA}
-
-__all__ = ["DDSIMCA", "ONE_CLASS_MODELS", "Novelty", "unseen_catch"]
