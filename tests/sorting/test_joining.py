@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from bandwise.imaging.outlines import Joiner
+from bandwise.runtime.sorting import tracking
+
 
 def picture(*rows):
     return np.array([[cell == "#" for cell in row] for row in rows])
@@ -20,21 +23,32 @@ def outlines(objects):
 
 
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 50), st.floats(0.2, 0.8), st.integers(1, 9))
-def test_objects_are_scipys_connected_components(drawn, sort_in_chunks, seed, lines, samples, share, chunk):
-    image = noise(seed, lines, samples, share)
-    found = sort_in_chunks(*drawn(image), chunk)
-    labels, count = ndimage.label(image)
-    expected = [
-        (rows.start, rows.stop - 1, columns.start, columns.stop - 1, int(np.sum(labels == number)))
+def test_areas_are_scipys_connected_components(seed, lines, samples, share, chunk):
+    image, joiner = noise(seed, lines, samples, share).astype(np.uint8), Joiner(samples, 100)
+    ended = [joiner.advance(image, at, min(at + chunk, lines)) for at in range(0, lines, chunk)]
+    areas, (labels, _) = np.concatenate([*ended, joiner.close(lines)]), ndimage.label(image)
+    found = {labels[bottom, seed]: (top, bottom, left, right) for top, bottom, left, right, seed, _ in areas}
+    assert len(found) == len(areas) and found == {
+        number: (rows.start, rows.stop - 1, columns.start, columns.stop - 1)
         for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1)
-    ]
-    assert outlines(found) == sorted(expected)
-    centres = np.reshape(ndimage.center_of_mass(image, labels, range(1, count + 1)), (-1, 2))
-    assert np.sort(np.reshape([one["centre"] for one in found], (-1, 2)), 0) == pytest.approx(
-        np.sort(centres, 0), abs=0.0051
-    )
-    assert [one["id"] for one in found] == list(range(1, count + 1))
-    assert found == sort_in_chunks(*drawn(image), lines)
+    }
+
+
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 50), st.floats(0.2, 0.9), st.integers(1, 9))
+def test_every_pixel_is_in_an_object_whatever_the_block_size(
+    drawn, sort_in_chunks, seed, lines, samples, share, chunk
+):
+    image = noise(seed, lines, samples, share)
+    sorter, frames = drawn(image)
+    found, covered = sorter.push(frames) + sorter.flush(), np.zeros_like(image)
+    for one in found:
+        covered[one.mask()] = True
+        assert one["centre"] == pytest.approx(np.mean(one.mask(), axis=1), abs=0.0051)
+    filled = ndimage.binary_fill_holes(image)
+    assert covered[image].all() and filled[covered].all()
+    assert [one["id"] for one in found] == list(range(1, len(found) + 1))
+    whole = [{**one, "timestamp": None} for one in found]
+    assert whole == sort_in_chunks(*drawn(image), chunk)
 
 
 def test_a_u_and_a_merge_are_one_object_given_with_the_first_empty_line(drawn):
@@ -59,10 +73,15 @@ def test_small_objects_are_left_out(drawn, sort_in_chunks):
 
 
 @given(st.integers(0, 999), st.integers(1, 6), st.integers(1, 9))
-def test_max_lines_cuts_long_objects_and_loses_no_pixel(drawn, sort_in_chunks, seed, most, chunk):
+def test_max_lines_cuts_long_objects_and_loses_no_pixel(drawn, seed, most, chunk):
     image = noise(seed, 30, 20, 0.7)
-    found = sort_in_chunks(*drawn(image, max_lines=most), chunk)
-    assert sum(one["area"] for one in found) == image.sum()
+    sorter, frames = drawn(image, max_lines=most)
+    found = [
+        one for at in range(0, 30, chunk) for one in sorter.push(frames[at : at + chunk])
+    ] + sorter.flush()
+    for one in found:
+        image[one.mask()] = False
+    assert not image.any()
     assert max(one["last_line"] - one["first_line"] + 1 for one in found) <= most
 
 
@@ -77,17 +96,19 @@ def test_every_piece_of_a_cut_object_is_marked(drawn, sort_in_chunks):
     assert [one["truncated"] for one in sort_in_chunks(*drawn(image, max_lines=10), 5)] == [False]
 
 
-def test_an_endless_object_takes_no_more_memory(drawn):
+def test_an_endless_object_is_cut_before_it_fills_the_memory(drawn, monkeypatch):
+    monkeypatch.setattr(tracking, "HELD_BYTES", 2**20)
     sorter, frames = drawn(np.ones((500, 32)), max_lines=10**6)
+    areas, peaks = [], []
     tracemalloc.start()
     try:
-        assert not any(sorter.push(frames) for _ in range(100))  # fills Python's free lists
-        before = tracemalloc.get_traced_memory()[0]
-        assert not any(sorter.push(frames) for _ in range(100))
-        assert tracemalloc.get_traced_memory()[0] - before < 100_000
+        for _ in range(2):
+            areas += [one["area"] for _ in range(20) for one in sorter.push(frames) if one["truncated"]]
+            peaks.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()
-    assert [(one["area"], one["truncated"]) for one in sorter.flush()] == [(200 * 500 * 32, True)]
+    assert peaks[1] < 1.05 * peaks[0] < 2**24
+    assert sum(areas) + sum(one["area"] for one in sorter.flush()) == 40 * 500 * 32
 
 
 @pytest.mark.parametrize(("dropped", "pieces"), [(2, [(1, 11)]), (6, [(1, 3), (10, 11)])])
@@ -123,19 +144,22 @@ def test_gaps_neither_cut_nor_hide_an_object(drawn, sort_in_chunks, chunk):
     frames[:, 6:8] = frames[:, 36:] = frames[1:7, 22:32, 3] = frames[13] = np.nan
     found = sort_in_chunks(sorter, frames, chunk)
     assert [(one["columns"], one["area"], one["class"], one["lost_lines"]) for one in found] == [
-        ([2, 11], 60, "class 1", False),
+        ([2, 11], 60, "unknown", False),
         ([22, 31], 60, "unknown", False),
         ([2, 11], 80, "unknown", True),
     ]
     assert (sorter.summary()["lines"], sorter.summary()["dropped"]) == (20, 0)
 
 
-def test_a_dead_column_does_not_cut_an_object(drawn, sort_in_chunks):
+def test_a_dead_column_does_not_cut_an_object_but_hides_part_of_it(drawn, sort_in_chunks):
     sorter, frames = drawn(np.pad(np.ones((6, 30)), 4))
     white = np.full(frames.shape[1:], 1000.0)
     white[14:21] = frames[:, 14:21] = 0
     sorter.set_references(white)
-    assert [(one["area"], one["class"]) for one in sort_in_chunks(sorter, frames, 3)] == [(180, "class 1")]
+    assert [(one["area"], one["reason"]) for one in sort_in_chunks(sorter, frames, 3)] == [
+        (180, "hidden pixels")
+    ]
+    assert sorter.summary()["blind_columns"] == [[14, 20]]
 
 
 def test_the_sliver_of_a_mostly_dropped_object_is_reported(drawn):

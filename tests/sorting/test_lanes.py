@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.runtime.sorting import lanes
-from bandwise.runtime.sorting.pixel_kernel import band_rows
+from bandwise.runtime.sorting.detector import band_rows
 
 
 @numba.njit

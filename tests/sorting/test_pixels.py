@@ -1,6 +1,7 @@
 """The fused pass and the ONNX Runtime path, held to what `predict` says of the same pixels."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,12 +9,15 @@ from hypothesis import strategies as st
 from bandwise import Axis, Cube, Spectra
 from bandwise.imaging.belt import Belt
 from bandwise.imaging.calibration import GOOD, MISSING
+from bandwise.imaging.outlines import NOVEL, PRESENT, SPOILT
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.metadata import Decision
-from bandwise.runtime.sorting.pixel_kernel import BELT, MEASURED, SPOILT, STRANGE
-from bandwise.runtime.sorting.scoring import Scorer
-from bandwise.runtime.sorting.tracking import Line, find_runs
-from bandwise.simulate import nir_axis, spectra_table
+from bandwise.runtime.model import Model
+from bandwise.runtime.model_file import seal
+from bandwise.runtime.sorting.detector import band_rows
+from bandwise.runtime.sorting.reading import BeltChoice, Optics, Reader
+from bandwise.runtime.tally import Pixels
+from bandwise.simulate import nir_axis, spectra_table, tray
 
 FUSED = [
     None,
@@ -48,27 +52,34 @@ def capture(axis, samples, dtype, seed, stated):
 
 def check_pixels(model, cubes, fused, bright=False):
     scene, belt = scene_for(model, *cubes), Belt(0.2, bright)
-    scorer, (lines, samples) = Scorer.of(model, scene, belt), scene.shape
-    assert (scorer.linear is not None) == fused
-    pixels, survey = scorer.pixels(scene.cube.values), scene.survey()
-    state = np.where(
-        belt.holds_object(survey.brightness), np.where(survey.status == GOOD, MEASURED, SPOILT), BELT
+    optics, (lines, samples) = Optics.of(model, scene), scene.shape
+    assert (optics.linear is not None) == fused
+    reader, pixels = Reader(model, optics, BeltChoice(0.2, bright)), Pixels.room(lines, max(samples, 16), 1)
+    reader.do_without_belt()
+    reader.read(band_rows(scene.cube.values), pixels, 0)
+    survey, state = scene.survey(), pixels.state[:, :samples]
+    present, known = belt.holds_object(survey.brightness), survey.status != MISSING
+    assert np.array_equal(state[known] & PRESENT > 0, present[known])
+    assert np.array_equal(state & SPOILT > 0, survey.status != GOOD)
+    everything = scene.read(slice(0, lines))
+    assert pixels.brightness[:, :samples][survey.good] == pytest.approx(
+        everything[survey.good].mean(axis=1), abs=1e-5
     )
-    known, found_state = survey.status != MISSING, pixels.state[:, :samples].clip(max=MEASURED)
-    assert np.array_equal(found_state[known], state[known]) and (found_state[~known] < MEASURED).all()
-    assert pixels.brightness[:, :samples] == pytest.approx(survey.brightness, abs=1e-5, nan_ok=True)
 
-    spectra = scene.read(slice(0, lines))[state == MEASURED]
+    measured = present & survey.good
+    spectra = everything[measured]
     table = model.predict(Spectra(spectra, model.axis))
     probabilities = np.sort(table.filter(regex="^p_").to_numpy(), axis=1)
     clear = probabilities[:, -1] - probabilities[:, -2] > 1e-3
     if decision := model.info.decision:
         clear &= np.abs(table[f"p_{decision.positive}"] / decision.threshold - 1) > 1e-3
-    found = np.array(model.classes)[pixels.best[:, :samples][state == MEASURED]]
+    found = np.array(model.classes)[pixels.layers[:, 0, :samples][measured].astype(int)]
     assert np.array_equal(found[clear], table["best_class"][clear])
-    if not fused:
-        assert np.array_equal(pixels.state[:, :samples][state == MEASURED] == STRANGE, table["is_unknown"])
-    return scorer, pixels, spectra, found
+    if model.info.level == "pixel":
+        novelty = model.run(spectra)[1]
+        clear = abs(novelty - 1) > 0.01
+        assert np.array_equal(state[measured][clear] & NOVEL > 0, novelty[clear] > 1)
+    return optics, measured, spectra, found
 
 
 @pytest.mark.parametrize("recipe", FUSED)
@@ -114,14 +125,23 @@ def test_frames_on_a_finer_axis_are_interpolated(table_model):
 
 
 @given(st.sampled_from([11, 37, 64]), st.sampled_from(["u2", "f4", "i2"]), st.integers(0, 99))
-def test_runs_sum_the_calibrated_and_repaired_spectra(table_model, samples, dtype, seed):
+def test_spans_sum_the_calibrated_and_repaired_spectra(table_model, samples, dtype, seed):
     model = table_model()
-    scorer, pixels, spectra, _ = check_pixels(
+    optics, measured, spectra, _ = check_pixels(
         model, capture(model.axis, samples, dtype, seed, True), fused=True
     )
-    pixels.brightness[:] = 0.5  # no glare
-    belt = Line(np.zeros_like(pixels.state[0]), pixels.brightness[0])
-    rows = [find_runs(pixels, scorer.detector, 3, slice(row, row + 1), belt, belt) for row in range(9)]
-    sums = np.concatenate([runs.sums for runs in rows]).sum(axis=0)
-    assert sums[-1] == sum(runs.votes.sum() for runs in rows) == len(spectra)
-    assert sums[:-1] == pytest.approx(spectra.sum(axis=0), rel=1e-5)
+    rows, edges = np.nonzero(np.diff(measured, axis=1, prepend=False, append=False))
+    spans = np.column_stack([np.zeros_like(rows[::2]), rows[::2], edges[::2], edges[1::2]])
+    sums, raw = np.zeros((1, len(model.axis)), np.float32), band_rows(optics.scene.cube.values)
+    optics.add_spectra(raw, (0, len(raw), 0), np.full(len(raw), 0.5, np.float32), spans, sums)
+    assert sums[0] == pytest.approx(2 * spectra.sum(axis=0), rel=1e-5)
+
+
+def test_a_pixel_model_without_a_memory_checks_each_pixels_novelty(pixel_model):
+    info = pixel_model.info.model_copy(update={"appearance": None})
+    model, made = (
+        Model(seal(onnx.load_from_string(pixel_model.content), info)),
+        tray(32, 128, 12, foreign=0.5),
+    )
+    _, _, spectra, _ = check_pixels(model, (made.cube, made.white, made.dark), fused=True)
+    assert 0.1 < np.mean(model.run(spectra)[1] > 1) < 0.9

@@ -117,7 +117,12 @@ def test_references_beside_a_recording_are_used(belt, tmp_path):
 def test_the_belt_is_found_in_a_recording(belt, table_model):
     result = bandwise.sort(table_model(), "cube.hdr", white="white.hdr", dark="dark.hdr")
     assert len(result.objects) == len(belt.objects)
-    assert "belt='dark' background=0." in result.summary()["notes"][0]
+    values = np.array(belt.cube.values)
+    values[0] = values[next(int(one.centre[0]) for one in belt.objects), int(belt.objects[0].centre[1])]
+    covered = bandwise.sort(
+        table_model(), replace(belt.cube, values=values), white="white.hdr", dark="dark.hdr"
+    )
+    assert "belt='dark' background=0." in covered.summary()["notes"][0]
 
 
 def test_a_stalled_reader_costs_counted_lines(belt):

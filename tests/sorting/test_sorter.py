@@ -15,7 +15,7 @@ from bandwise.io.cubes import write_envi
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model import Model
 from bandwise.runtime.model_file import seal
-from bandwise.runtime.sorting import sorter as sorter_module
+from bandwise.runtime.sorting import tracking
 from bandwise.simulate import Belt, spectra_table, tray
 
 
@@ -70,19 +70,17 @@ def test_objects_get_predicts_verdicts(pixel_model, belt, sort_in_chunks, tmp_pa
     assert [one["area"] for one in found] == list(table["area"])
     shares = np.array([list(one["shares"].values()) for one in found if not one["is_unknown"]])
     table = table[~table["is_unknown"]]
-    assert shares == pytest.approx(table[[f"{prefix}_{name}" for name in model.classes]].to_numpy(), abs=0.01)
+    assert shares == pytest.approx(table[[f"{prefix}_{name}" for name in model.classes]].to_numpy(), abs=1e-4)
 
 
-def test_chunk_size_layout_and_threads_change_nothing(pixel_model, belt, sort_in_chunks, monkeypatch):
+def test_chunk_size_and_layout_change_nothing(pixel_model, belt, sort_in_chunks, monkeypatch):
     def run(frames, chunk):
         return sort_in_chunks(Sorter(pixel_model, belt.white, belt.dark), frames, chunk)
 
     expected = run(belt.cube.values, 192)
     assert all(run(belt.cube.values, chunk) == expected for chunk in (1, 2, 3, 33))
     assert run(np.ascontiguousarray(belt.cube.values).astype(">u2"), 40) == expected
-    monkeypatch.setattr(sorter_module, "thread_count", lambda: 3)
-    monkeypatch.setattr(sorter_module, "THREADED_VALUES", 1)
-    monkeypatch.setattr(sorter_module, "BLOCK_LINES", 5)
+    monkeypatch.setattr(tracking, "BLOCK_LINES", 5)
     assert run(belt.cube.values, 192) == expected
 
 
@@ -128,7 +126,10 @@ def test_a_blurred_rim_stays_out_of_the_mean_and_the_vote(table_model, sort_in_c
 
 @pytest.mark.parametrize("bright", [False, True])
 def test_the_belt_is_found_in_the_first_line(pixel_model, sort_in_chunks, bright):
-    belt, model = tray(64, 128, 12, bright=bright, seed=3), with_info(pixel_model, background=None)
+    belt, model = (
+        tray(64, 128, 12, bright=bright, seed=3),
+        with_info(pixel_model, background=None, appearance=None),
+    )
     runs = [
         sort_in_chunks(Sorter(model, belt.white, belt.dark), belt.cube.values, chunk) for chunk in (1, 64)
     ]
@@ -214,11 +215,14 @@ def test_nothing_is_compiled_once_the_sorter_is_made(pixel_model, tmp_path):
     pixel_model.save(tmp_path / "m.onnx")
     script = f"""
 import numpy, bandwise, bandwise.simulate
-from bandwise.runtime.sorting import pixel_kernel, tracking
+from bandwise.runtime.sorting import detector, pixel_kernel
+from bandwise.imaging import outlines
+from bandwise.runtime import tally
 belt = bandwise.simulate.tray(64, 128, 12, glare=1)
 sorter = bandwise.Sorter({str(tmp_path / "m.onnx")!r}, belt.white, belt.dark)
 def compiled():
-    kernels = (value for module in (pixel_kernel, tracking) for value in vars(module).values())
+    modules = detector, pixel_kernel, outlines, tally
+    kernels = (value for module in modules for value in vars(module).values())
     return sum(len(getattr(kernel, "signatures", ())) for kernel in kernels)
 before = compiled()
 sorter.push(belt.cube.values[0]), sorter.push(numpy.ascontiguousarray(belt.cube.values)), sorter.push(belt.cube.values)
@@ -235,7 +239,9 @@ def test_what_cannot_be_sorted_is_refused(pixel_model, table_model, belt):
         "raw counts": lambda: Sorter(pixel_model, like=belt.cube),
         "holds raw counts": lambda: Sorter(pixel_model, samples=128).push(frames.astype(np.float32)),
         "width of a line": lambda: Sorter(pixel_model),
-        "first line does not show": lambda: Sorter(table_model(), *references).push(belt.white.values // 2),
+        "first line does not show": lambda: Sorter(table_model(), *references).push(
+            np.repeat(frames[16:17, 16:17], 128, 1)
+        ),
         "Did you mean 'decayed'": lambda: Sorter(pixel_model, *references, reject={"decay": 0.05}),
         "5%": lambda: Sorter(pixel_model, *references, reject={"decayed": 5}),
         "whole objects": lambda: Sorter(

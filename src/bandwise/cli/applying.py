@@ -27,6 +27,8 @@ def predict(
         lines = ["No separate objects were found, so the map has no verdicts beside it."]
     elif "grades" in summary:
         lines.append(f"Grades: {tally(summary['grades'])}.")
+    if summary.get("rejected"):
+        lines.append(f"{summary['rejected']:,} rejected: the table's column `reason` says why.")
     lines.append(f"Wrote {listing(result.written)}")
     finish(as_json, summary, lines, result.written, result.failures)
 

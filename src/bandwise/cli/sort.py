@@ -30,7 +30,7 @@ def sort(
     summary = bandwise.sort(model, source, output or sys.stdout, **options).summary()
     found = tally(summary["counts"], ("unknown", summary["unknown_objects"]))
     lines = [
-        f"{counted(summary['objects'], 'object')}: {found}.",
+        f"{counted(summary['objects'], 'object')}: {found}. {summary['rejected']:,} rejected.",
         f"{summary['lines']:,} lines at {summary['lines_per_second']:,.0f} a second, {summary['dropped']:,} dropped.",
     ]
     if output:

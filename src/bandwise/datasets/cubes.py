@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from bandwise.data import (
     Grouping,
     Indices,
     InputError,
+    Spectra,
+    Target,
     listing,
     match_axis,
     note,
@@ -26,6 +29,7 @@ from bandwise.datasets.dataset import Dataset, capture_hash
 from bandwise.datasets.extraction import CaptureSpectra, Locator, gather
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.truth import LabelledCapture, Truth, find_truth
+from bandwise.imaging.appearance import is_belt_class
 from bandwise.imaging.sampling import at_most, block_numbers, buffer_for, places_by_region
 from bandwise.imaging.scene import Scene, Survey
 from bandwise.networks.spatial import Windows
@@ -79,6 +83,9 @@ def _assemble(truth: Truth, given: Input, task: Task, take: Taker, level: Level,
             f"{given.name}: nothing is left of the classes {listing(sorted(lost))}. Their pixels are saturated or "
             f"empty, or no object was found. Check the exposure, or give {option('background')} or {option('mask')}."
         )
+    target = task.encode(pd.DataFrame({truth.column or "": labels}), given.name)
+    if truth.column is None:
+        spectra, target = _without_belt(spectra, target)
     grouping = truth.grouping(spectra.meta["index"].to_numpy(), hashes)
     if truth.is_one_image:
         buffer = buffer_for(window)
@@ -92,7 +99,7 @@ def _assemble(truth: Truth, given: Input, task: Task, take: Taker, level: Level,
         axis=spectra.axis,
         steps=spectra.axis.steps(),
         task=task,
-        target=task.encode(pd.DataFrame({truth.column or "": labels}), given.name),
+        target=target,
         grouping=grouping,
         name=given.name,
         rows=spectra.meta.drop(columns=["label", "index"]),
@@ -100,6 +107,8 @@ def _assemble(truth: Truth, given: Input, task: Task, take: Taker, level: Level,
         level=level,
         numbered_bands=len(parts[0].axis) if parts[0].axis.is_numbered else None,
         conditions=tuple(condition[spectra.meta["index"].to_numpy()] for condition in truth.conditions),
+        source_axis=parts[0].axis,
+        given=given,
         mask_values=truth.mask_values(),
         background=None if given.belt == "bright" else given.background,
         files=tuple(dict.fromkeys(files)),
@@ -107,6 +116,16 @@ def _assemble(truth: Truth, given: Input, task: Task, take: Taker, level: Level,
         window=window,
         is_one_image=truth.is_one_image,
     )
+
+
+def _without_belt(spectra: Spectra, target: Target) -> tuple[Spectra, Target]:
+    """A painted belt is remembered as the belt, and is no class, unless that would leave only one."""
+    kept = np.array([not is_belt_class(name) for name in target.names])
+    if kept.all() or kept.sum() < 2:
+        return spectra, target
+    rows = np.flatnonzero(kept[target.strata])
+    numbers, names = (kept.cumsum() - 1)[target.strata[rows]], list(compress(target.names, kept))
+    return spectra[rows], replace(target, values=numbers, strata=numbers, names=names)
 
 
 def _labelled_pixels(survey: Survey, capture: LabelledCapture, given: Input) -> Array:

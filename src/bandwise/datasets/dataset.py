@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bandwise.data import Array, Axis, Cube, Floats, Grouping, Indices, InputError, Signal, Target, option
+from bandwise.datasets.inputs import Input
 from bandwise.execution.journal import digest
 from bandwise.imaging.calibration import probe_spectra
 from bandwise.imaging.sampling import buffer_for, keep_apart
@@ -42,7 +43,9 @@ class Dataset:
     filter_span: tuple[float, float] | None = None  # the range that a camera's filters averaged over
     features: Floats | None = None  # each row's, from a frozen network
     conditions: tuple[Condition, ...] = ()  # each row's day, batch, instrument or operator
+    source_axis: Axis | None = None  # of the files, with the bands that were left out
     # The rest is for captures.
+    given: Input | None = None
     mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks
     background: float | None = None
     files: tuple[Path, ...] = ()  # inputs beyond those that the user named

@@ -24,7 +24,6 @@ from bandwise.data import (
 )
 from bandwise.datasets.captures import Source, note_faults, with_sheet_columns
 from bandwise.datasets.inputs import Input
-from bandwise.imaging.belt import asked_belt
 from bandwise.imaging.objects import Objects, find_objects
 from bandwise.imaging.sampling import circle, cleaned_means, draw_groups, places_by_region, rectangle
 from bandwise.imaging.scene import Faults, Scene, Survey, survey_in_colour
@@ -41,8 +40,8 @@ class Locator:
     drawn: Array | None = None  # 0 outside the regions that the user gave
 
     @classmethod
-    def of(cls, given: Input, drawn: Array | None = None, trained_level: float | None = None) -> Locator:
-        return cls(*asked_belt(given.background, given.belt, trained_level), given.min_area, drawn)
+    def of(cls, given: Input, drawn: Array | None = None) -> Locator:
+        return cls(given.background, given.belt == "bright" if given.belt else None, given.min_area, drawn)
 
     def __call__(self, survey: Survey) -> Objects:
         if self.drawn is not None:

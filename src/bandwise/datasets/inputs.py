@@ -30,6 +30,7 @@ class Input:
     background: float | None = None
     belt: Literal["dark", "bright"] | None = None
     min_area: int | None = None
+    white_strip: str | None = None
     level: Literal["pixel", "object"] | None = None
     where: Sequence[str] = ()  # rules that choose rows or captures
     exclude: Sequence[str] = ()

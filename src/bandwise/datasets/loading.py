@@ -28,7 +28,8 @@ def load_dataset(
     `least_width` is how many numbers the caller will keep for each pixel, if more than its bands.
     """
     if window == 1 and not given.is_cubes:
-        dataset = narrow(table_dataset(given, task))
+        dataset = table_dataset(given, task)
+        dataset = narrow(replace(dataset, source_axis=dataset.axis))
     else:
         from bandwise.datasets import cubes  # tables do without the imaging libraries
 

@@ -32,6 +32,12 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
+def part(**options: Any) -> Callable[[Function], Function]:
+    """For a function that only compiled code calls. It is cached with its callers, and compiles sooner."""
+    decorate: Any = numba.njit
+    return decorate(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
 class _SafeCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)  # type: ignore[no-untyped-call]

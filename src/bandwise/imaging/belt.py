@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from bandwise.data import Array, BandMap, Floats, note
+from bandwise.imaging.outlines import MAD_TO_SD
 from bandwise.imaging.scene import Scene, Survey
 
 CLEAR = 5.0  # an object stands out from the belt by this many of the belt's standard deviations
@@ -16,7 +18,6 @@ SMALLEST_SEED = 9  # pixels
 EVEN_SHARE = 0.15  # of the border
 UNEVEN = 4.0  # times the spread of the border's evenest part
 CROWDED = 0.35  # of the image
-MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,6 @@ class Belt:
 
     def holds_object(self, brightness: Floats) -> Array:
         return brightness < self.level if self.bright else brightness >= self.level
-
-
-def asked_belt(
-    background: float | None, belt: str | None, trained: float | None
-) -> tuple[float | None, bool | None]:
-    """The level, and whether the belt is bright; None for what must be found. A model remembers only a dark belt."""
-    return (
-        trained if background is None and belt != "bright" else background,
-        belt == "bright" if belt else None,
-    )
 
 
 def find_belt(brightness: Floats, bright: bool | None = None, faintest: float = FAINTEST) -> Belt | None:
@@ -137,6 +128,7 @@ PLAIN_RATIO = 1.5  # of the outline's brightness to the belt's, or the reverse, 
 SHADING_WEIGHT = 0.3  # shadows and uneven light change brightness, so it counts less than a change of shape
 LEAST_DIFFERENCE = 0.02  # as a share of the belt's spectrum
 FAINTEST_COLOUR = 0.2  # of the difference of the strongest objects; shadows and stains stay under it
+OTHER_SIDE = 0.3  # of the belt's brightness and of the main objects' contrast, for objects on its other side
 SHAPES = 3
 PROBED_LINES, PROBED_PIXELS = 48, 2000
 
@@ -145,6 +137,8 @@ def find_contrast(survey: Survey, bright: bool | None = None) -> tuple[Floats, B
     """An image, and the threshold in it. Meat on a blue plate is as bright as the plate, but not as blue."""
     brightness = in_view(survey.brightness)
     belt = find_belt(brightness, bright)
+    if bright is None and belt and (both := _on_both_sides(brightness, belt)):
+        return both
     if survey.scene is None or bright is not None or (belt and _is_plain(brightness, belt)):
         return brightness, belt
     for difference in _differences_from_belt(survey.scene, np.isfinite(brightness) & survey.good):
@@ -153,6 +147,25 @@ def find_contrast(survey: Survey, bright: bool | None = None) -> tuple[Floats, B
         if by_colour and by_colour.level >= LEAST_DIFFERENCE:
             return difference, by_colour
     return brightness, belt
+
+
+def _on_both_sides(brightness: Floats, belt: Belt) -> tuple[Floats, Belt] | None:
+    """A grey belt may carry bright objects and dark ones. Shadows and glare touch the objects that cause them."""
+    other = find_belt(brightness, not belt.bright)
+    if other is None:
+        return None
+    first, second = belt.holds_object(brightness), other.holds_object(brightness)
+    patches, _ = ndimage.label(ndimage.binary_opening(second, iterations=2))
+    second = (patches > 0) & ~np.isin(patches, patches[ndimage.binary_dilation(first, iterations=4)])
+    rest = np.isfinite(brightness) & ~first & (patches == 0)
+    if not second.any() or not first.any() or rest.mean() < 1 - CROWDED * 2:
+        return None
+    usual = float(np.median(brightness[rest]))
+    ours, theirs = (abs(float(np.median(brightness[side])) - usual) for side in (first, second))
+    if theirs < OTHER_SIDE * max(ours, abs(usual)):
+        return None
+    offset = brightness - usual
+    return np.maximum(offset / (belt.level - usual), offset / (other.level - usual)), Belt(1)
 
 
 def _is_plain(brightness: Floats, belt: Belt) -> bool:
@@ -211,11 +224,18 @@ WHITE = (0.9, 1.1)
 AT_HALF = Belt(0.5)  # for images of 0 and 1
 
 
-def find_foreground(survey: Survey, bright: bool | None = None) -> tuple[Floats, Belt | None]:
+class Foreground(NamedTuple):
     """An image, and the threshold in it that leaves the samples alone."""
+
+    image: Floats
+    belt: Belt | None
+    is_plain: bool = False  # whether they simply lie on a belt, with no dish or tile
+
+
+def find_foreground(survey: Survey, bright: bool | None = None) -> Foreground:
     present = np.isfinite(survey.brightness)
     if _is_cut_out(present):
-        return present.astype(np.float32), AT_HALF
+        return Foreground(present.astype(np.float32), AT_HALF)
     image, belt = find_contrast(survey, bright)
     found = belt.holds_object(image) if belt else np.zeros(image.shape, bool)
     around = bright is None and _lies_around(found)
@@ -224,17 +244,20 @@ def find_foreground(survey: Survey, bright: bool | None = None) -> tuple[Floats,
         found = belt.holds_object(image)
     scene = survey.scene
     if scene is None or scene.calibration.signal not in (None, "reflectance") or not survey.good.any():
-        return image, belt
+        return Foreground(image, belt, belt is not None)
     if bright is None and (around or found.mean() < GLARE_SHARE):
         behind, before = (_typical(scene, where & survey.good) for where in (~found, found))
         if tint(behind) >= COLOURED:
             if around and tint(before) < GREY and (sample := _contents(scene, survey.good, found)):
-                return sample
+                return Foreground(*sample)
             # Glare adds the lamp's own light, which is grey, to what lies under it.
             if not (found & survey.good).any() or np.std(before - behind) < np.std(behind) / 3:
                 note("Nothing stands out and the image is not grey, so a sample is taken to fill it.")
-                return np.where(present, np.float32(1), np.nan), AT_HALF
-    return (_without_holders(scene, survey.good, image, belt) if belt else image), belt
+                return Foreground(np.where(present, np.float32(1), np.nan), AT_HALF)
+    kept = _without_holders(scene, survey.good, image, belt) if belt else image
+    return Foreground(
+        kept, belt, belt is not None and (kept is image or np.array_equal(kept, image, equal_nan=True))
+    )
 
 
 def tint(spectrum: Floats) -> float:

@@ -162,6 +162,7 @@ class Calibration:
     ceiling: float  # no lower count is saturated
     ceiling_is_stated: bool  # otherwise only a pixel that peaks exactly at a full scale is saturated
     no_data: float | None
+    has_references: bool = False
 
     @property
     def usable(self) -> Array:
@@ -304,6 +305,7 @@ def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | N
         signal="reflectance",
         ceiling=ceiling,
         ceiling_is_stated=bool(stated),
+        has_references=True,
     )
 
 

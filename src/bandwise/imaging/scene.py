@@ -54,6 +54,7 @@ class Scene:
     calibration: Calibration
     bands: BandMap  # from the cube's bands to `axis`
     axis: Axis
+    light: Floats | None = None  # on each line, as a share of the light that the calibration holds for
 
     @classmethod
     def of(cls, cube: Cube, white: Cube | None = None, dark: Cube | None = None) -> Scene:
@@ -89,7 +90,13 @@ class Scene:
 
     def calibrated(self, lines: slice | Indices) -> tuple[Floats, Array]:
         """Finite values on all the cube's bands, and each pixel's status."""
-        return self.calibration.apply(np.asarray(self.cube.values[lines]), self.needed)
+        values, status = self.calibration.apply(np.asarray(self.cube.values[lines]), self.needed)
+        if self.light is not None:
+            values /= self.light[lines, None, None]
+        return values, status
+
+    def light_on(self, lines: slice) -> Floats:
+        return np.ones(lines.stop - lines.start, np.float32) if self.light is None else self.light[lines]
 
     def read(self, lines: slice | Indices) -> Floats:
         """(lines, samples, bands of `axis`), with NaN for a pixel that is saturated or has no data."""

@@ -14,7 +14,7 @@ from bandwise.io.cubes import envi_files, write_envi, write_envi_classification
 from bandwise.io.own_files import marked
 from bandwise.io.writing import replacing_together
 from bandwise.report.maps import indexed_map, legend_picture, map_colours, png
-from bandwise.runtime.cube_map import MappedScene
+from bandwise.runtime.cube_objects import MappedScene
 
 
 @dataclass(frozen=True)

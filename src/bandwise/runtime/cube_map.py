@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bandwise.data import Array, Floats, Spectra
-from bandwise.imaging.calibration import GOOD, MISSING
+from bandwise.data import Array, Floats
+from bandwise.imaging.calibration import MISSING
 from bandwise.imaging.scene import Scene, Survey
 from bandwise.runtime.model import Model
 from bandwise.runtime.tiles import TILE_SIDE, map_lines
-from bandwise.runtime.verdicts import UNKNOWN, Verdicts, count_votes
+from bandwise.runtime.verdicts import UNKNOWN
 
 FUSED_FROM = 2**26  # values in a cube; a smaller one is done before numba has started
 
@@ -69,7 +69,7 @@ def _by_piece(scene: Scene, block: slice, work: Callable[[Floats], Sequence[Arra
 
 
 if TYPE_CHECKING:
-    from bandwise.imaging.objects import Objects
+    pass
 
 Watcher = Callable[[slice, PixelScores], None]
 
@@ -96,14 +96,6 @@ class ClassMap:
     @property
     def names(self) -> dict[int, str]:
         return dict(zip([0, *self.values.tolist()], ["background", *self.classes, UNKNOWN], strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class MappedScene:
-    map: ClassMap
-    objects: Objects
-    verdicts: Verdicts
-    saturated: int
 
 
 def map_values(classes: list[str], mask_values: dict[str, int]) -> Array:
@@ -135,55 +127,3 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
 
     scene.visit(classify, "Classifying pixels", least_lines(model))
     return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
-
-
-def map_scene(
-    model: Model,
-    scene: Scene,
-    locate: Callable[[Survey], Objects],
-    hide_belt: bool = False,
-    watch: Watcher | None = None,
-) -> MappedScene:
-    """A model of object means judges each object whole. Any other judges pixels, which then vote."""
-    values = map_values(model.classes, model.info.mask_values)
-    if model.info.level == "object":
-        survey = scene.survey()
-        objects = locate(survey)
-        verdicts = _judge_means(model, scene, objects)
-        labels = np.insert(values[np.where(verdicts.unknown, -1, verdicts.best)], 0, 0)[objects.regions]
-        confidence = np.insert(np.nan_to_num(verdicts.confidence), 0, 0)[objects.regions]
-        found = ClassMap(labels, confidence, model.classes, values)
-        return MappedScene(found, objects, verdicts, survey.saturated)
-    pixels = classify_pixels(model, scene, watch)
-    objects = locate(pixels.survey)
-    verdicts = _vote(model, scene, pixels, objects)
-    hidden = pixels.survey.status != GOOD
-    belt = (objects.regions == 0) & ~hidden
-    strange_belt = belt & pixels.unknown
-    if hide_belt:
-        hidden |= belt
-    elif objects.count and 2 * np.count_nonzero(strange_belt) > np.count_nonzero(belt):
-        hidden |= strange_belt  # a belt that the model does not know would fill the map with `unknown`
-    labels = values[pixels.best]
-    labels[pixels.unknown] = values[-1]
-    labels[hidden] = pixels.confidence[hidden] = 0
-    found = ClassMap(labels, np.nan_to_num(pixels.confidence, copy=False), model.classes, values)
-    return MappedScene(found, objects, verdicts, pixels.survey.saturated)
-
-
-def _judge_means(model: Model, scene: Scene, objects: Objects) -> Verdicts:
-    return model.judge(Spectra(scene.means(objects.cores(), objects.count), model.axis))
-
-
-def _vote(model: Model, scene: Scene, pixels: PixelClasses, objects: Objects) -> Verdicts:
-    """Each pixel votes for its best class. Only on the rim, where belt mixes in, do unknown ones abstain."""
-    voting = (objects.regions > 0) & (objects.inner | (pixels.survey.good & ~pixels.unknown))
-    voters, classes = objects.regions[voting].astype(np.intp), len(model.classes)
-    ballots = voters * classes + pixels.best[voting]
-    votes = np.bincount(ballots, minlength=(objects.count + 1) * classes).reshape(-1, classes)[1:]
-    if model.info.window == 1:
-        # Whether an object is unknown is judged once, on its mean spectrum, in which pixel noise has cancelled.
-        return count_votes(votes, _judge_means(model, scene, objects).unknown)
-    # A spatial network cannot judge a mean spectrum.
-    strange = np.bincount(voters[pixels.unknown[voting]], minlength=objects.count + 1)[1:]
-    return count_votes(votes, 2 * strange > votes.sum(axis=1))

@@ -1,16 +1,13 @@
 """A grade for each object, from its share of one class."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
-
-import numpy as np
-import pandas as pd
 
 from bandwise.data import InputError, option
 from bandwise.data.labels import find_class
 from bandwise.data.wording import parse_share
 from bandwise.runtime.model import Model
-from bandwise.runtime.verdicts import UNKNOWN
 
 GRADES = ("sound", "slight", "moderate", "severe")
 USUAL_LIMITS = "0.02,0.1,0.3"
@@ -40,10 +37,8 @@ class Grading:
             parse_limits(limits),
         )
 
-    def added_to(self, table: pd.DataFrame) -> pd.DataFrame:
-        """An object table with a `grade` column. An unknown object is not graded."""
-        grades = np.array(GRADES)[np.searchsorted(self.limits, table[f"share_{self.positive}"], side="right")]
-        return table.assign(grade=np.where(table["is_unknown"], UNKNOWN, grades))
+    def grade(self, share: float) -> str:
+        return GRADES[bisect_right(self.limits, share)]
 
 
 def parse_limits(text: str) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ import pandas as pd
 from bandwise.data import Array, Floats, Indices
 from bandwise.runtime.metadata import Decision, ModelInfo, Quantity
 from bandwise.runtime.reasons import BEYOND_RANGE
-from bandwise.runtime.verdicts import Verdicts
+from bandwise.runtime.verdicts import UNKNOWN, Verdicts
 
 
 class Head(Protocol):
     output: ClassVar[str]  # the graph's output that it reads, (n, len(names))
+    votes: ClassVar[bool]  # whether an object's pixels vote for one of `names`, or their layers are averaged
 
     @property
     def names(self) -> list[str]: ...
@@ -43,10 +45,17 @@ class Head(Protocol):
     def tally(self, table: pd.DataFrame) -> list[str]:
         """The same in a few words, for the terminal."""
 
+    def layers(self, outputs: Floats) -> Array:
+        """What each pixel adds to its object, along the last axis: its one vote, or a value for each name."""
+
+    def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
+        """An object's verdict as `sort` writes it. `scores` is empty where it could not be measured."""
+
 
 @dataclass(frozen=True)
 class ClassHead:
     output: ClassVar[str] = "probabilities"
+    votes: ClassVar[bool] = True
 
     names: list[str]
     decision: Decision | None = None
@@ -83,6 +92,19 @@ class ClassHead:
     def tally(self, table: pd.DataFrame) -> list[str]:
         return [f"{name} ({count:,})" for name, count in self.summary(table)["counts"].items()]
 
+    def layers(self, outputs: Floats) -> Indices:
+        return self.decide(outputs)[..., None]
+
+    def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
+        rounded = [(1e4 * score + 0.5) // 1 / 1e4 for score in scores]  # several times as fast as `round`
+        return {
+            "class": UNKNOWN if unknown else self.names[best],
+            "is_unknown": unknown,
+            "best_class": self.names[best] if scores else None,
+            "confidence": rounded[best] if scores else None,
+            "shares": dict(zip(self.names, rounded, strict=False)),
+        }
+
 
 @dataclass(frozen=True)
 class GenuineHead(ClassHead):
@@ -97,6 +119,7 @@ class QuantityHead:
     """Its verdicts' scores are the values."""
 
     output: ClassVar[str] = "values"
+    votes: ClassVar[bool] = False
 
     quantities: list[Quantity]
 
@@ -156,6 +179,14 @@ class QuantityHead:
             for name, found in self.summary(table)["quantities"].items()
             if found["mean"] is not None
         ]
+
+    def layers(self, outputs: Floats) -> Floats:
+        return outputs
+
+    def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
+        values = [float(f"{score:.6g}") for score in scores]
+        fields = zip_longest((f"predicted_{name}" for name in self.names), values)
+        return {**dict(fields), "is_unknown": unknown}
 
 
 HEADS: dict[str, type[Head]] = {"classes": ClassHead, "quantities": QuantityHead, "genuine": GenuineHead}

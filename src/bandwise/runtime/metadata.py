@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bandwise.data import Floats, Signal
 from bandwise.data.axis import Unit
+from bandwise.imaging.appearance import Appearance
 from bandwise.runtime.reasons import UsualLevels
 from bandwise.runtime.shift import UsualBatch
 
@@ -48,12 +49,14 @@ class ModelInfo(BaseModel):
     unit: Unit
     band_steps: list[float]  # spacing of the training axis at each band
     numbered_bands: int | None = None  # how many the training data had, where it gave them no positions
+    source_axis: list[float] | None = None  # all bands of the training data, where `axis` has fewer
     band_width: float = 0.0  # each band is the mean under a filter this wide
     filter_span: tuple[float, float] | None = None  # the training range, where the filters were cut off
     signal: Signal | None = None
     level: Level = "spectrum"  # what one training spectrum was
     window: int = 1  # above 1, the input is `tile`
     background: float | None = None  # mean reflectance under it was belt
+    appearance: Appearance | None = None  # of the training captures, on `axis`
     linear_steps: list[str] | None = None  # per-spectrum steps before the `linear.*` weights, if it folds
     decision: Decision | None = None
     false_alarms: float | None = None  # the share of good samples that novelty's limit was set to reject

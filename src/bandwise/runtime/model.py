@@ -25,6 +25,7 @@ from bandwise.data import (
     option,
 )
 from bandwise.data.percent import note_rescaled, percent_rows, rescaled
+from bandwise.imaging.appearance import is_belt_class
 from bandwise.io import read
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_outputs, write_bytes
@@ -78,6 +79,10 @@ class Model:
     def save(self, path: str | Path) -> None:
         check_outputs([Path(path)])
         write_bytes(Path(path), self.content)
+
+    def is_belt(self, label: str) -> bool:
+        """Whether a label of a mask is the belt's, by its own name or that which it was merged into."""
+        return is_belt_class(self.info.merged.get(label, label))
 
     def band_map(self, axis: Axis, signal: Signal | None = None, where: object = "The data") -> BandMap:
         """How to get the model's bands from data on `axis`; refuses data that cannot give them."""

@@ -39,13 +39,3 @@ class Verdicts:
                 **{f"{prefix}_{name}": self.scores[:, index] for index, name in enumerate(classes)},
             }
         )
-
-
-def count_votes(votes: Array, unknown: Array) -> Verdicts:
-    """From counts of pixels (objects, classes)."""
-    voters = votes.sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        shares = votes / voters[:, None]
-    return Verdicts(
-        shares, np.where(voters > 0, votes.argmax(axis=1), -1), unknown | (voters == 0), voted=True
-    )

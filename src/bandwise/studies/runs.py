@@ -19,11 +19,10 @@ from bandwise.execution.parallel import Workers
 from bandwise.networks.weights import convolution_kernels, kernel_weights, parameter_count
 from bandwise.preprocess import recipe_steps
 from bandwise.runtime.cube_input import scene_for
-from bandwise.runtime.cube_map import MappedScene
+from bandwise.runtime.cube_objects import MappedScene
 from bandwise.runtime.grading import GRADES, Grading, parse_limits
 from bandwise.runtime.heads import ClassHead
 from bandwise.runtime.model import Model
-from bandwise.runtime.verdicts import UNKNOWN
 from bandwise.studies.material import Material
 from bandwise.training.capture_evaluation import Detections
 from bandwise.training.export import export, versions
@@ -165,8 +164,10 @@ def _grades(mapped: MappedScene, painted: Array, grading: Grading) -> tuple[Arra
     """Each object's grade by the mask and by the map, as places in GRADES; unknown comes after them."""
     objects = mapped.objects.regions.ravel()
     shares = np.bincount(objects, painted.ravel())[1:] / np.bincount(objects)[1:]
-    called = grading.added_to(mapped.verdicts.table(mapped.map.classes))["grade"]
-    places = np.array([[*GRADES, UNKNOWN].index(grade) for grade in called], int)
+    called = mapped.verdicts.scores[:, mapped.map.classes.index(grading.positive)]
+    places = np.where(
+        mapped.verdicts.unknown, len(GRADES), np.searchsorted(grading.limits, called, side="right")
+    )
     return np.searchsorted(grading.limits, shares, side="right"), places
 
 

@@ -9,15 +9,16 @@ from bandwise.data import Array, Grouping, InputError, listing, note, option, pr
 from bandwise.data.labels import spelling_key
 from bandwise.datasets.captures import note_empty, note_faults
 from bandwise.datasets.dataset import capture_hash
-from bandwise.datasets.extraction import Locator
 from bandwise.datasets.inputs import Input
+from bandwise.datasets.mapping import finding
 from bandwise.datasets.truth import LabelledCapture, find_truth
 from bandwise.imaging.calibration import GOOD, SATURATED
 from bandwise.imaging.sampling import block_numbers, buffer_for
 from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import Mask
 from bandwise.runtime.cube_input import scene_for
-from bandwise.runtime.cube_map import MappedScene, PixelScores, Watcher, least_lines, map_scene, pixel_scorer
+from bandwise.runtime.cube_map import PixelScores, Watcher, least_lines, pixel_scorer
+from bandwise.runtime.cube_objects import MappedScene, map_scene
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.tasks.base import Task
@@ -43,8 +44,7 @@ class Detections:
             if watch:
                 watch(lines, scores)
 
-        locate = Locator.of(self.given, None, self.model.info.background)
-        mapped = map_scene(self.model, scene, locate, hide_belt=locate.level is not None, watch=keep)
+        mapped = map_scene(self.model, scene, finding(self.given), watch=keep)
         probability[~np.isin(mapped.map.labels, mapped.map.values[:-1])] = np.nan  # background or unknown
         self.images.append(detect(probability, self.painted(mask)))
         return mapped
@@ -118,11 +118,19 @@ def capture_outcomes(model: Model, given: Input, task: Task, positive: str | Non
     return Outcomes(pd.DataFrame({"label": named}), Verdicts(probabilities, best, unknown), grouping, curve)
 
 
+def _without_belt(model: Model, mask: Mask) -> Array:
+    """A painted belt counts nowhere, unless the model has it as a class."""
+    if any(map(model.is_belt, model.classes)):
+        return mask.labels
+    belt = [value for value, name in mask.names.items() if model.is_belt(name)]
+    return np.where(np.isin(mask.labels, belt), 0, mask.labels) if belt else mask.labels
+
+
 def _pixels(
     model: Model, scene: Scene, capture: LabelledCapture, detections: Detections | None
 ) -> tuple[list[Judged], int]:
     assert capture.mask is not None
-    painted, blocks = capture.mask.labels, dict[int, tuple[Judged, int]]()
+    painted, blocks = _without_belt(model, capture.mask), dict[int, tuple[Judged, int]]()
 
     def judge(lines: slice, scores: PixelScores) -> None:
         at = np.nonzero(painted[lines])
@@ -147,8 +155,8 @@ def _pixels(
 
 
 def _objects(model: Model, scene: Scene, capture: LabelledCapture, given: Input) -> tuple[list[Judged], int]:
-    painted = capture.mask.labels if capture.mask else None
-    mapped = map_scene(model, scene, Locator.of(given, painted, model.info.background))
+    painted = _without_belt(model, capture.mask) if capture.mask else None
+    mapped = map_scene(model, scene, finding(given, painted))
     objects, verdicts = mapped.objects, mapped.verdicts
     labels = capture.labels_at(np.ones(objects.count) if painted is None else objects.values_in(painted))
     positions = objects.table()[["line", "column"]].to_numpy()

@@ -35,7 +35,7 @@ def export(fit: Fit, scores: TaskScores | None = None) -> Model:
     ends.output(fit.head.output, _add_estimator(fit, ends), len(fit.head.names))
     assert fit.novelty is not None
     ends.output_novelty(fit.novelty)
-    proto = ends.build()
+    proto, source = ends.build(), dataset.source_axis
     fields: dict[str, Any] = {
         "task": dataset.task.name,
         **fit.head.fields(),
@@ -45,6 +45,7 @@ def export(fit: Fit, scores: TaskScores | None = None) -> Model:
         "unit": dataset.axis.unit,
         "band_steps": dataset.steps[fit.bands].tolist(),
         "numbered_bands": dataset.numbered_bands,
+        "source_axis": source.values.tolist() if source and len(source) > len(fit.bands) else None,
         "band_width": spec.filter_width,
         "filter_span": dataset.filter_span,
         "signal": dataset.signal,

@@ -143,7 +143,12 @@ def validate_and_fit(
     sample_scores = None
     if held and by_sample and len(by_sample.rows) < len(held.rows):
         sample_scores = dataset.task.score(dataset.target, dataset.groups, by_sample, spec.seed)
-    return Trained(export(final, scores), scores, final, held, len(splits), conditions, sample_scores)
+    model = export(final, scores)
+    if dataset.given:
+        from bandwise.training.memory import with_appearance  # tables do without the imaging libraries
+
+        model = with_appearance(model, dataset.given, dataset.task, spec.seed, spec.alarms(dataset.level))
+    return Trained(model, scores, final, held, len(splits), conditions, sample_scores)
 
 
 def held_out_scores(

@@ -67,7 +67,15 @@ def _axis_facts(axis: Axis) -> dict[str, Any]:
 
 def _model_facts(model: Model) -> dict[str, Any]:
     facts = model.info.model_dump(
-        exclude={"band_steps", "unit", "training_sketch", "usual_levels", "usual_batch"}
+        exclude={
+            "band_steps",
+            "unit",
+            "training_sketch",
+            "usual_levels",
+            "usual_batch",
+            "appearance",
+            "source_axis",
+        }
     )
     if model.path and describes_another_model(report := model.path.with_suffix(".html"), model.sha256):
         note(f"{report} is the report of another model. Its scores do not hold for {model.name}.")

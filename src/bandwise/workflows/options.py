@@ -64,7 +64,7 @@ class ReferenceOptions(TypedDict, total=False):
 class BeltOptions(ReferenceOptions, total=False):
     background: Annotated[
         float | None,
-        "For cubes: mean reflectance under this level is belt. Default: the model's, or it is found.",
+        "For cubes: mean reflectance under this level is belt. Default: the belt is known by its spectrum, or found.",
     ]
     belt: Annotated[
         Literal["dark", "bright"] | None,
@@ -124,4 +124,40 @@ class GradeOptions(TypedDict, total=False):
         Commas,
         Field(USUAL_LIMITS),
         "The shares at which slight, moderate and severe begin.",
+    ]
+
+
+def _as_rules(value: Any) -> Any:
+    if isinstance(value, dict):
+        return [f"{name}={limit}" for name, limit in value.items()]
+    return [value] if isinstance(value, str) else value
+
+
+def _as_range(value: Any) -> Any:
+    return "-".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+class JudgingOptions(GradeOptions, total=False):
+    reject: Annotated[
+        list[str] | dict[str, float | str] | str,
+        BeforeValidator(_as_rules),
+        Field([]),
+        "Reject objects with this share or connected area of a class, as decayed=5% or unknown=50px; repeatable.",
+    ]
+    accept: Annotated[
+        list[str] | str,
+        BeforeValidator(_as_rules),
+        Field([]),
+        "Reject objects of any other class; repeatable.",
+    ]
+    grade: Annotated[str | None, "Grade each object by its share of this class."]
+    pixel_size: Annotated[
+        str | float | Sequence[float] | None,
+        Commas,
+        "A pixel's size in millimetres, or its sizes across and along the belt, as 0.4,0.6.",
+    ]
+    white_strip: Annotated[
+        str | tuple[int, int] | None,
+        BeforeValidator(_as_range),
+        "The columns of a white strip that shows the light, as 0-15. Default: the belt shows it.",
     ]

@@ -14,13 +14,13 @@ from bandwise.data.labels import spelling_key
 from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
-from bandwise.runtime.grading import Grading
 from bandwise.runtime.heads import Head
 from bandwise.runtime.model import Model, load
+from bandwise.runtime.rules import Criteria
 from bandwise.runtime.samples import first_scans, sample_verdicts
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.workflows.keywords import Chosen, spelled_out
-from bandwise.workflows.options import CubeOptions, GradeOptions, Output, ReadingOptions, WorkerOptions
+from bandwise.workflows.options import CubeOptions, JudgingOptions, Output, ReadingOptions, WorkerOptions
 
 if TYPE_CHECKING:
     from bandwise.datasets.captures import Source
@@ -28,12 +28,11 @@ if TYPE_CHECKING:
     from bandwise.report.map_files import OutputPlan
 
 
-class PredictOptions(CubeOptions, GradeOptions, WorkerOptions, ReadingOptions, total=False):
+class PredictOptions(CubeOptions, JudgingOptions, WorkerOptions, ReadingOptions, total=False):
     group: Annotated[
         str | None,
         "For spectra: give one verdict for each sample, whose scans share this column. Default: for each scan.",
     ]
-    grade: Annotated[str | None, "For cubes: grade each object by its share of this class."]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +45,7 @@ class Prediction:
     )  # one message per capture or file that could not be done
     maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
     graded: bool = False
+    has_objects: bool = False
     shifted: bool | None = None  # whether the batch as a whole is unlike the training data
 
     def summary(self) -> dict[str, Any]:
@@ -55,6 +55,7 @@ class Prediction:
             **self.head.summary(self.table),
             "unknown": float(unknown.mean()) if len(unknown) else 0.0,
             "shifted": self.shifted,
+            **({"rejected": int(self.table["rejected"].sum())} if self.has_objects else {}),
             **({"grades": self.table["grade"].value_counts().to_dict()} if self.graded else {}),
             "written": [str(path) for path in self.written],
             "failures": self.failures,
@@ -84,10 +85,8 @@ def predict(
             )
         if given.is_cubes:
             return _predict_captures(model, given, path, chosen)
-        if chosen.changed.keys() & {"grade", "grade_limits"}:
-            raise InputError(
-                f"{option('grade')} counts the pixels of objects, so it needs cubes. Leave it out."
-            )
+        for name in sorted(chosen.changed.keys() & JudgingOptions.__annotations__):
+            raise InputError(f"{option(name)} is about objects, so it needs cubes. Leave it out.")
         if chosen.changed.keys() & {"jobs", "cluster"}:
             raise InputError(
                 f"{option('jobs')} and {option('cluster')} share out captures, so they need cubes."
@@ -126,7 +125,7 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
     from bandwise.datasets.object_sheets import with_labels
     from bandwise.report.map_files import OutputPlan
 
-    sources, grading = find_sources(given), Grading.asked(model, chosen["grade"], chosen["grade_limits"])
+    sources, criteria = find_sources(given), chosen.fill(Criteria.asked, model=model)
     plan = OutputPlan(output, len(sources) > 1) if output else None
     if plan:
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
@@ -134,7 +133,7 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
         check_outputs(outputs, [model.path, *job_files(given, sources)], named=outputs[0] == output)
     if sheet := chosen["labels"]:
         io.read_sheet(sheet)  # a bad sheet is refused before the long work
-    task = partial(_predict_capture, model, given, grading, plan)
+    task = partial(_predict_capture, model, given, criteria, plan)
     done, failures = for_each_capture(task, sources, "Mapping captures", chosen["jobs"], chosen["cluster"])
     note_faults([faults for _, _, faults in done])
     note_empty([name for name, part, _ in done if part.table.empty])
@@ -146,11 +145,13 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
         write_csv(plan.table, table, "%.6g")
         written.append(plan.table)
     kept = {name: found for _, part, _ in done for name, found in part.maps.items()}
-    return Prediction(table, model.head, written, failures, kept, graded=grading is not None)
+    return Prediction(
+        table, model.head, written, failures, kept, graded=criteria.grading is not None, has_objects=True
+    )
 
 
 def _predict_capture(
-    model: Model, given: Input, grading: Grading | None, plan: "OutputPlan | None", source: "Source"
+    model: Model, given: Input, criteria: Criteria, plan: "OutputPlan | None", source: "Source"
 ) -> tuple[str, Prediction, "Faults"]:
     """The whole task for one capture. It writes its own maps, so that only a small table comes back."""
     from bandwise.datasets.captures import with_sheet_columns
@@ -161,7 +162,7 @@ def _predict_capture(
     written = files.paths() if files else []
     check_not_inputs([*written, plan.table] if plan else [], source.files(*opened))
     scene = scene_for(model, *opened)
-    mapped, table = map_capture(model, given, grading, source, scene)
+    mapped, table = map_capture(model, given, criteria, source, scene)
     if files:
         files.write(mapped, table)
     part = Prediction(

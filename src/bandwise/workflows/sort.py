@@ -9,50 +9,38 @@ from io import FileIO, RawIOBase
 from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO, Unpack
 
-from pydantic import BeforeValidator, Field
+import numpy as np
+from pydantic import Field
 
 from bandwise.data import Cube, InputError, collect_notes, note, option
-from bandwise.data.wording import parse_share
 from bandwise.datasets.captures import find_sources
 from bandwise.datasets.inputs import Input
-from bandwise.imaging.belt import asked_belt, find_belt
+from bandwise.imaging.belt import find_belt
 from bandwise.io.cubes import read_cube
 from bandwise.io.writing import check_not_another_kind, check_not_inputs
 from bandwise.line.layout import StatedLayout, frame_layout
 from bandwise.line.object_log import StopRequests, check_log, write_objects
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
-from bandwise.runtime.sorting import SortedObject, Sorter
-from bandwise.runtime.sorting.sources import Batch, note_found, played, streamed
+from bandwise.runtime.sorting import Sorter
+from bandwise.runtime.sorting.reading import (
+    BeltChoice,
+    Optics,
+    Reader,
+    UnseenBeltError,
+    light_and_blind_notes,
+)
+from bandwise.runtime.sorting.sources import Batch, played, streamed
 from bandwise.workflows.keywords import Chosen, spelled_out
-from bandwise.workflows.options import BeltOptions, Commas
+from bandwise.workflows.options import BeltOptions, Commas, JudgingOptions
 
 BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
 SURVEYED_PIXELS = 2**20  # at the start of a recording, to find the belt's level in
 
 
-def _shares(value: Any) -> Any:
-    if isinstance(value, dict):
-        return value
-    shares = {}
-    for rule in [value] if isinstance(value, str) else value:
-        name, _, share = rule.rpartition("=")
-        try:
-            shares[name.strip()] = parse_share(share)
-        except ValueError:
-            raise ValueError("write the rule as CLASS=SHARE, such as decayed=5%") from None
-    return shares
-
-
-class SortOptions(BeltOptions, total=False):
+class SortOptions(BeltOptions, JudgingOptions, total=False):
     min_area: Annotated[int, Field(9, ge=1, le=2**60), "The fewest pixels of an object."]
     max_lines: Annotated[int, Field(2000, ge=1, le=10**7), "A longer object is reported in pieces."]
-    reject: Annotated[
-        dict[str, float] | str | Sequence[str],
-        BeforeValidator(_shares),
-        Field({}),
-        "This share of an object's pixels decides, as in decayed=5%; repeatable.",
-    ]
     rate: Annotated[
         float | None, Field(gt=0), "The camera's lines a second. Lines not sorted in time are then dropped."
     ]
@@ -78,7 +66,7 @@ class SortOptions(BeltOptions, total=False):
 @dataclass(frozen=True, eq=False)
 class SortResult:
     figures: dict[str, Any]
-    objects: list[SortedObject]  # kept only where no output was given
+    objects: list[dict[str, Any]]  # kept only where no output was given
 
     def summary(self) -> dict[str, Any]:
         """The object that the command prints as JSON."""
@@ -133,7 +121,8 @@ def sort(
             chosen.update(_belt_in(model, source, white, dark, chosen))
         else:
             like, form = frame_layout(model, white, chosen.fill(StatedLayout))
-        shared = {name: chosen[name] for name in ("background", "belt", "min_area", "max_lines", "reject")}
+        names = "background", "belt", "min_area", "max_lines", *JudgingOptions.__annotations__
+        shared = {name: chosen[name] for name in names}
         sorter = Sorter(model, white, dark, like=like, **shared)
         stopped = stack.enter_context(StopRequests())
         if isinstance(source, Cube):
@@ -143,7 +132,7 @@ def sort(
             batches = streamed(source, form, buffer, bool(chosen["rate"]), stopped)
         objects, closed = [], False
         if output is None:
-            objects = [record for records in sorter.run(batches) for record in records]
+            objects = [dict(record) for records in sorter.run(batches) for record in records]
         else:
             closed = not write_objects(sorter.run(batches), output, stopped)
         figures = {**sorter.summary(), "interrupted": stopped(), "output_closed": closed}
@@ -152,6 +141,8 @@ def sort(
 
 
 def _warn(figures: dict[str, Any], samples: int) -> None:
+    for text in light_and_blind_notes(figures["light"], figures["blind_columns"]):
+        note(text)
     if figures["dropped"]:
         note(
             f"{figures['dropped']:,} lines were dropped, and {figures['objects_with_lost_lines']:,} objects "
@@ -193,16 +184,21 @@ def _references(source: object, chosen: Chosen) -> tuple[Cube | None, Cube | Non
 def _belt_in(
     model: Model, cube: Cube, white: Cube | None, dark: Cube | None, chosen: Chosen
 ) -> dict[str, Any]:
-    """A recording can be looked at first, so its belt is found as `predict` finds it, unless it starts empty."""
-    level, bright = asked_belt(chosen["background"], chosen["belt"], model.info.background)
-    if level is not None:
+    """Where a recording's first line does not show the belt, its level is found as `predict` finds it."""
+    choice = BeltChoice.of(model, chosen["background"], chosen["belt"], chosen["white_strip"])
+    if choice.level is not None or (model.info.appearance and model.info.appearance.belt):
         return {}
     start = replace(cube, values=cube.values[: SURVEYED_PIXELS // cube.values.shape[1] + 1])
-    belt = find_belt(scene_for(model, start, white, dark).survey().brightness, bright)
-    if belt is None:
-        return {}
-    note_found(belt, "the cube")
-    return {"background": belt.level, "belt": "bright" if belt.bright else "dark"}
+    scene = scene_for(model, start, white, dark)
+    try:
+        Reader(model, Optics.of(model, scene), choice, scores=False).start(np.asarray(cube.values[0]).T)
+    except UnseenBeltError:
+        if belt := find_belt(scene.survey().brightness, choice.bright):
+            side, level = "bright" if belt.bright else "dark", float(f"{belt.level:.3g}")
+            options = f"{option('belt', side)} {option('background', level)}"
+            note(f"The belt was found in the cube. To have the same level in every run, give {options}.")
+            return {"background": belt.level, "belt": side}
+    return {}
 
 
 def _played(cube: Cube, chosen: Chosen, stopped: Callable[[], bool]) -> Iterator[Batch]:

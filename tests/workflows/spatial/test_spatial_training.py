@@ -80,11 +80,8 @@ def test_grades_follow_the_true_shares_of_decay(trained, new_fruit):
 
 
 def test_each_grade_begins_at_its_limit():
-    table = pd.DataFrame(
-        {"share_rot": [0, 0.019, 0.02, 0.1, 0.29, 0.3, 1, 1], "is_unknown": [False] * 7 + [True]}
-    )
-    grades = Grading("rot", (0.02, 0.1, 0.3)).added_to(table)["grade"].tolist()
-    assert grades == ["sound", "sound", "slight", "moderate", "moderate", "severe", "severe", "unknown"]
+    grades = map(Grading("rot", (0.02, 0.1, 0.3)).grade, [0, 0.019, 0.02, 0.1, 0.299, 0.3, 1])
+    assert list(grades) == ["sound", "sound", "slight", "moderate", "moderate", "severe", "severe"]
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
-from bandwise.execution.compiling import compiled
+from bandwise.execution.compiling import compiled, part
 
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns
 Lanes = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Their declared types know neither the option `_nrt` nor that an intrinsic drops its first argument.
-njit: Any = numba.njit
+# Its declared type does not know that an intrinsic drops its first argument.
 intrinsic: Any = numba.extending.intrinsic
 _INDEX = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
@@ -34,7 +33,7 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a part of a kernel into its callers."""
-    return njit(error_model="numpy", _nrt=False, forceinline=True)(function)
+    return part(_nrt=False, forceinline=True)(function)
 
 
 class _LanesType(types.Type):
@@ -116,6 +115,15 @@ def total(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def any_positive(_: Any, a: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", x, _FLOATS(None)), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return _lanewise(emit, a, result=types.boolean)
+
+
+@intrinsic
 def split_power_of_two(_: Any, a: Any) -> Any:
     """Positive values as a mantissa between √½ and √2, and an exponent."""
 
@@ -150,6 +158,17 @@ def load(_: Any, array: Any, index: Any) -> Any:
         return (builder.sitofp if array.dtype.signed else builder.uitofp)(stored, _FLOATS)
 
     return _LANES(array, index), generate
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """array[index], without the test for a negative index, which costs as much as the arithmetic."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, vector = _address(context, builder, signature.args, values, 1)
+        return builder.load(builder.bitcast(pointer, vector.element.as_pointer()), typ=vector.element)
+
+    return array.dtype(array, index), generate
 
 
 @intrinsic

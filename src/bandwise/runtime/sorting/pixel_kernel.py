@@ -1,96 +1,417 @@
-"""The fused pass: raw counts to brightness, belt or object, and each pixel's class.
+"""The fused pass: from raw counts to what each pixel is. Belt or not, good or not, and its class.
 
-Sixteen columns of one line are calibrated into a scratch array that stays in the first-level cache, and
-are scored from there if any of them holds an object. The per-spectrum steps are `preprocess.normalise`'s.
+A few lines are read at a time, band by band as they lie in memory, into sums for each tile of sixteen
+columns. Those sums decide everything, unless the model needs a whole spectrum at once.
 """
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.imaging.calibration import FULL_SCALES, Calibration
-from bandwise.imaging.objects import WIDEST_BRIDGE
+from bandwise.imaging.appearance import EDGE, MOST_BINS, Cloud
+from bandwise.imaging.outlines import LIKE_BELT, NOVEL, PRESENT, SPOILT, WIDEST_BRIDGE
 from bandwise.runtime.sorting import lanes
+from bandwise.runtime.sorting.detector import (
+    Detector,
+    calibrate_tile,
+    calibrated,
+    repaired,
+    saturated_lanes,
+    tile_start,
+)
 from bandwise.runtime.sorting.lanes import (
-    BLOCK,
     WIDTH,
     Lanes,
+    any_positive,
     filled,
     if_equal,
     if_less,
     inlined,
+    item,
     kernel,
     larger,
     load,
-    prefetch,
     store,
-    transpose_block,
 )
+from bandwise.runtime.sorting.light import follow
+from bandwise.runtime.sorting.linear import (
+    MINMAX,
+    SCORES_AT_ONCE,
+    Known,
+    Linear,
+    decide,
+    finish_scores,
+    novelty,
+    score_tile,
+    shift_and_divisor,
+)
+from bandwise.runtime.tally import Pixels
 
-# A pixel's state. A spoilt one is saturated or has a gap; a strange one is measured, with novelty above 1.
-BELT, SPOILT, MEASURED, STRANGE = range(4)
-NONE, ABSORBANCE, ROOT = 0, 1, 2  # what is done to each value
-CENTRE, SNV, PARETO, MINMAX = 1, 2, 3, 4  # and then to each spectrum
-CLASSES_AT_ONCE = 4
-LINES_AT_ONCE = 4  # share each fetch of the calibration table
-_TINY, _LEAST_REFLECTANCE = 1e-20, 1e-6
+LINES_AT_ONCE = 4  # share each fetch of the calibration table, and one measurement of the light
+BY_SPECTRUM, DARK_BELT, BRIGHT_BELT = range(3)  # how belt is told; the last two are by a level
+LEAST_BELT = 0.02  # of a line, under which the belt is lost
+RETRY_LINES = 64  # between two searches for a lost belt
+BESIDE_OBJECTS = 0.05  # the weight in the light of belt that shadows and stray light may reach
+LASTING = 256  # lines without signal, after which a column is blind
+# Rows of a tile's sums, after its bins.
+PEAK, ORIGIN, ALL_BANDS, SQUARES, SCORES = range(MOST_BINS, MOST_BINS + 5)
+_ROWS = 4  # of a cloud's whitening, after which most pixels that lie outside it are known to
 
 
-class Linear(NamedTuple):
-    """scores = (scaling(pointwise(x)) - centre) @ weights + bias. With no classes, nothing is scored."""
+class Bins(NamedTuple):
+    spans: Indices  # per bin: its first and its stop place, and its row in a tile's sums
+    weights: Floats  # (bins, places)
+    shares: Floats  # by row: the bin's weight in the brightness
 
-    pointwise: int
-    scaling: int
-    centre: Floats  # zeros where there is a scaling: it is then part of `bias`
-    weights: Floats  # (bands, classes rounded up to a multiple of CLASSES_AT_ONCE)
-    weight_sums: Floats
-    bias: Floats  # (classes,)
-    positive: int  # the class that wins where its log odds reach `least_odds`, and only there; -1 for none
-    least_odds: float
+    @classmethod
+    def of(cls, weights: Floats, shares: Floats) -> Bins:
+        rows = np.argsort(_spread_out(len(weights)))
+        spans = [
+            (used[0], used[-1] + 1, row) for used, row in zip(map(np.flatnonzero, weights), rows, strict=True)
+        ]
+        return cls(np.array(spans, np.int64), weights, shares[_spread_out(len(weights))].astype(np.float32))
 
 
-class Pixels(NamedTuple):
-    """Some lines, and what is known of each pixel."""
+class Clouds(NamedTuple):
+    """Bins are in the order of a tile's sums."""
 
-    raw: Array  # (lines, bands, samples)
-    state: Array  # (lines, samples)
-    brightness: Floats  # NaN where there is a gap, or the column is unlit
-    best: Array  # the class; set only where an object is
-    has_novelty: bool  # whether strange pixels have been looked for
+    whitening: Floats  # (clouds, bins and one row of offsets, padded bins); an upper triangle
+    bits: Floats  # of each cloud's group; those of one group follow each other
+    centre: Floats  # of the first cloud
 
-    def rows(self, lines: slice) -> Pixels:
-        return Pixels._make([*(image[lines] for image in self[:4]), self.has_novelty])
+    @classmethod
+    def of(cls, groups: Sequence[tuple[int, Sequence[Cloud]]], bins: int) -> Clouds:
+        clouds = sorted(((bit, cloud) for bit, some in groups for cloud in some), key=lambda pair: -pair[0])
+        order = _spread_out(bins)
+        whitening = np.zeros((len(clouds), bins + 1, bins + -bins % _ROWS))
+        centres = [np.array(cloud.centre)[order] for _, cloud in clouds]
+        for index, (_, cloud) in enumerate(clouds):
+            inverse = np.linalg.inv(np.linalg.qr(cloud.factor[order].T, mode="r"))
+            whitening[index, :, :bins] = np.vstack([inverse, -centres[index] @ inverse])
+        arrays = whitening, [bit for bit, _ in clouds], centres[0] if centres else np.zeros(bins)
+        return cls(*(np.array(array, np.float32, order="C") for array in arrays))
+
+
+class Background(NamedTuple):
+    """How to tell belt from what lies on it, and what the kernel keeps from line to line."""
+
+    test: int
+    level: float
+    clouds: Clouds  # none where the belt's spectrum is not known
+    brightness: float
+    faintest: float  # a column that stays under it has no signal
+    strip: Floats  # (samples,) 1 on the white strip
+    has_strip: bool
+    light: Array
+    dark_runs: Array  # (samples,) for how many lines each column has had no signal, until that is lasting
+
+
+def _spread_out(bins: int) -> Indices:
+    """An order in which the first few bins span the spectrum."""
+    return np.argsort(np.arange(bins) % _ROWS, kind="stable")
 
 
 @kernel
-def score_lines(
-    pixels: Pixels, detector: Detector, linear: Linear, level: float, bright: bool, scratch: Floats
-) -> None:
-    """Fill `pixels` from its raw counts. `scratch` is (2, the larger of bands and padded classes, WIDTH)."""
-    lines, _, samples = pixels.raw.shape
-    for first in range(0, lines, LINES_AT_ONCE):
-        rows, blind = range(first, min(first + LINES_AT_ONCE, lines)), filled(0)
+def read_lines(
+    raw: Array,
+    first_row: int,
+    count: int,
+    searched: bool,
+    detector: Detector,
+    bins: Bins,
+    background: Background,
+    product: Clouds,
+    linear: Linear,
+    known: Known | None,
+    sums: Floats,
+    scratch: Floats,
+    pixels: Pixels,
+) -> int:
+    """Fill rows of `pixels`, after `count` lines that came before. Gives the number of lines done.
+
+    It stops at a line where the belt is lost, unless that is the first and has been `searched` already.
+    """
+    state, done, samples = background.light[0], 0, raw.shape[2]
+    streamed = len(linear.bias) > 0 and not linear.pointwise and linear.scaling != MINMAX
+    while done < len(raw):
+        stop = min(done + LINES_AT_ONCE - (count + done) % LINES_AT_ONCE, len(raw))
+        light, belt_scale = state.light, state.brightness * state.belt_ratio
+        _start_sums(raw[done:stop], detector, linear, sums)
+        for index in range(len(bins.spans)):
+            if streamed:
+                _add_bin_and_scores(raw[done:stop], detector, bins, index, linear, light, sums)
+            else:
+                _add_bin(raw[done:stop], detector, bins, index, sums)
+        for line in range(done, stop):
+            row, own = first_row + line, sums[line - done]
+            _add_the_rest(raw[line], detector, bins, background.test != BY_SPECTRUM, linear, streamed, own)
+            belt = weight = total = blind = filled(0)
+            for tile in range(len(detector.table)):
+                at = (row, tile_start(tile, samples))
+                brightness, whole = _mean(own[tile], bins), _whole(own[tile], detector, at[1])
+                flags, on_belt, wanted = _tell(
+                    own[tile], brightness, whole, detector, background, light, belt_scale, pixels, at
+                )
+                belt, blind = belt + on_belt, blind + (1 - whole)
+                if background.has_strip:
+                    counted = load(background.strip, (at[1],)) * whole
+                else:
+                    counted = on_belt * (BESIDE_OBJECTS if any_positive(wanted) else 1)
+                weight, total = weight + counted, total + counted * brightness
+                fits = filled(0)
+                if any_positive(wanted):
+                    fits = _fits(own[tile], product, light, wanted)
+                    scores = own[tile, SCORES:]
+                    if known is not None or (len(linear.bias) and not streamed):
+                        calibrate_tile(raw[line], detector, tile, light, scratch[0], scratch[1])
+                    if known is not None:
+                        flags += if_less(novelty(scratch[0], known, scratch[1], scratch[2]), 1, 0, NOVEL)
+                    if streamed:
+                        _finish_streamed(own[tile], brightness, linear, light)
+                    elif len(linear.bias):
+                        score_tile(scratch[0], linear, scores)
+                    if len(linear.bias) and linear.votes:
+                        store(pixels.layers, (row, 0, at[1]), decide(scores, linear))
+                    for layer in range(0 if linear.votes else len(linear.bias)):
+                        store(pixels.layers, (row, layer, at[1]), load(scores, (layer, 0)))
+                store(pixels.state, at, flags)
+                store(pixels.fits, at, fits)
+            if len(background.clouds.bits) and lanes.total(belt) < LEAST_BELT * samples:
+                if state.lost_lines % RETRY_LINES == 0 and not (searched and line == 0):
+                    return line
+                state.lost_lines += 1
+            else:
+                state.lost_lines = 0
+            state.total += lanes.total(total)
+            state.weight += lanes.total(weight)
+            pixels.light[row] = light
+            state.lowest, state.highest = min(state.lowest, light), max(state.highest, light)
+            _count_dark(pixels.brightness[row], background.faintest, background.dark_runs)
+            if any_positive(blind):
+                _bridge(pixels.state[row], pixels.brightness[row])
+        if (count + stop) % LINES_AT_ONCE == 0:
+            follow(background.light)
+        done = stop
+    return done
+
+
+@inlined
+def _start_sums(raw: Array, detector: Detector, linear: Linear, sums: Floats) -> None:
+    for line in range(len(raw)):
         for tile in range(len(detector.table)):
-            for line in rows:
-                at = (line, tile_start(tile, samples))
-                brightness, peak = calibrate_tile(pixels.raw[line], detector, tile, scratch[0], scratch[1])
-                lit = load(detector.lit, (0, at[1]))
-                whole = if_less(peak, np.inf, lit, 0)
-                # Gaps count as 0, so a pixel that has some can show that it is bright, but not that it is dark.
-                holds = if_less(brightness, level, whole * bright, lit * (not bright))
-                store(pixels.brightness, at, if_less(0, whole, brightness, np.nan))
-                store(pixels.state, at, holds * (SPOILT + whole * (1 - saturated_lanes(peak, detector))))
-                blind += 1 - whole
-                if len(linear.bias) and lanes.total(holds):
-                    score_tile(scratch[0], linear, scratch[1])
-                    store(pixels.best, at, _decide(scratch[1], linear))
-        if lanes.total(blind):
-            for line in rows:
-                _bridge(pixels.state[line], pixels.brightness[line])
+            store(sums, (line, tile, PEAK, 0), filled(0))
+            origin = calibrated(raw[line], detector, tile, 0)[0] if linear.scaling else filled(0)
+            store(sums, (line, tile, ORIGIN, 0), origin)
+            for row in range(SQUARES, sums.shape[2]):
+                store(sums, (line, tile, row, 0), filled(0))
+
+
+@inlined
+def _next_bin(raw: Array, detector: Detector, bins: Bins, index: int, tile: int) -> tuple[int, int]:
+    """A band and a column from which to fetch ahead, so that the next bin comes in the order of memory.
+
+    After the last bin comes the first of the next few lines.
+    """
+    first, stop = bins.spans[index, 0], bins.spans[index, 1]
+    is_last = index + 1 == len(bins.spans)
+    band = (
+        len(raw) * raw.shape[1] + detector.bands[0] if is_last else detector.bands[bins.spans[index + 1, 0]]
+    )
+    return band, (tile * (stop - first) - first) * WIDTH
+
+
+@inlined
+def _add_bin(raw: Array, detector: Detector, bins: Bins, index: int, sums: Floats) -> None:
+    first, stop, row = bins.spans[index, 0], bins.spans[index, 1], bins.spans[index, 2]
+    for tile in range(len(detector.table)):
+        band, ahead = _next_bin(raw, detector, bins, index, tile)
+        for line in range(len(raw)):
+            total, peak, own = filled(0), load(sums, (line, tile, PEAK, 0)), raw[line]
+            for place in range(first, stop):
+                lanes.prefetch(own, (band, ahead + place * WIDTH))
+                value, counts = calibrated(own, detector, tile, place)
+                total, peak = total + value * item(bins.weights, (index, place)), larger(counts, peak)
+            store(sums, (line, tile, row, 0), total)
+            store(sums, (line, tile, PEAK, 0), peak)
+
+
+@inlined
+def _add_bin_and_scores(
+    raw: Array, detector: Detector, bins: Bins, index: int, linear: Linear, light: float, sums: Floats
+) -> None:
+    """The same, with what the bin's bands add to the sums of `score_tile`."""
+    first, stop, row = bins.spans[index, 0], bins.spans[index, 1], bins.spans[index, 2]
+    for score in range(0, linear.weights.shape[1], SCORES_AT_ONCE):
+        for tile in range(len(detector.table)):
+            band, ahead = _next_bin(raw, detector, bins, index, tile)
+            for line in range(len(raw)):
+                own, its = raw[line], sums[line]
+                peak, origin = load(its, (tile, PEAK, 0)), load(its, (tile, ORIGIN, 0))
+                total = a = b = c = d = squares = filled(0)
+                for place in range(first, stop):
+                    lanes.prefetch(own, (band, ahead + place * WIDTH))
+                    value, counts = calibrated(own, detector, tile, place)
+                    total, peak = total + value * item(bins.weights, (index, place)), larger(counts, peak)
+                    x = value - (origin if linear.scaling else filled(item(linear.centre, (place,))) * light)
+                    a, b, c, d = _add_four(a, b, c, d, x, linear.weights, place, score)
+                    squares += x * x
+                store(its, (tile, row, 0), total)
+                store(its, (tile, PEAK, 0), peak)
+                _add_to(its, tile, SCORES + score, a)
+                _add_to(its, tile, SCORES + score + 1, b)
+                _add_to(its, tile, SCORES + score + 2, c)
+                _add_to(its, tile, SCORES + score + 3, d)
+                if not score:
+                    _add_to(its, tile, SQUARES, squares)
+
+
+@inlined
+def _add_four(
+    a: Lanes, b: Lanes, c: Lanes, d: Lanes, x: Lanes, weights: Floats, row: int, column: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    a, b = a + x * item(weights, (row, column)), b + x * item(weights, (row, column + 1))
+    return a, b, c + x * item(weights, (row, column + 2)), d + x * item(weights, (row, column + 3))
+
+
+@inlined
+def _add_to(sums: Floats, tile: int, row: int, values: Lanes) -> None:
+    store(sums, (tile, row, 0), load(sums, (tile, row, 0)) + values)
+
+
+@inlined
+def _add_the_rest(
+    raw: Array, detector: Detector, bins: Bins, by_level: bool, linear: Linear, streamed: bool, sums: Floats
+) -> None:
+    """A level is of the mean of all usable bands, and dead elements have so far counted as 0."""
+    usable, samples = len(detector.bands), raw.shape[1]
+    apart = by_level and not (detector.is_whole and usable == detector.needed)
+    for tile in range(len(detector.table) if apart or len(detector.repairs) else 0):
+        own, start, total = sums[tile], tile_start(tile, samples), filled(0)
+        for place in range(usable if apart else 0):
+            lanes.prefetch(raw, (detector.bands[place], (tile + 3) * WIDTH))
+            total += calibrated(raw, detector, tile, place)[0]
+        store(own, (ALL_BANDS, 0), total / usable)
+        for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
+            place, lane = detector.repairs[repair, 0], detector.repairs[repair, 1] - start
+            value, count = repaired(raw, detector, repair)
+            own[ALL_BANDS, lane] += value / usable
+            if place < detector.needed:
+                own[PEAK, lane] = max(own[PEAK, lane], count)
+                own[SQUARES, lane] += value * (value - 2 * own[ORIGIN, lane])
+                for index in range(len(bins.spans)):
+                    own[bins.spans[index, 2], lane] += value * bins.weights[index, place]
+                for score in range(len(linear.bias) if streamed else 0):
+                    own[SCORES + score, lane] += value * linear.weights[place, score]
+    for tile in range(len(detector.table) if by_level and not apart else 0):
+        store(sums, (tile, ALL_BANDS, 0), _mean(sums[tile], bins))
+
+
+@inlined
+def _mean(sums: Floats, bins: Bins) -> Lanes:
+    mean = filled(0)
+    for row in range(len(bins.shares)):
+        mean += load(sums, (row, 0)) * item(bins.shares, (row,))
+    return mean
+
+
+@inlined
+def _whole(sums: Floats, detector: Detector, column: int) -> Lanes:
+    """1 where a pixel is lit and has no gap."""
+    return if_less(load(sums, (PEAK, 0)), np.inf, load(detector.lit, (0, column)), 0)
+
+
+@inlined
+def _tell(
+    sums: Floats,
+    brightness: Lanes,
+    whole: Lanes,
+    detector: Detector,
+    background: Background,
+    light: float,
+    belt_scale: float,
+    pixels: Pixels,
+    at: tuple[int, int],
+) -> tuple[Lanes, Lanes, Lanes]:
+    """A tile's states, where it shows the belt's spectrum, and where it may become part of an object."""
+    clouds, on_belt, contrast = background.clouds, filled(0), filled(0)
+    limit = 1 / min(belt_scale, 1) ** 2  # the camera's noise does not fade with the light
+    for cloud in range(len(clouds.bits)):
+        if any_positive(whole - on_belt):
+            on_belt += _inside(sums, clouds, cloud, belt_scale, limit, whole - on_belt)
+    for row in range(len(clouds.centre) if len(clouds.bits) else 0):
+        difference = load(sums, (row, 0)) - item(clouds.centre, (row,)) * belt_scale
+        contrast += difference * difference
+    free = 1 - load(background.strip, (at[1],))
+    lit, like_belt = load(detector.lit, (0, at[1])) * free, on_belt
+    # Gaps count as 0, so a pixel that has some can show that it is bright, but not that it is dark.
+    if background.test == BY_SPECTRUM:
+        like_belt = if_equal(brightness, 0, whole, on_belt)  # zeros pad a field of view
+        outshines = if_less(2 * background.brightness * belt_scale, brightness, lit, 0)
+        present = if_less(0, whole, free - like_belt * free, if_less(0, brightness, outshines, 0))
+    else:
+        bright = background.test == BRIGHT_BELT
+        level = background.level * light
+        present = if_less(load(sums, (ALL_BANDS, 0)), level, whole * free * bright, lit * (not bright))
+        like_belt *= 1 - present
+    measured = whole * (1 - saturated_lanes(load(sums, (PEAK, 0)), detector))
+    store(pixels.brightness, at, if_less(0, whole, brightness / light, np.nan))
+    store(pixels.contrast, at, lanes.sqrt(contrast) * measured)
+    flags = present * PRESENT + (1 - measured) * SPOILT + like_belt * LIKE_BELT
+    return flags, on_belt * free, measured * free * (1 - like_belt)
+
+
+@inlined
+def _inside(sums: Floats, clouds: Clouds, cloud: int, scale: float, limit: float, wanted: Lanes) -> Lanes:
+    """1 for the wanted pixels that lie inside a cloud that is `scale` times as bright."""
+    room = if_less(0, wanted, limit * scale * scale, -1)
+    for block in range(clouds.whitening.shape[2] // _ROWS):
+        a = b = c = d = filled(0)
+        weights = clouds.whitening[cloud]
+        for row in range(min((block + 1) * _ROWS, len(clouds.centre))):
+            a, b, c, d = _add_four(a, b, c, d, load(sums, (row, 0)), weights, row, block * _ROWS)
+        a, b, c, d = _add_four(a, b, c, d, filled(scale), weights, len(clouds.centre), block * _ROWS)
+        room -= (a * a + b * b) + (c * c + d * d)
+        if not any_positive(room):
+            break
+    return if_less(0, room, 1, 0)
+
+
+@inlined
+def _fits(sums: Floats, clouds: Clouds, light: float, wanted: Lanes) -> Lanes:
+    """The bits of the groups that hold each pixel. The edge is asked only about those that no other holds."""
+    fits = held = filled(0)
+    for cloud in range(len(clouds.bits)):
+        bit = clouds.bits[cloud]
+        if cloud == 0 or bit != clouds.bits[cloud - 1]:
+            held = if_less(0, fits, 1, 0) if bit == EDGE else filled(0)
+        if any_positive(wanted - held):
+            inside = _inside(sums, clouds, cloud, light, 1 / min(light, 1), wanted - held)
+            fits, held = fits + inside * bit, held + inside
+    return fits
+
+
+@inlined
+def _finish_streamed(sums: Floats, brightness: Lanes, linear: Linear, light: float) -> None:
+    scores, gain = sums[SCORES:], 1 / light
+    for score in range(len(linear.bias)):
+        store(scores, (score, 0), load(scores, (score, 0)) * gain)
+    mean_square = load(sums, (SQUARES, 0)) * (gain * gain / len(linear.centre))
+    shift, divisor = shift_and_divisor(
+        (brightness - load(sums, (ORIGIN, 0))) * gain, mean_square, linear.scaling
+    )
+    finish_scores(scores, shift, divisor, linear)
+
+
+@inlined
+def _count_dark(brightness: Floats, faintest: float, runs: Array) -> None:
+    least = np.float32(faintest)
+    for column in range(len(runs)):
+        has_signal = (brightness[column] > least) & (runs[column] < LASTING)
+        runs[column] = 0 if has_signal else min(runs[column] + 1, LASTING)
 
 
 @inlined
@@ -98,287 +419,9 @@ def _bridge(state: Array, brightness: Floats) -> None:
     """As in `imaging.objects`, a narrow strip without signal does not cut an object in two."""
     since = WIDEST_BRIDGE + 1  # blind columns since the last one of an object
     for column in range(len(state)):
-        if state[column] == BELT:
+        if not state[column] & PRESENT:
             since += 1 if np.isnan(brightness[column]) else WIDEST_BRIDGE + 1
             continue
         for back in range(since if since <= WIDEST_BRIDGE else 0):
-            state[column - 1 - back] = SPOILT
+            state[column - 1 - back] |= PRESENT
         since = 0
-
-
-@kernel
-def object_spectra(pixels: Pixels, detector: Detector, scratch: Floats, spectra: Floats) -> None:
-    """The needed bands of the measured pixels, in reading order, for a model that does not fold."""
-    lines, _, samples = pixels.raw.shape
-    count = 0
-    for line in range(lines):
-        ready = -1
-        for column in range(samples):
-            if pixels.state[line, column] == MEASURED:
-                tile = column // WIDTH
-                if tile != ready:
-                    calibrate_tile(pixels.raw[line], detector, tile, scratch[0], scratch[1])
-                ready, lane = tile, column - tile_start(tile, samples)
-                for place in range(detector.needed):
-                    spectra[count, place] = scratch[0, place, lane]
-                count += 1
-
-
-@inlined
-def calibrate_tile(
-    raw: Array, detector: Detector, tile: int, values: Floats, spare: Floats
-) -> tuple[Lanes, Lanes]:
-    """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
-    samples, usable = raw.shape[1], len(detector.bands)
-    ahead = (tile + 3) * WIDTH  # tiles cut across memory, which the processor does not foresee
-    total = peak = filled(0)
-    for place in range(detector.needed):
-        lanes.prefetch(raw, (detector.bands[place], ahead))
-        value, counts = calibrated(raw, detector, tile, place)
-        store(values, (place, 0), value)
-        total, peak = total + value, larger(counts, peak)
-    for place in range(detector.needed, usable):
-        lanes.prefetch(raw, (detector.bands[place], ahead))
-        total += calibrated(raw, detector, tile, place)[0]
-    start = tile_start(tile, samples)
-    if detector.first_repair[start] < detector.first_repair[start + WIDTH]:
-        store(spare, (0, 0), total)
-        store(spare, (1, 0), peak)
-        for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
-            place, lane = detector.repairs[repair, 0], detector.repairs[repair, 1] - start
-            stand_in, count = repaired(raw, detector, repair)
-            spare[0, lane] += stand_in
-            if place < detector.needed:
-                values[place, lane], spare[1, lane] = stand_in, max(spare[1, lane], count)
-        total, peak = load(spare, (0, 0)), load(spare, (1, 0))
-    return total / usable, peak
-
-
-@inlined
-def saturated_lanes(peak: Lanes, detector: Detector) -> Lanes:
-    saturated = filled(len(detector.full_scales) == 0)
-    for index in range(len(detector.full_scales)):
-        saturated = if_equal(peak, detector.full_scales[index], 1, saturated)
-    return if_less(peak, detector.ceiling, 0, saturated)
-
-
-@inlined
-def score_tile(values: Floats, linear: Linear, scores: Floats) -> None:
-    """A scaling is affine within a spectrum, so it is applied to the few scores, not to the many bands."""
-    bands, weights = len(linear.centre), linear.weights
-    for band in range(bands if linear.pointwise else 0):
-        store(values, (band, 0), _pointwise(load(values, (band, 0)), linear.pointwise))
-    # Sums are taken about the first band, or float32 would lose a nearly flat spectrum's variance.
-    origin = load(values, (0, 0)) if linear.scaling else filled(0)
-    total = squares = filled(0)
-    for first in range(0, weights.shape[1], CLASSES_AT_ONCE):
-        a = b = c = d = total = squares = filled(0)
-        for band in range(bands):
-            x = load(values, (band, 0)) - (origin if linear.scaling else filled(linear.centre[band]))
-            total, squares = total + x, squares + x * x
-            row = weights[band, first:]
-            a, b, c, d = a + x * row[0], b + x * row[1], c + x * row[2], d + x * row[3]
-        store(scores, (first, 0), a)
-        store(scores, (first + 1, 0), b)
-        store(scores, (first + 2, 0), c)
-        store(scores, (first + 3, 0), d)
-    shift, divisor = total / bands if linear.scaling else filled(0), filled(1)
-    if linear.scaling == MINMAX:
-        lowest = highest = origin
-        for band in range(bands):
-            x = load(values, (band, 0))
-            lowest, highest = if_less(x, lowest, x, lowest), larger(x, highest)
-        shift, divisor = lowest - origin, larger(highest - lowest, filled(_TINY))
-    elif linear.scaling > CENTRE:
-        divisor = larger(lanes.sqrt(squares / bands - shift * shift), filled(_TINY))
-        divisor = lanes.sqrt(divisor) if linear.scaling == PARETO else divisor
-    for index in range(len(linear.bias)):
-        score = (load(scores, (index, 0)) - shift * linear.weight_sums[index]) / divisor
-        store(scores, (index, 0), score + linear.bias[index])
-
-
-@inlined
-def _pointwise(x: Lanes, step: int) -> Lanes:
-    if step == ABSORBANCE:
-        return lanes.log(larger(x, filled(_LEAST_REFLECTANCE))) * (-1 / math.log(10))
-    sign = if_less(x, 0, -1, 1)
-    return sign * lanes.sqrt(sign * x)
-
-
-@inlined
-def _decide(scores: Floats, linear: Linear) -> Lanes:
-    highest, best = filled(-np.inf), filled(0)
-    for index in range(len(linear.bias)):
-        if index != linear.positive:
-            score = load(scores, (index, 0))
-            highest, best = larger(score, highest), if_less(highest, score, index, best)
-    if linear.positive < 0:
-        return best
-    positive, others = load(scores, (linear.positive, 0)), filled(0)
-    for index in range(len(linear.bias)):
-        if index != linear.positive:
-            others += lanes.exp_of_negative(load(scores, (index, 0)) - highest)
-    # Compared as log odds, which keep their digits where the threshold is near 0 or 1.
-    return if_less(positive - highest - lanes.log(others), linear.least_odds, best, linear.positive)
-
-
-class Detector(NamedTuple):
-    """A line is worked in tiles of `WIDTH` columns. Bands are known by their place in `bands`."""
-
-    table: Floats  # per tile: for each place, WIDTH dark levels and then WIDTH gains
-    bands: Indices  # the frame's usable bands: first those that the model needs, in its order
-    needed: int
-    lit: Floats  # (1, samples); 0 where a column cannot be calibrated
-    repairs: Indices  # per dead element, sorted by column: place, column, left, right
-    repair_weights: Floats  # per dead element: left weight, right weight, offset
-    first_repair: Indices  # (samples + 1,) by column
-    ceiling: float
-    full_scales: Floats  # where the ceiling is not stated, only these peaks are saturated
-    no_data: float | None  # NaN where only non-finite values are gaps; None where there can be none
-
-
-def lay_out(calibration: Calibration, needed: Indices, floats: bool) -> Detector:
-    """A line narrower than one tile is padded with unlit columns."""
-    bands = np.concatenate([needed, np.setdiff1d(np.flatnonzero(calibration.usable), needed)]).astype(
-        np.int64
-    )
-    padding = (0, max(WIDTH - len(calibration.unlit), 0))
-    both = np.pad(np.stack([calibration.dark, calibration.gain])[:, :, bands], ((0, 0), padding, (0, 0)))
-    samples = both.shape[1]
-    columns = np.minimum(np.arange(0, samples, WIDTH), samples - WIDTH)[:, None] + np.arange(WIDTH)
-    table = aligned((len(columns), len(bands), 2, WIDTH))
-    table[:] = both[:, columns].transpose(1, 3, 0, 2)
-
-    places = np.full(len(calibration.usable), -1)
-    places[bands] = np.arange(len(bands))
-    dead = calibration.repairs
-    sides = np.stack([dead.left, dead.right])
-    weights = np.stack([1 - dead.share, dead.share]) * calibration.gain[sides, dead.bands]
-    offset = -(weights * calibration.dark[sides, dead.bands]).sum(axis=0)
-    kept = np.flatnonzero(places[dead.bands] >= 0)
-    kept = kept[np.argsort(dead.columns[kept], kind="stable")]
-    return Detector(
-        table.reshape(len(table), -1),
-        bands,
-        len(needed),
-        np.pad(~calibration.unlit, padding).astype(np.float32)[None],
-        np.ascontiguousarray(np.column_stack([places[dead.bands], dead.columns, *sides])[kept], np.int64),
-        np.ascontiguousarray(np.column_stack([*weights, offset])[kept], np.float32),
-        np.searchsorted(dead.columns[kept], np.arange(samples + 1)).astype(np.int64),
-        float(calibration.ceiling),
-        np.array([] if calibration.ceiling_is_stated else FULL_SCALES, np.float32),
-        (np.nan if floats else None) if calibration.no_data is None else float(calibration.no_data),
-    )
-
-
-def aligned(shape: tuple[int, ...]) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape)
-    room = np.zeros(size + WIDTH, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
-
-
-@inlined
-def tile_start(tile: int, samples: int) -> int:
-    """The last tile overlaps its neighbour where the line is no multiple of `WIDTH`."""
-    return min(tile * WIDTH, samples - WIDTH)
-
-
-@inlined
-def calibrated(raw: Array, detector: Detector, tile: int, place: int) -> tuple[Lanes, Lanes]:
-    """One band of one tile of a line: values, and counts. A dead element gives 0 and 0, a gap 0 and infinity."""
-    counts = load(raw, (detector.bands[place], tile_start(tile, raw.shape[1])))
-    dark = load(detector.table, (tile, 2 * WIDTH * place))
-    gain = load(detector.table, (tile, 2 * WIDTH * place + WIDTH))
-    values, counts = _without_gaps((counts - dark) * gain, counts, detector.no_data)
-    return values, if_less(0, gain, counts, 0)
-
-
-@inlined
-def _without_gaps(values: Lanes, counts: Lanes, no_data: float | None) -> tuple[Lanes, Lanes]:
-    if no_data is None:  # known when compiling, so that plain integers pay nothing
-        return values, counts
-    size = if_equal(counts, no_data, np.inf, larger(filled(0) - values, values))
-    return if_less(size, np.inf, values, 0), if_less(size, np.inf, counts, np.inf)
-
-
-@inlined
-def _is_gap(count: np.float32, no_data: float | None) -> bool:
-    if no_data is None:
-        return False
-    return count == np.float32(no_data) or not abs(count) < np.inf
-
-
-@inlined
-def repaired(raw: Array, detector: Detector, repair: int) -> tuple[float, float]:
-    """The same for a dead element, from the live columns on either side."""
-    band, weights = detector.bands[detector.repairs[repair, 0]], detector.repair_weights[repair]
-    left, right = (
-        np.float32(raw[band, detector.repairs[repair, 2]]),
-        np.float32(raw[band, detector.repairs[repair, 3]]),
-    )
-    if _is_gap(left, detector.no_data) or _is_gap(right, detector.no_data):
-        return 0.0, np.inf
-    return float(weights[0] * left + weights[1] * right + weights[2]), float(max(left, right))
-
-
-_KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
-_STRIP = 128  # columns that are turned at once, so that whole cache lines are written
-
-
-def kernel_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    native = dtype.newbyteorder("=")
-    return native if native in _KERNEL_TYPES else np.dtype(np.float32)
-
-
-def band_rows(frames: Array, room: Array | None = None) -> Array:
-    """(lines, samples, bands) as read-only, contiguous (lines, bands, samples): no copy for BIL.
-
-    A copy goes into `room` if that is given, because new memory costs more than the copying.
-    """
-    lines, samples, bands = frames.shape
-    dtype = kernel_type(frames.dtype)
-    rows = frames.transpose(0, 2, 1)
-    if not (rows.flags.c_contiguous and rows.flags.aligned and rows.dtype == dtype):
-        turned = np.empty(rows.shape, dtype) if room is None else room[:lines]
-        with np.errstate(over="ignore"):
-            if frames.flags.c_contiguous and min(samples, bands) >= BLOCK:
-                _transpose(read_only(np.require(frames, dtype, ["C", "A"]).view()), turned)
-            else:
-                np.copyto(turned, rows, casting="unsafe")
-        rows = turned
-    if samples < WIDTH:
-        rows = np.pad(rows, ((0, 0), (0, 0), (0, WIDTH - samples)))
-    return read_only(rows)
-
-
-def blank_lines(frames: Array, no_data: float | None) -> list[int]:
-    """The lines that hold no value at all, as a recorder writes those that it missed."""
-    if frames.dtype.kind != "f" and no_data is None:
-        return []
-
-    def is_gap(values: Array) -> Array:
-        return ~np.isfinite(values) | (values == no_data if no_data is not None else False)
-
-    suspects = np.flatnonzero(is_gap(frames[:, frames.shape[1] // 2, frames.shape[2] // 2]))
-    return [line for line in suspects.tolist() if is_gap(frames[line]).all()]
-
-
-def read_only(view: Array) -> Array:
-    """numba would compile everything twice, for arrays that can be written and for those that cannot."""
-    view.flags.writeable = False
-    return view
-
-
-@kernel
-def _transpose(frames: Array, rows: Array) -> None:
-    lines, samples, bands = frames.shape
-    for line in range(lines):
-        source, target = frames[line], rows[line]
-        for strip in range(0, samples, _STRIP):
-            for band in range(0, bands, BLOCK):
-                for sample in range(strip, min(strip + _STRIP, samples), BLOCK):
-                    ahead = band * _STRIP + (sample - strip) * BLOCK  # as far into the next strip
-                    prefetch(source, (strip + _STRIP, ahead))
-                    prefetch(source, (strip + _STRIP, ahead + BLOCK * BLOCK // 2))
-                    transpose_block(source, (min(sample, samples - BLOCK), min(band, bands - BLOCK)), target)

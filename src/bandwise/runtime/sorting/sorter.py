@@ -6,84 +6,59 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from bandwise.data import Array, Axis, BandMap, Cube, Floats, Indices, InputError, option, unknown_name
-from bandwise.data.blocks import line_blocks
-from bandwise.data.threads import thread_count
-from bandwise.imaging.belt import Belt, asked_belt
-from bandwise.imaging.objects import SMALLEST_AREA
-from bandwise.imaging.scene import in_order
+from bandwise.data import Array, Axis, Cube, Indices, InputError, option
+from bandwise.imaging.outlines import SMALLEST_AREA, patches
 from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.grading import USUAL_LIMITS
+from bandwise.runtime.judge import Judge, SortedObject, layer_count
 from bandwise.runtime.model import Model, load
-from bandwise.runtime.sorting.pixel_kernel import MEASURED, blank_lines
-from bandwise.runtime.sorting.scoring import Scorer, WindowScorer, voting_classes
-from bandwise.runtime.sorting.sources import (
-    Batch,
-    Reference,
-    as_cube,
-    belt_in_line,
-    check_frames,
-    describe_frames,
-    opened,
-    usual_brightness,
-)
-from bandwise.runtime.sorting.tracking import (
-    AVERAGED,
-    ENCODER,
-    FLAGS,
-    LOST,
-    NUMBER,
-    TIME,
-    TRUNCATED,
-    Objects,
-    ScoredLines,
-    Tracker,
-)
-from bandwise.runtime.verdicts import UNKNOWN
+from bandwise.runtime.rules import Criteria, Rules
+from bandwise.runtime.sorting.detector import blank_lines
+from bandwise.runtime.sorting.reading import BeltChoice, Optics, Reader, column_ranges
+from bandwise.runtime.sorting.sources import Batch, Reference, as_cube, check_frames, describe_frames, opened
+from bandwise.runtime.sorting.tracking import Tracker
+from bandwise.runtime.tally import ENCODER, FLAGS, LIGHT_RANGE, LOST, NO_ENCODER, NUMBER, TIME, TRUNCATED
 
 MAX_LINES = 2000
 BRIDGED_LINES = 4  # objects are joined across this many dropped lines, and ended by more
-BLOCK_VALUES, BLOCK_LINES = 2**22, 512  # the most that a thread takes at once; it stays in the cache
-JUDGED_AT_ONCE = 128  # objects, which share one call of ONNX Runtime
-THREADED_VALUES = 2**20  # less is done sooner than another thread wakes
 
 
 class Sorter:
     """Runs a model on a line-scan camera. Everything is compiled and warm when the constructor returns.
 
-    Parameters
-    ----------
-    model : Model or path
-    white, dark : Cube, path, or array of (samples, bands) or (lines, samples, bands)
-        The references. Without them, frames must hold what the model was trained on.
-    background, belt
-        The mean reflectance that parts objects from the belt, and whether the belt is "dark" or "bright".
-    min_area : int
-        Smaller objects, in pixels, are left out.
-    max_lines : int
-        A longer object is cut, and marked `truncated`.
-    reject : mapping
-        From a class to the share of an object's pixels that rejects it, as in {"decayed": 0.05}.
-    like : Cube
-        A cube from the camera, which gives the frames' width, wavelengths and number type. By default, `white`.
-    samples, wavelengths, dtype
-        The same three, one by one.
+    Example:
+        >>> sorter = Sorter("nuts.onnx", "white.hdr", "dark.hdr", accept="almond")
+        >>> for frame in camera:
+        ...     for found in sorter.push(frame):
+        ...         print(found["rejected"], found["columns"])
 
-    Examples
-    --------
-    >>> sorter = Sorter("nuts.onnx", "white.hdr", "dark.hdr")  # doctest: +SKIP
-    >>> for frame in camera:  # doctest: +SKIP
-    ...     for found in sorter.push(frame):
-    ...         print(found["class"], found["columns"])
+    Args:
+        model: A `Model`, or its file.
+        white: The white reference: a cube, its path, or an array of (samples, bands) or (lines, samples, bands).
+            Without it, frames must hold what the model was trained on.
+        dark: The dark reference, in the same forms.
+        background: A mean reflectance that parts objects from the belt, in place of the belt's spectrum.
+        belt: Whether the belt lies under that level ("dark") or over it ("bright").
+        white_strip: The columns of a white strip that shows the light, as "0-15".
+        min_area: Smaller objects, in pixels, are left out.
+        max_lines: A longer clump is cut, and marked `truncated`.
+        reject: Rules, as `{"decayed": 0.05, "plastic": "50px"}` or `["decayed=5%"]`.
+        accept: The classes that may pass. Default: all.
+        grade: The class by whose share each object is graded.
+        grade_limits: The shares at which the grades slight, moderate and severe begin.
+        pixel_size: In millimetres; or two sizes, across the belt and along it.
+        like: A cube from the camera, which gives the frames' width, wavelengths and number type. Default: `white`.
+        samples: The frames' width, where neither gives it.
+        wavelengths: The frames' bands, likewise.
+        dtype: The frames' number type, likewise.
     """
 
     def __init__(
@@ -94,9 +69,14 @@ class Sorter:
         *,
         background: float | None = None,
         belt: Literal["dark", "bright"] | None = None,
+        white_strip: str | None = None,
         min_area: int = SMALLEST_AREA,
         max_lines: int = MAX_LINES,
-        reject: Mapping[str, float] | None = None,
+        reject: Rules | None = None,
+        accept: Sequence[str] | str | None = None,
+        grade: str | None = None,
+        grade_limits: Sequence[float] | str = USUAL_LIMITS,
+        pixel_size: Sequence[float] | float | str | None = None,
         like: Cube | None = None,
         samples: int | None = None,
         wavelengths: Axis | ArrayLike | None = None,
@@ -108,26 +88,37 @@ class Sorter:
                 f"Give {option('belt')} as dark or bright; {option('min_area')} and {option('max_lines')} from 1."
             )
         self._like = like or describe_frames(self.model, white, samples, wavelengths, dtype)
-        self._references = as_cube(white, self._like.axis), as_cube(dark, self._like.axis)
-        scene = scene_for(self.model, self._like, *self._references)
-        level, bright = asked_belt(background, belt, self.model.info.background)
-        self._find_belt: Callable[[Floats], Belt] | None = None
-        if level is None:
-            self._find_belt = partial(belt_in_line, usual=usual_brightness(self.model), bright=bright)
-        self._scorer = Scorer.of(self.model, scene, Belt(float(level or 0), bool(bright)))
-        self._judge = Judge(self.model, self._scorer.bands, reject or {})
-        self._tracker = Tracker(self._scorer.detector, voting_classes(self.model), min_area, max_lines)
-        self._window = WindowScorer(self.model) if self.model.info.window > 1 else None
+        self._references = self._as_cubes(white, dark)
+        self._belt, self._sizes = (background, belt, white_strip), (min_area, max_lines)
+        self._asked = reject, accept, grade, grade_limits, pixel_size
+        self._tracker = self._ready(self.model)
         self._statistics, self._lock, self._preparing = Statistics(), threading.RLock(), threading.Lock()
-        self._next_line, self._next_flags, self._missed = 0, TRUNCATED, 0
-        self._threads = thread_count()
-        self._pool = ThreadPoolExecutor(self._threads, "bandwise-sorter")
-        warm_up(self._scorer, self._judge)
+        self.next_line, self._next_flags, self._missed = 0, TRUNCATED, 0
 
     @property
     def fused(self) -> bool:
         """Whether pixels go through the fused pass alone, and not through ONNX Runtime."""
-        return self._scorer.linear is not None or not voting_classes(self.model)
+        return self._tracker.reader.optics.linear is not None or not layer_count(self.model)
+
+    @property
+    def light(self) -> float | None:
+        """The light that is being corrected for, where 1 is that of the references. None if it is not followed."""
+        return self._tracker.reader.light
+
+    @property
+    def light_ok(self) -> bool:
+        """Whether the light can still be corrected. While it cannot, every object is unknown."""
+        return LIGHT_RANGE[0] <= (self.light or 1) <= LIGHT_RANGE[1]
+
+    @property
+    def blind_columns(self) -> list[list[int]]:
+        """The first and the last column of each stretch in which the camera sees nothing."""
+        return column_ranges(self._tracker.reader.blind)
+
+    def open_boxes(self) -> Indices:
+        """The first and last line and the first and last column of all that has no verdict yet, as (n, 4)."""
+        with self._lock:
+            return self._tracker.open_boxes()
 
     def push(
         self, frames: Array, encoder: ArrayLike | None = None, *, arrived: float | None = None
@@ -159,7 +150,7 @@ class Sorter:
             return []
         with self._lock:
             self._statistics.dropped += int(lines)
-            self._next_line += int(lines)
+            self.next_line += int(lines)
             return self._lose(int(lines))
 
     def flush(self) -> list[SortedObject]:
@@ -179,29 +170,49 @@ class Sorter:
 
     def set_references(self, white: Reference | None = None, dark: Reference | None = None) -> None:
         """Use new references from the next push on; any thread may call it. If refused, the old ones stay."""
-        given = as_cube(white, self._like.axis), as_cube(dark, self._like.axis)
         with self._preparing:
-            self._prepare(self._like, given[0] or self._references[0], given[1] or self._references[1])
+            given = self._as_cubes(white, dark)
+            references = given[0] or self._references[0], given[1] or self._references[1]
+            self._prepare(self._like, references, new_white=white is not None)
+
+    def set_model(self, model: Model | str | Path) -> None:
+        """The same for another model, which also judges the objects that are open."""
+        with self._preparing:
+            tracker = self._ready(load(model))
+            with self._lock:
+                tracker.take_over(self._tracker)
+                self._tracker, self.model = tracker, tracker.reader.model
 
     def summary(self) -> dict[str, Any]:
-        """Counts, speed and latency so far: what `sort` prints as JSON."""
+        """Counts, the light, speed and latency so far: the closing summary of `sort`."""
         with self._lock:
-            return self._statistics.summary()
+            light = self._tracker.reader.light_summary()
+            return {**self._statistics.summary(), "light": light, "blind_columns": self.blind_columns}
 
-    def _prepare(self, like: Cube, white: Cube | None, dark: Cube | None) -> None:
-        scorer = Scorer.of(self.model, scene_for(self.model, like, white, dark), self._scorer.belt)
-        with self._lock:  # the belt may have been found meanwhile
-            self._like, self._references = like, (white, dark)
-            self._scorer = replace(scorer, belt=self._scorer.belt)
+    def _as_cubes(self, white: Reference | None, dark: Reference | None) -> tuple[Cube | None, Cube | None]:
+        return as_cube(white, self._like.axis, self.model), as_cube(dark, self._like.axis, self.model)
+
+    def _ready(self, model: Model) -> Tracker:
+        optics = Optics.of(model, scene_for(model, self._like, *self._references))
+        choice, (min_area, max_lines) = BeltChoice.of(model, *self._belt), self._sizes
+        judge = Judge(model, Criteria.asked(model, *self._asked), optics.scene.shape[1])
+        _warm_up(model, optics, judge)
+        shaping = judge.shaping(min_area, by_spectrum=choice.level is None)
+        return Tracker(Reader(model, optics, choice), judge, shaping, max_lines)
+
+    def _prepare(self, like: Cube, references: tuple[Cube | None, Cube | None], new_white: bool) -> None:
+        optics = Optics.of(self.model, scene_for(self.model, like, *references))
+        with self._lock:
+            self._like, self._references = like, references
+            self._tracker.reader.use(optics, new_white)
 
     def _checked(self, frames: Array) -> Array:
         like = self._like
         check_frames(frames, like)
         frames = frames if frames.ndim == 3 else frames[None]
         if frames.dtype != like.values.dtype:
-            self._prepare(
-                replace(like, values=np.zeros((0, *frames.shape[1:]), frames.dtype)), *self._references
-            )
+            retyped = replace(like, values=np.zeros((0, *frames.shape[1:]), frames.dtype))
+            self._prepare(retyped, self._references, new_white=False)
         if self._references[0] is None and not len(like.values) and not self._statistics.lines:
             # Only values tell counts from reflectance.
             scene_for(self.model, replace(like, values=frames[:1]))
@@ -211,72 +222,39 @@ class Sorter:
         if encoder is not None and (np.size(encoder) != lines or np.asarray(encoder).dtype.kind not in "iu"):
             raise InputError(f"Give one whole encoder count for each of the {lines} lines pushed.")
         tags = np.zeros((lines, 4), np.int64)
-        tags[:, NUMBER] = np.arange(self._next_line, self._next_line + lines)
+        tags[:, NUMBER] = np.arange(self.next_line, self.next_line + lines)
         tags[:, ENCODER] = NO_ENCODER if encoder is None else encoder
         tags[:, TIME] = round(timestamp * 1e6)
-        self._next_line += lines
+        self.next_line += lines
         return tags
 
     def _sort(self, frames: Array, tags: Indices) -> list[SortedObject]:
         if not len(frames):
             return []
-        if self._find_belt:
-            belt = self._find_belt(self._scorer.pixels(frames[:1]).brightness[0])
-            self._scorer, self._find_belt = replace(self._scorer, belt=belt), None
         tags[0, FLAGS], self._next_flags, self._missed = self._next_flags, 0, 0
-        records: list[SortedObject] = []
-        ended: list[Objects] = []
-        for block in self._blocks(frames, tags):
-            ended += self._tracker.add(block)
-            if ended and sum(len(objects.facts) for objects in ended) >= JUDGED_AT_ONCE:
-                records += self._records(ended)
-                ended = []
-        return records + self._records(ended)
+        return self._counted(self._tracker.add(frames, tags))
 
     def _lose(self, lines: int) -> list[SortedObject]:
         self._missed += lines
         return self._interrupt(LOST, end_objects=self._missed > BRIDGED_LINES)
 
-    def _blocks(self, frames: Array, tags: Indices) -> Iterator[ScoredLines]:
-        scorer = self._scorer
-        threads = 1 if self._window else min(self._threads, frames.size // THREADED_VALUES + 1)
-        step = min(BLOCK_VALUES // frames[0].size + 1, BLOCK_LINES, -(-len(frames) // threads))
-        score = partial(self._window.block, scorer) if self._window else scorer.block
-        blocks = line_blocks(0, len(frames), step)
-        return filter(None, in_order(lambda at: score(frames[at], tags[at]), blocks, self._pool, threads))
-
     def _interrupt(self, flag: int, end_objects: bool) -> list[SortedObject]:
-        block = self._window.flush(self._scorer) if self._window else None
-        ended = self._tracker.add(block) if block else []
-        self._tracker.mark(flag)
         self._next_flags |= flag
-        return self._records(ended + self._tracker.flush() if end_objects else ended)
+        return self._counted(self._tracker.interrupt(flag, end_objects))
 
-    def _records(self, ended: list[Objects]) -> list[SortedObject]:
-        if not ended:
-            return []
-        records = self._judge.records(ended, self._statistics.objects + 1)
+    def _counted(self, records: list[SortedObject]) -> list[SortedObject]:
         self._statistics.add_objects(records)
         return records
 
 
-_LINES = 3
-
-
-def warm_up(scorer: Scorer, judge: Judge) -> None:
-    like, classes = scorer.scene.cube.values, voting_classes(scorer.model)
-    frames, tags = np.ones((_LINES, *like.shape[1:]), like.dtype), np.zeros((_LINES, 4), np.int64)
-    if scorer.model.info.window > 1:
-        window = WindowScorer(scorer.model)
-        window.block(scorer, frames, tags)
-        window.flush(scorer)
-    pixels = scorer.pixels(frames)
-    pixels.state[:], pixels.best[:] = MEASURED, 0
-    tracker = Tracker(scorer.detector, classes, 1, _LINES)
-    ended: list[Objects] = (
-        tracker.add(ScoredLines.of(pixels, tags, scorer.detector, classes)) + tracker.flush()
-    )
-    judge.records(ended, 1)
+def _warm_up(model: Model, optics: Optics, judge: Judge) -> None:
+    """Run every step once on made-up lines, so that no real frame waits for a compiler."""
+    like, reader = optics.scene.cube.values, Reader(model, optics, BeltChoice(-math.inf))
+    reader.do_without_belt()
+    tracker = Tracker(reader, judge, judge.shaping(1, by_spectrum=False), MAX_LINES)
+    tracker.add(np.ones((3, *like.shape[1:]), like.dtype), np.zeros((3, 4), np.int64))
+    tracker.interrupt(TRUNCATED, end_objects=True)
+    patches(np.zeros(1, np.int64), np.zeros(1, np.int32), np.ones(1, bool), 1)
 
 
 _STEPS_PER_DECADE, _DECADES = 100, 11  # from a microsecond up, in steps of 2.3%
@@ -287,6 +265,7 @@ class Statistics:
     def __init__(self) -> None:
         self.lines = self.dropped = self.objects = self.unknown = self.incomplete = self.widest = 0
         self.counts: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
         self._lines_by_latency = [0] * (_STEPS_PER_DECADE * _DECADES)
         self._start, self._end, self._longest = math.inf, 0.0, 0.0
 
@@ -297,13 +276,15 @@ class Statistics:
         self.lines += count
         self._start, self._end, self._longest = min(self._start, arrived), done, max(self._longest, latency)
 
-    def add_objects(self, records: list[dict[str, Any]]) -> None:
+    def add_objects(self, records: list[SortedObject]) -> None:
         self.objects += len(records)
         for record in records:
             if record["is_unknown"]:
                 self.unknown += 1
             else:
-                self.counts[record["class"]] += 1
+                self.counts[record.get("class", "known")] += 1
+            if record["rejected"]:
+                self.reasons[record["reason"]] += 1
             self.incomplete += record["lost_lines"]
             self.widest = max(self.widest, record["columns"][1] - record["columns"][0] + 1)
 
@@ -323,6 +304,8 @@ class Statistics:
             "objects_with_lost_lines": self.incomplete,
             "counts": dict(self.counts),
             "unknown_objects": self.unknown,
+            "rejected": self.reasons.total(),
+            "reasons": dict(self.reasons),
             "widest_object": self.widest,
             "seconds": round(seconds, 6),
             "lines_per_second": round(self.lines / seconds, 1) if seconds else 0.0,
@@ -330,87 +313,4 @@ class Statistics:
                 name: round(1000 * latency, 4) if self.lines else None
                 for name, latency in zip([*_PERCENTILES, "max"], latencies, strict=True)
             },
-        }
-
-
-SortedObject = dict[str, Any]
-NO_ENCODER = int(np.iinfo(np.int64).min)
-
-
-class _Verdict(NamedTuple):
-    scores: list[float]  # probabilities, or shares of the votes
-    best: int
-    strange: bool
-    rejected: bool
-
-
-_UNSEEN = _Verdict([], -1, strange=True, rejected=False)  # no pixel could be measured
-
-
-class Judge:
-    def __init__(self, model: Model, bands: BandMap, reject: Mapping[str, float]) -> None:
-        self._model, self._bands, self._voting = model, bands, voting_classes(model)
-        for name, share in reject.items():
-            if name not in model.classes:
-                raise unknown_name("class", name, model.classes, f"{option('reject')}: {model.name}")
-            if not 0 < share <= 1:
-                raise InputError(
-                    f"{option('reject')} {name}={share:g}: give a share such as {name}=5% or {name}=0.05."
-                )
-        if reject and not self._voting:
-            raise InputError(
-                f"{option('reject')} counts an object's pixels, but {model.name} judges whole objects. "
-                f"Train on cubes with masks, or set the model's threshold with {option('sensitivity')}."
-            )
-        self._rules = [(model.classes.index(name), share) for name, share in reject.items()]
-
-    def records(self, ended: list[Objects], first_id: int) -> list[SortedObject]:
-        """In plain Python: a line ends few objects, and each call of numpy would cost more than one of them."""
-        objects = ended[0] if len(ended) == 1 else Objects(*map(np.concatenate, zip(*ended, strict=True)))
-        verdicts = self._by_votes(objects) if self._voting else self._by_means(objects)
-        rows = enumerate(zip(objects.facts.tolist(), verdicts, strict=True), first_id)
-        return [self._record(number, facts, verdict) for number, (facts, verdict) in rows]
-
-    def _by_means(self, objects: Objects) -> Iterator[_Verdict]:
-        probabilities, novelty = self._model.run(self._bands.apply(objects.means))
-        best = self._model.head.decide(probabilities)
-        rows = (array.tolist() for array in (probabilities, best, novelty, objects.facts[:, AVERAGED]))
-        for scores, choice, strangeness, pixels in zip(*rows, strict=True):
-            scored = pixels and math.isfinite(sum(scores))
-            yield _Verdict(scores, choice, not strangeness <= 1, False) if scored else _UNSEEN
-
-    def _by_votes(self, objects: Objects) -> Iterator[_Verdict]:
-        spatial = self._model.info.window > 1  # such a network cannot judge a mean spectrum
-        novelty = [] if spatial else self._model.run(self._bands.apply(objects.means))[1].tolist()
-        for index, (*votes, strange_votes) in enumerate(objects.votes.tolist()):
-            if not (voters := sum(votes)):
-                yield _UNSEEN
-                continue
-            shares = [count / voters for count in votes]
-            strange = 2 * strange_votes > voters if spatial else not novelty[index] <= 1
-            ruled = [choice for choice, least in self._rules if shares[choice] >= least]
-            yield _Verdict(shares, ruled[0] if ruled else votes.index(max(votes)), strange, bool(ruled))
-
-    def _record(self, number: int, facts: list[int], verdict: _Verdict) -> SortedObject:
-        first, first_encoder, last, encoder, time, left, right, area, lines, columns, marks, _ = facts
-        classes, unknown = self._model.classes, verdict.strange or bool(marks & LOST)
-        scores = [(1e4 * score + 0.5) // 1 / 1e4 for score in verdict.scores]
-        return {
-            "id": number,
-            "timestamp": time / 1e6,
-            "encoder": None if encoder == NO_ENCODER else encoder,
-            "first_encoder": None if first_encoder == NO_ENCODER else first_encoder,
-            "first_line": first,
-            "last_line": last,
-            "columns": [left, right],
-            "centre": [(200 * lines + area) // (2 * area) / 100, (200 * columns + area) // (2 * area) / 100],
-            "area": area,
-            "class": UNKNOWN if unknown else classes[verdict.best],
-            "is_unknown": unknown,
-            "best_class": classes[verdict.best] if scores else None,
-            "confidence": scores[verdict.best] if scores else None,
-            "shares": dict(zip(classes, scores, strict=False)),
-            "rejected": verdict.rejected,
-            "lost_lines": bool(marks & LOST),
-            "truncated": bool(marks & TRUNCATED),
         }

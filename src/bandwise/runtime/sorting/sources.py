@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from bandwise.data import Array, Axis, Cube, Floats, InputError, check_limit, note, option
-from bandwise.imaging.belt import Belt
+from bandwise.data import Array, Axis, Cube, InputError, check_limit, note, option
+from bandwise.data.matching import SAME_BAND
 from bandwise.imaging.calibration import HIGHEST_REFLECTANCE
 from bandwise.io.cubes import read_cube
 from bandwise.runtime.model import Model
@@ -223,18 +223,33 @@ def opened(reference: Reference | None) -> Cube | Array | None:
     return read_cube(reference) if isinstance(reference, str | Path) else reference
 
 
-def as_cube(reference: Reference | None, axis: Axis) -> Cube | None:
-    """An array is one frame (samples, bands) or several, on the frames' own axis."""
+def as_cube(reference: Reference | None, axis: Axis, model: Model) -> Cube | None:
+    """A reference on the frames' axis. It may have further bands, as the camera's before a choice of some."""
     reference = opened(reference)
-    if reference is None or isinstance(reference, Cube):
+    if reference is not None and not isinstance(reference, Cube):
+        values = np.array(reference, ndmin=3)
+        own = axis if values.shape[-1] == len(axis) else _axis_of(values, model)
+        if values.ndim != 3 or values.shape[2] != len(own) or not values.size:
+            raise InputError(
+                f"A reference has the shape {np.shape(reference)}, but frames have {len(axis)} bands. "
+                f"Give (samples, bands) or (lines, samples, bands), and the frames' {option('wavelengths')}."
+            )
+        reference = Cube(values, own)
+    if reference is None or len(reference.axis) <= len(axis) or reference.axis.unit != axis.unit:
         return reference
-    values = np.array(reference, ndmin=3)
-    if values.ndim != 3 or values.shape[2] != len(axis) or not values.size:
-        raise InputError(
-            f"A reference has the shape {np.shape(reference)}, but frames have {len(axis)} bands. "
-            "Give (samples, bands) or (lines, samples, bands)."
-        )
-    return Cube(values, axis)
+    offsets = np.abs(reference.axis.values - axis.values[:, None])
+    bands = offsets.argmin(axis=1)
+    if (offsets.min(axis=1) > 5 * SAME_BAND * reference.axis.steps()[bands]).any():
+        return reference
+    good = None if reference.good_bands is None else np.asarray(reference.good_bands)[bands]
+    gains = reference.gains and (reference.gains[0][bands], reference.gains[1][bands])
+    return replace(reference, values=reference.values[:, :, bands], axis=axis, good_bands=good, gains=gains)
+
+
+def _axis_of(frames: Array, model: Model) -> Axis:
+    """The axis of the training data where frames have as many bands, and else the model's."""
+    source = model.info.source_axis or []
+    return Axis(np.array(source), model.axis.unit) if frames.shape[-1] == len(source) else model.axis
 
 
 def describe_frames(
@@ -251,7 +266,7 @@ def describe_frames(
         raise InputError(f"The width of a line is not known. Give {option('samples')} or {option('white')}.")
     width = stored.shape[1] if samples is None and stored is not None else samples or 0
     check_limit("values in memory", 64 * width * len(like.axis), "The frames")
-    axis = like.axis
+    axis = like.axis if isinstance(white, Cube) or stored is None else _axis_of(stored, model)
     if wavelengths is not None:
         axis = wavelengths if isinstance(wavelengths, Axis) else Axis(np.array(wavelengths), model.axis.unit)
     if dtype is None and stored is not None:
@@ -276,34 +291,3 @@ def check_frames(frames: Array, like: Cube) -> None:
 def is_mean_of_counts(white: Array) -> bool:
     """Whether a reference may have been averaged from integer frames, so that its type is not the camera's."""
     return white.dtype.kind == "f" and len(white) == 1 and bool((white > HIGHEST_REFLECTANCE).any())
-
-
-DARK, BRIGHT = 0.5, 1.5  # times the usual object's brightness, beyond which a pixel can be belt
-LEAST_BELT = 0.2  # of the first line
-EDGE = 0.25  # of the way from the belt to the usual object: low, so that dark foreign objects are seen
-
-
-def usual_brightness(model: Model) -> float:
-    """The novelty check knows the middle of the training spectra's squared lengths, as a logarithm."""
-    return float(np.sqrt(np.exp(model.constants("novelty.")["level_centres"][1]) / len(model.axis)))
-
-
-def belt_in_line(brightness: Floats, usual: float, bright: bool | None) -> Belt:
-    """Refused where the line shows no belt that is plainly darker, or brighter, than the training spectra."""
-    sides = {False: brightness[brightness < DARK * usual], True: brightness[brightness > BRIGHT * usual]}
-    bright = len(sides[True]) > len(sides[False]) if bright is None else bright
-    if len(sides[bright]) <= LEAST_BELT * np.count_nonzero(np.isfinite(brightness)):
-        raise InputError(
-            "The model does not record the belt's level, and the first line does not show it. Give "
-            f"{option('background')}: a mean reflectance between the belt's and the objects', such as 0.15."
-        )
-    level = max(float(np.median(sides[bright])), 0)
-    belt = Belt(level + EDGE * (usual - level), bright)
-    note_found(belt, "the first line")
-    return belt
-
-
-def note_found(belt: Belt, where: str) -> None:
-    side, level = "bright" if belt.bright else "dark", float(f"{belt.level:.3g}")
-    options = f"{option('belt', side)} {option('background', level)}"
-    note(f"The belt was found in {where}. To have the same level in every run, give {options}.")

@@ -1,0 +1,649 @@
+"""From pixels that are not belt to objects: joining, filling, trimming, splitting and rims.
+
+`extract`, `predict` and `sort` all find their objects here, so that they agree. The loops are compiled,
+because a line ends thousands of objects a second. Each works on a crop that is padded with background
+and flattened, so that a pixel's neighbours are at ±1 and ±`stride`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bandwise.data import Array, Floats, Indices
+from bandwise.execution.compiling import compiled, part
+
+# Bits of a pixel's state. A spoilt pixel is saturated or has no data; a novel one is unlike the training data.
+PRESENT, SPOILT, LIKE_BELT, NOVEL, _TAKEN = 1, 2, 4, 8, 16
+# Bits of its role in an object. The core is all but the rim; a blended pixel has belt in its light.
+IN_MEAN, CORE, BLENDED = 1, 2, 4
+# Columns of a connected area: its box with both ends included, a pixel of its last line, and where it was cut.
+TOP, BOTTOM, LEFT, RIGHT, SEED, CUTS = range(6)
+CUT_ABOVE, CUT_BELOW = 1, 2
+
+SMALLEST_AREA = 9  # pixels
+WIDEST_BRIDGE = 12  # columns without signal that do not cut an object in two
+PINHOLE = 0.03  # of the squared half-width; three touching discs enclose 0.16
+BELT_IN_HOLE = 0.2  # the share of a hole that must look like belt to show that it is belt
+# A pixel of the outline is a blur, or a blend, under these shares of its strongest neighbour's contrast.
+BLUR, BLEND = 0.55, 0.8
+WIDEST_BLUR = 3  # pixels
+NECK = 0.8  # two parts are separate where they meet at under this share of the thinner one's width
+THINNEST_PART = 2.5  # half-width in pixels; anything thinner is a stalk or a ragged edge
+SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
+SUSPECT_SIZE = 1.2  # times the usual area, from which a shallow neck may be where two objects meet
+MOST_PIECES = 32
+RIM_SHARE = 0.15  # of an object's half-width
+GLARE_DEVIATIONS = 4.0
+GLARE_RATIO = 1.3  # to the object's median brightness, at the least
+MAD_TO_SD = 1.4826
+
+_FOUND, _FILLED = 1, 2  # how a pixel came into a crop
+
+
+class Surface(NamedTuple):
+    """Images of (lines, samples)."""
+
+    state: Array
+    brightness: Floats
+    contrast: Floats  # the distance from the belt's spectrum
+
+
+class Shaping(NamedTuple):
+    """What is known of the objects' shapes."""
+
+    min_area: int = SMALLEST_AREA
+    trim: bool = False  # whether the foreground takes in the blur around objects
+    solid: bool = False  # whether a hole in one object belongs to it even where it looks like belt
+    usual_area: float = 0.0
+    largest_area: float = math.inf  # of a single object
+
+
+class Outlines(NamedTuple):
+    """Objects as lists of pixels. Those of object i are `starts[i]` to `starts[i + 1]`, in reading order.
+
+    What may be a clump, but has no neck to be split at, is divided into pieces, so that they can be compared.
+    """
+
+    starts: Indices
+    first_pieces: Indices  # the same for each object's pieces
+    half_widths: Floats
+    cut: Array  # whether an object was cut short for its length
+    rows: Array
+    columns: Array
+    roles: Array
+    pieces: Array  # counted within the object
+
+    @classmethod
+    def room(cls, objects: int, pixels: int) -> Outlines:
+        starts, first_pieces = np.zeros((2, objects + 1), np.int64)
+        rows, columns = np.empty((2, pixels), np.int32)
+        roles, pieces = np.zeros((2, pixels), np.uint8)
+        return cls(
+            starts, first_pieces, np.empty(objects), np.zeros(objects, bool), rows, columns, roles, pieces
+        )
+
+    @property
+    def areas(self) -> Indices:
+        return np.diff(self.starts)
+
+    def owners(self) -> Indices:
+        """Each pixel's object, from 0."""
+        return np.repeat(np.arange(len(self.cut)), self.areas)
+
+    def select(self, objects: Indices) -> Outlines:
+        areas, pieces = self.areas[objects], np.diff(self.first_pieces)[objects]
+        starts = np.append(0, areas.cumsum())
+        pixels = np.arange(starts[-1]) + np.repeat(self.starts[objects] - starts[:-1], areas)
+        per_pixel = (values[pixels] for values in self[4:])
+        return Outlines(
+            starts, np.append(0, pieces.cumsum()), self.half_widths[objects], self.cut[objects], *per_pixel
+        )
+
+
+class Joiner:
+    """Finds where connected areas end, line by line. Pixels that share a side are connected."""
+
+    def __init__(self, samples: int, max_lines: int) -> None:
+        # The runs of the last line, and room for the next one's. `SEED` is a run's first column.
+        self._runs = np.zeros((samples + 2, _ROOT + 1), np.int64)
+        self._count, self._max_lines = 0, max_lines
+
+    def advance(self, state: Array, start: int, stop: int) -> Indices:
+        """The areas that these rows of an image end, by last line and then from the left."""
+        areas, self._count = _join(state, start, stop, self._runs, self._count, self._max_lines)
+        return areas
+
+    def close(self, stop: int) -> Indices:
+        """End the open areas, whose last row is the one before `stop`."""
+        areas, self._count = self.open_areas(stop), 0
+        return areas
+
+    def open_areas(self, stop: int) -> Indices:
+        runs = self._runs[: self._count]
+        areas = runs[runs[:, _ROOT] == np.arange(len(runs)), : CUTS + 1]
+        areas[:, BOTTOM] = stop - 1
+        return np.ascontiguousarray(areas)
+
+    def first_open_row(self, default: int) -> int:
+        return int(self._runs[: self._count, TOP].min(initial=default))
+
+    def shift(self, rows: int) -> None:
+        """The image has lost so many rows at its top."""
+        self._runs[:, TOP] -= rows
+
+
+def outline(surface: Surface, areas: Indices, shaping: Shaping, keep_small: Array) -> Outlines:
+    """The objects in connected areas. `min_area` does not apply to one with a row marked in `keep_small`."""
+    pixels = int((areas[:, BOTTOM] - areas[:, TOP] + 1) @ (areas[:, RIGHT] - areas[:, LEFT] + 1))
+    found = Outlines.room(len(areas) + pixels // 4, pixels)
+    count = _outline(surface, areas, shaping, keep_small, found)
+    starts, first_pieces = found.starts[: count + 1], found.first_pieces[: count + 1]
+    per_pixel = (values[: starts[-1]] for values in found[4:])
+    return Outlines(starts, first_pieces, found.half_widths[:count], found.cut[:count], *per_pixel)
+
+
+def outline_image(surface: Surface, shaping: Shaping) -> Outlines:
+    """The objects of a whole image, in the order in which they end."""
+    lines, samples = surface.state.shape
+    joiner = Joiner(samples, lines + 1)
+    areas = np.concatenate([joiner.advance(surface.state, 0, lines), joiner.close(lines)])
+    return outline(surface, areas, shaping, np.zeros(lines, bool))
+
+
+_STOP, _ROOT = CUTS + 1, CUTS + 2  # further columns of a run; the box is whole only in the root's row
+
+
+@compiled(error_model="numpy")
+def _join(
+    state: Array, start: int, stop: int, runs: Indices, old: int, max_lines: int
+) -> tuple[Indices, int]:
+    width = state.shape[1]
+    ended, count = np.empty((old + (stop - start) * (width + 1) // 2, CUTS + 1), np.int64), 0
+    for row in range(start, stop):
+        line, new, column, above = state[row], old, 0, 0
+        while column < width:
+            if not line[column] & PRESENT:
+                column += 1
+                continue
+            first = column
+            while column < width and line[column] & PRESENT:
+                column += 1
+            runs[new, TOP], runs[new, LEFT], runs[new, RIGHT], runs[new, SEED] = row, first, column - 1, first
+            runs[new, CUTS], runs[new, _STOP], runs[new, _ROOT] = 0, column, new
+            while above < old and runs[above, _STOP] <= first:
+                above += 1
+            for other in range(above, old):
+                if runs[other, SEED] >= column:
+                    break
+                root = _root(runs[:, _ROOT], other)
+                if row - runs[root, TOP] >= max_lines:
+                    runs[root, CUTS] |= CUT_BELOW
+                    runs[new, CUTS] |= CUT_ABOVE
+                elif root != new:
+                    runs[root, _ROOT] = new
+                    runs[new, TOP] = min(runs[new, TOP], runs[root, TOP])
+                    runs[new, LEFT] = min(runs[new, LEFT], runs[root, LEFT])
+                    runs[new, RIGHT] = max(runs[new, RIGHT], runs[root, RIGHT])
+                    runs[new, CUTS] |= runs[root, CUTS]
+            new += 1
+        for run in range(old):
+            if runs[run, _ROOT] == run:
+                for fact in range(CUTS + 1):
+                    ended[count, fact] = runs[run, fact]
+                ended[count, BOTTOM], count = row - 1, count + 1
+        for run in range(old, new):
+            for fact in range(_ROOT + 1):
+                runs[run - old, fact] = runs[run, fact]
+            runs[run - old, _ROOT] -= old
+        old = new - old
+    return ended[:count], old
+
+
+@part()
+def _root(parents: Array, member: int) -> int:
+    while parents[member] != member:
+        parents[member] = parents[parents[member]]
+        member = parents[member]
+    return member
+
+
+@compiled(error_model="numpy")
+def _outline(surface: Surface, areas: Indices, shaping: Shaping, keep_small: Array, found: Outlines) -> int:
+    count = 0
+    for area in areas:
+        top, left = area[TOP] - 1, area[LEFT] - 1  # of the padded crop
+        height, stride = area[BOTTOM] - top + 2, area[RIGHT] - left + 2
+        least = shaping.min_area
+        for row in range(area[TOP], area[BOTTOM] + 1):
+            least = 1 if keep_small[row] else least
+        shape = np.zeros(height * stride, np.uint8)
+        size, runs = _take(surface.state, area, shape, stride)
+        if size < least:
+            continue
+        if runs > height - 2:
+            _fill_holes(surface.state, top, left, shape, stride, shaping)
+        if shaping.trim:
+            _trim(surface.contrast, top, left, shape, stride)
+        waiting = [(shape, stride, top, left)]
+        while waiting:
+            shape, stride, top, left = waiting.pop()
+            size = _count(shape)
+            if size < least:
+                continue
+            depths = _squared_depths(shape, stride)
+            labels, parts, is_split = _divide(depths, stride, size, shaping)
+            if is_split:
+                _crop_parts(shape, stride, top, left, labels, parts, waiting)
+                continue
+            _list_pixels(surface, top, left, shape, stride, depths, labels, found, count)
+            first, last = found.rows[found.starts[count]], found.rows[found.starts[count + 1] - 1]
+            cuts = CUT_ABOVE * (first == area[TOP]) + CUT_BELOW * (last == area[BOTTOM])
+            found.cut[count] = (cuts & area[CUTS]) != 0
+            found.first_pieces[count + 1] = found.first_pieces[count] + parts
+            count += 1
+    return count
+
+
+@part()
+def _count(shape: Array) -> int:
+    size = 0
+    for at in range(len(shape)):
+        size += shape[at] != 0
+    return size
+
+
+@part()
+def _take(state: Array, area: Indices, shape: Array, stride: int) -> tuple[int, int]:
+    """Copy an area's pixels into its crop, run by run from its seed. Gives the number of pixels and of runs."""
+    size = runs = 0
+    seeds, free = [(area[BOTTOM], area[SEED])], PRESENT | _TAKEN
+    while seeds:
+        row, start = seeds.pop()
+        line, stop = state[row], start
+        if line[start] & _TAKEN:
+            continue
+        while start > area[LEFT] and line[start - 1] & free == PRESENT:
+            start -= 1
+        while stop <= area[RIGHT] and line[stop] & free == PRESENT:
+            stop += 1
+        run, crop = line[start:stop], shape[(row - area[TOP] + 1) * stride + start - area[LEFT] + 1 :]
+        for index in range(len(run)):
+            run[index] |= _TAKEN
+            crop[index] = _FOUND
+        size, runs = size + len(run), runs + 1
+        for other in range(max(row - 1, area[TOP]), min(row + 1, area[BOTTOM]) + 1):
+            beside, inside = state[other, start:stop], False
+            for index in range(len(beside) if other != row else 0):
+                was_inside, inside = inside, beside[index] & free == PRESENT
+                if inside and not was_inside:
+                    seeds.append((other, start + index))
+    return size, runs
+
+
+@part()
+def _flood(unseen: Array, stride: int, seed: int, members: Indices) -> int:
+    """Clear the connected marks around `seed` in a flat image, list them in `members`, and count them."""
+    members[0], unseen[seed], count, done = seed, False, 1, 0
+    while done < count:
+        at, done = members[done], done + 1
+        for beside in (at - stride, at - 1, at + 1, at + stride):
+            if 0 <= beside < len(unseen) and unseen[beside]:
+                members[count], unseen[beside], count = beside, False, count + 1
+    return count
+
+
+@part()
+def _fill_holes(state: Array, top: int, left: int, shape: Array, stride: int, shaping: Shaping) -> None:
+    """A hole is part of its object until it is shown to be belt, as the gap between three nuts is."""
+    unseen, members = np.empty(len(shape), np.bool_), np.empty(len(shape), np.int64)
+    for at in range(len(shape)):
+        unseen[at] = not shape[at]
+    size = _count(shape)
+    if _flood(unseen, stride, len(shape) - 1, members) + size == len(shape):
+        return
+    depths = _squared_depths(shape, stride)
+    basins, pinhole = _basins(depths, stride, np.float64(NECK))[0], PINHOLE * _highest(depths)
+    for seed in range(len(shape)):
+        if not unseen[seed]:
+            continue
+        hole = members[: _flood(unseen, stride, seed, members)]
+        like_belt = first = second = third = 0  # and the parts around it
+        for at in hole:
+            like_belt += (state[top + at // stride, left + at % stride] & LIKE_BELT) != 0
+            for basin in (basins[at - stride], basins[at - 1], basins[at + 1], basins[at + stride]):
+                if basin and basin != first and basin != second:
+                    first, second, third = basin, first, second
+        is_gap = third > 0 or (second > 0 and size > shaping.largest_area) or not shaping.solid
+        if like_belt < BELT_IN_HOLE * len(hole) or len(hole) < pinhole or not is_gap:
+            for at in hole:
+                shape[at] = _FILLED
+
+
+@part()
+def _trim(contrast: Floats, top: int, left: int, shape: Array, stride: int) -> None:
+    """Peel off the blur around an object, so that its outline lies about halfway up from the belt."""
+    values, blurred = np.zeros(len(shape), np.float32), np.zeros(len(shape), np.uint8)
+    for row in range(1, len(shape) // stride - 1):
+        source, target = contrast[top + row, left + 1 : left + stride - 1], values[row * stride + 1 :]
+        for index in range(len(source)):
+            target[index] = source[index]
+    over, before, here, after, under = _cross(values, stride)
+    up, back, inside, ahead, down = _cross(shape, stride)
+    for _ in range(WIDEST_BLUR):
+        count = 0
+        for at in range(len(here)):
+            strongest = max(over[at], under[at], before[at], after[at])
+            on_outline = (inside[at] != 0) & (min(up[at], down[at], back[at], ahead[at]) == 0)
+            blurred[at] = on_outline & (here[at] < np.float32(BLUR) * strongest)
+            count += blurred[at]
+        if not count:
+            return
+        for at in range(len(here)):
+            inside[at] *= 1 - blurred[at]
+
+
+@part()
+def _cross(image: Array, stride: int) -> tuple[Array, Array, Array, Array, Array]:
+    """Views in which one index gives a pixel's neighbour above, to the left, itself, to the right and below."""
+    end = len(image) - stride
+    return image, image[stride - 1 :], image[stride:end], image[stride + 1 :], image[2 * stride :]
+
+
+@part()
+def _highest(values: Array) -> int:
+    highest = np.int32(0)
+    for at in range(len(values)):
+        highest = max(highest, values[at])
+    return int(highest)
+
+
+@part()
+def _squared_depths(shape: Array, stride: int) -> Array:
+    """The exact Euclidean distance transform: down the columns first, and then across them."""
+    upright, depths = np.zeros(len(shape), np.int32), np.empty(len(shape), np.int32)
+    for start in range(stride, len(shape), stride):
+        line, over, inside = upright[start : start + stride], upright[start - stride :], shape[start:]
+        for at in range(stride):
+            line[at] = min(over[at] + 1, stride) if inside[at] else 0
+    for start in range(len(shape) - 2 * stride, 0, -stride):
+        line, under = upright[start : start + stride], upright[start + stride :]
+        for at in range(stride):
+            line[at] = min(line[at], under[at] + 1)
+    for at in range(len(shape)):
+        depths[at] = upright[at] = upright[at] * upright[at]
+    for step in range(1, stride):
+        extra, deepest = np.int32(step * step), np.int32(0)
+        here, after = depths[step : len(depths) - step], upright[2 * step :]
+        for at in range(len(here)):
+            here[at] = min(here[at], np.int32(min(upright[at], after[at]) + extra))
+            deepest = max(deepest, here[at])
+        if deepest <= extra:
+            break
+    return depths
+
+
+@part()
+def _divide(depths: Array, stride: int, size: int, shaping: Shaping) -> tuple[Array, int, bool]:
+    """Labels from 1 (or none at all, for one), their number, and whether they are objects or only pieces."""
+    suspect, too_large = size > SUSPECT_SIZE * shaping.usual_area, size > shaping.largest_area
+    half_width = math.sqrt(_highest(depths))
+    labels, count = np.zeros(0, np.int64), 1
+    if not _is_one_hill(depths, stride, min(half_width * (1 if suspect else NECK), half_width - 1)):
+        labels, count = _basins(depths, stride, np.float64(NECK))
+        if count > 1:
+            return labels, count, True
+        if suspect:
+            labels, count = _basins(depths, stride, np.float64(1))
+            if count > 1 and too_large:
+                return labels, count, True
+    if too_large or count > MOST_PIECES:
+        count = min(max(round(size / max(shaping.usual_area, 1)), 2), MOST_PIECES, size)
+        labels = _even_pieces(depths, stride, count)
+    return labels, count, False
+
+
+@part()
+def _is_one_hill(depths: Array, stride: int, level: float) -> bool:
+    """The quick test of a lone object: it is in one piece, and so is the ground above `level`, with every top."""
+    high, thick = np.int32(max(level, 0) ** 2), np.int32(math.ceil(THINNEST_PART**2))
+    over, before, here, after, under = _cross(depths[1:-1], stride)
+    over_left, over_right = depths, depths[2:]
+    under_left, under_right = depths[2 * stride :], depths[2 * stride + 2 :]
+    low_tops = hills = islands = np.int32(0)  # the last two are Euler numbers: beginnings less joinings
+    for at in range(len(here)):
+        earlier = max(over_left[at], over[at], over_right[at], before[at])
+        later = max(under_left[at], under[at], under_right[at], after[at])
+        low_tops += (thick <= here[at]) & (here[at] <= high) & (here[at] >= max(earlier, later))
+        hills += (here[at] > high) & (earlier <= high)
+        islands += (here[at] > 0) & (earlier == 0)
+        bridge = min(here[at], over_right[at], max(before[at], over_left[at]))
+        hills -= (bridge > high) & (over[at] <= high)
+        islands -= (bridge > 0) & (over[at] == 0)
+    return low_tops == 0 and hills == 1 and islands == 1
+
+
+@part()
+def _basins(depths: Array, stride: int, neck: float) -> tuple[Array, int]:
+    """A watershed from the deepest pixels outwards, in which two basins join unless a neck divides them."""
+    places = np.zeros(_highest(depths) + 2, np.int64)  # a counting sort, deepest first
+    for at in range(len(depths)):
+        places[len(places) - 1 - depths[at]] += 1
+    for index in range(1, len(places)):
+        places[index] += places[index - 1]
+    order = np.empty(len(depths), np.int64)
+    size = places[-2]
+    for at in range(len(depths)):
+        rank = len(places) - 2 - depths[at]
+        order[places[rank]] = at
+        places[rank] += 1
+
+    labels, parents, heights = (
+        np.zeros(len(depths), np.int64),
+        np.zeros(size + 1, np.int64),
+        np.empty(size + 1),
+    )
+    steps, count = (-stride, -1, 1, stride, -stride - 1, -stride + 1, stride - 1, stride + 1), 0
+    for at in order[:size]:
+        own, deepest, width, borders = 0, 0, math.sqrt(depths[at]), False
+        for step in steps:
+            label = labels[at + step]
+            if label:
+                borders |= own != 0 and label != own
+                if depths[at + step] > deepest:
+                    own, deepest = label, depths[at + step]
+        if not own:
+            count += 1
+            own = count
+            parents[own], heights[own] = own, width
+        labels[at] = _root(parents, own)
+        if not borders:
+            continue
+        for step in steps:
+            ours, theirs = _root(parents, own), _root(parents, labels[at + step])
+            if theirs and theirs != ours:
+                high, low = min(ours, theirs), max(ours, theirs)  # deeper basins began earlier
+                thin = heights[low] < max(THINNEST_PART, SMALLEST_PART * heights[high])
+                if thin or width > min(neck * heights[low], heights[low] - 1):
+                    parents[low] = high
+
+    numbers, parts = np.zeros(count + 1, np.int64), 0
+    for basin in range(1, count + 1):
+        root = _root(parents, basin)
+        parts += root == basin
+        numbers[basin] = parts if root == basin else numbers[root]
+    for at in range(len(labels)):
+        labels[at] = numbers[labels[at]]
+    return labels, parts
+
+
+@part()
+def _even_pieces(depths: Array, stride: int, count: int) -> Array:
+    """Compact pieces of about one size: k-means on the pixels' places, started from far apart."""
+    labels, nearest = np.zeros(len(depths), np.int64), np.full(len(depths), np.inf)
+    centres, rounds = np.zeros((count, 3)), 6
+    for turn in range(rounds):
+        for piece in range(count):
+            line, column, weight = centres[piece, 0], centres[piece, 1], centres[piece, 2]
+            if not weight:
+                farthest = -1
+                for at in range(len(depths)):
+                    if depths[at] and (farthest < 0 or nearest[at] > nearest[farthest]):
+                        farthest = at
+                line, column, weight = farthest // stride, farthest % stride, 1
+            for at in range(len(depths)):
+                distance = (at // stride - line / weight) ** 2 + (at % stride - column / weight) ** 2
+                if depths[at] and (distance < nearest[at] or not piece):
+                    labels[at], nearest[at] = piece + 1, distance
+            centres[piece, 0] = centres[piece, 1] = centres[piece, 2] = 0
+        for at in range(len(depths) if turn < rounds - 1 else 0):
+            if labels[at]:
+                centres[labels[at] - 1, 0] += at // stride
+                centres[labels[at] - 1, 1] += at % stride
+                centres[labels[at] - 1, 2] += 1
+    return labels
+
+
+@part()
+def _crop_parts(
+    shape: Array,
+    stride: int,
+    top: int,
+    left: int,
+    labels: Array,
+    parts: int,
+    waiting: list[tuple[Array, int, int, int]],
+) -> None:
+    boxes = np.zeros((parts + 1, 4), np.int64)
+    for row in range(len(shape) // stride):
+        for column in range(stride):
+            label = labels[row * stride + column]
+            if not boxes[label, BOTTOM]:
+                boxes[label, TOP], boxes[label, LEFT] = row, column
+            boxes[label, BOTTOM], boxes[label, LEFT] = row, min(boxes[label, LEFT], column)
+            boxes[label, RIGHT] = max(boxes[label, RIGHT], column)
+    for label in range(parts, 0, -1):
+        first, start = boxes[label, TOP] - 1, boxes[label, LEFT] - 1
+        height, width = boxes[label, BOTTOM] - first + 2, boxes[label, RIGHT] - start + 2
+        crop = np.zeros(height * width, np.uint8)
+        for row in range(height):
+            for column in range(width):
+                at = (first + row) * stride + start + column
+                crop[row * width + column] = shape[at] if labels[at] == label else 0
+        waiting.append((crop, width, top + first, left + start))
+
+
+@part()
+def _list_pixels(
+    surface: Surface,
+    top: int,
+    left: int,
+    shape: Array,
+    stride: int,
+    depths: Array,
+    labels: Array,
+    found: Outlines,
+    number: int,
+) -> None:
+    """Enter an object. On its rim, light from the belt mixes in; a thin object keeps its deepest pixels."""
+    start = found.starts[number]
+    rows, columns, roles, pieces = (
+        found.rows[start:],
+        found.columns[start:],
+        found.roles[start:],
+        found.pieces[start:],
+    )
+    found.half_widths[number] = half_width = math.sqrt(_highest(depths))
+    rim, count, deepest = int(max(1.5, RIM_SHARE * half_width) ** 2), 0, 0
+    own_depths, brightness = np.empty(len(shape), np.int32), np.empty(len(shape), np.float32)
+    states, contrast = surface.state, surface.contrast
+    for row in range(top + 1, top + len(shape) // stride - 1):
+        for column in range(left + 1, left + stride - 1):
+            at = (row - top) * stride + column - left
+            if not shape[at]:
+                continue
+            state, depth = states[row, column], depths[at]
+            of_another = shape[at] == _FILLED and state & PRESENT  # an island, which has ended already
+            usable = not (state & (SPOILT | LIKE_BELT) or of_another)
+            role = CORE if depth > rim else 0
+            if not role:
+                strongest = np.float32(0)
+                for down in (-1, 0, 1):
+                    for right in (-1, 0, 1):
+                        if shape[at + down * stride + right]:
+                            strongest = max(strongest, contrast[row + down, column + right])
+                role = BLENDED if contrast[row, column] < BLEND * strongest else 0
+            rows[count], columns[count], roles[count] = row, column, role
+            own_depths[count], brightness[count] = depth * usable, surface.brightness[row, column]
+            if len(labels):
+                pieces[count] = labels[at] - 1
+            deepest, count = max(deepest, depth * usable), count + 1
+    found.starts[number + 1] = start + count
+    least = max(min(rim + 1, deepest), 1)
+    for index in range(count):
+        if own_depths[index] >= least:
+            roles[index] = CORE | IN_MEAN
+    _leave_out_glare(brightness[:count], roles)
+
+
+@part()
+def _leave_out_glare(brightness: Floats, roles: Array) -> None:
+    count, dim, highest = 0, 0, np.float32(0)
+    for index in range(len(brightness)):
+        count += roles[index] & IN_MEAN
+        highest = max(highest, brightness[index] if roles[index] & IN_MEAN else highest)
+    for index in range(len(brightness)):
+        dim += roles[index] & IN_MEAN & (brightness[index] * np.float32(GLARE_RATIO) < highest)
+    if 2 * dim < count or not dim:
+        return
+    usual = _median_distance(brightness, roles, count, np.float32(0), highest)
+    spread = MAD_TO_SD * _median_distance(brightness, roles, count, usual, highest)
+    limit = usual + max(GLARE_DEVIATIONS * spread, (GLARE_RATIO - 1) * usual)
+    for index in range(len(brightness)):
+        if roles[index] & IN_MEAN and brightness[index] > limit:
+            roles[index] -= IN_MEAN
+
+
+@part()
+def _median_distance(
+    values: Floats, roles: Array, count: int, origin: np.float32, high: np.float32
+) -> np.float32:
+    """By bisection, to a four-thousandth of `high`, which is faster than sorting."""
+    low = np.float32(0)
+    for _ in range(12):
+        middle, nearer = (low + high) * np.float32(0.5), 0
+        for index in range(len(values)):
+            nearer += roles[index] & IN_MEAN & (abs(values[index] - origin) <= middle)
+        low, high = (low, middle) if 2 * nearer >= count else (middle, high)
+    return high
+
+
+@compiled(error_model="numpy")
+def patches(lines: Indices, columns: Array, chosen: Array, least: int) -> Indices:
+    """The connected patches among an object's chosen pixels: each one's area, and its sums of lines and columns."""
+    top, bottom, left, right = lines[-1], lines[0], 2**31, 0
+    for index in range(len(lines)):
+        if chosen[index]:
+            top, bottom = min(top, lines[index]), lines[index]
+            left, right = min(left, columns[index]), max(right, columns[index])
+    stride = abs(right - left) + 2
+    unseen = np.zeros((bottom - top + 1) * stride if left <= right else 0, np.bool_)
+    for index in range(len(lines)):
+        if chosen[index]:
+            unseen[(lines[index] - top) * stride + columns[index] - left] = True
+    members, found, count = (
+        np.empty(len(lines), np.int64),
+        np.zeros((len(lines) // least + 1, 3), np.int64),
+        0,
+    )
+    for seed in range(len(unseen)):
+        area = _flood(unseen, stride, seed, members) if unseen[seed] else 0
+        if area >= least:
+            found[count, 0] = area
+            for at in members[:area]:
+                found[count, 1] += top + at // stride
+                found[count, 2] += left + at % stride
+            count += 1
+    return found[:count]
