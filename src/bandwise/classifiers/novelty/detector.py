@@ -31,6 +31,9 @@ MOST_PROTOTYPES = 512
 LEAST_HELD_OUT = 4
 SHRINKAGE = 1e-5  # of the covariance's trace
 FEW_SAMPLES = 6  # of one class. The shrinkage is 1 for so few, and falls with their number squared
+NEAREST_SAMPLES = (
+    10  # of one class. With fewer, the nearest scan only says which samples happen to have a twin
+)
 WEIGHTED_SHARE = 0.75  # of the false alarms, where the held-out scans also chose the weights
 
 
@@ -91,7 +94,7 @@ def fit_detector(
 
     score: OneClassScore | ClassScore
     if classes == 1:
-        score = OneClassScore.fit(nearest, central)
+        score = OneClassScore.fit(nearest, central, by_nearest=count >= NEAREST_SAMPLES)
         scores = score(nearest, central)
     else:
         prior = PRIOR_SAMPLES * len(y) / count

@@ -27,9 +27,11 @@ class OneClassScore:
     factors: Floats
 
     @classmethod
-    def fit(cls, nearest: Floats, central: Floats) -> "OneClassScore":
+    def fit(cls, nearest: Floats, central: Floats, by_nearest: bool) -> "OneClassScore":
         logs = np.log(np.hstack([nearest, central]))
-        return cls(logs.mean(axis=0), SHARPNESS / np.maximum(logs.std(axis=0), LEAST_SPREAD))
+        factors = SHARPNESS / np.maximum(logs.std(axis=0), LEAST_SPREAD)
+        factors[: nearest.shape[1]] *= by_nearest
+        return cls(logs.mean(axis=0), factors)
 
     def __call__(self, nearest: Floats, central: Floats) -> Floats:
         return logsumexp((np.log(np.hstack([nearest, central])) - self.centres) * self.factors, axis=1)
