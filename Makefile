@@ -3,7 +3,7 @@ DIR ?= bandwise-data
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: app demo test lint bench wheel-check
+.PHONY: app demo test lint bench wheel-check camera
 
 demo: .venv/.plain
 	$(BIN)/bandwise demo
@@ -21,6 +21,10 @@ lint: .venv/.everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The camera tests skip without this. PyGObject is compiled, so it needs the packages that docs/line.md lists.
+camera: .venv/.everything
+	$(INSTALL) --editable ".[camera]"
 
 wheel-check: | $(BIN)/python
 	$(BIN)/python .ci/wheel_check.py
@@ -44,5 +48,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable ".[app,deep,cluster,dev]"
+	$(INSTALL) --editable ".[app,deep,cluster,line,dev]"
 	touch $@

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import typer
 
-from bandwise.cli.app import COMMANDS, run
+from bandwise.cli.app import COMMANDS, _app, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -87,7 +87,8 @@ def test_cubes_tutorial(follow):
 
 
 def test_line_tutorial(follow):
-    assert "eject shell" in follow("tutorial-line.md")
+    printed = follow("tutorial-line.md")
+    assert "eject shell" in printed and re.search(r"from line 1\d\d open valves \[\d", printed)
     recorded, live = (
         [json.loads(line)["class"] for line in read(Path(name)).splitlines()]
         for name in ("objects.jsonl", "live.jsonl")
@@ -113,9 +114,7 @@ def parse(line):
     """Raises for an unknown command or option, a missing argument or a value of the wrong type."""
     name, *arguments = words_of(line)[0]
     assert name in COMMANDS
-    app = typer.Typer(add_completion=False)
-    app.command(name)(getattr(import_module(f"bandwise.cli.{name}"), name))
-    typer.main.get_command(app).make_context(name, arguments)
+    typer.main.get_command(_app([name])).commands[name].make_context(name, arguments)
 
 
 @each_page
@@ -130,7 +129,7 @@ def test_examples_parse(page):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_that_parses(name):
-    text = getattr(import_module(f"bandwise.cli.{name}"), name).__doc__
+    text = getattr(import_module(f"bandwise.cli.{COMMANDS[name]}"), name).__doc__
     (example,) = re.findall(rf"Example: bandwise ({name}.*)", text)
     parse(example)
 

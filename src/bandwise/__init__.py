@@ -27,6 +27,7 @@ _HOMES = {
     "finetune": "workflows.finetune",
     "info": "workflows.info",
     "predict": "workflows.predict",
+    "record": "workflows.record",
     "select": "workflows.select",
     "sort": "workflows.sort",
     "study": "workflows.study",

@@ -14,6 +14,7 @@ from bandwise.workflows.extract import extract as extract
 from bandwise.workflows.finetune import finetune as finetune
 from bandwise.workflows.info import info as info
 from bandwise.workflows.predict import predict as predict
+from bandwise.workflows.record import record as record
 from bandwise.workflows.select import select as select
 from bandwise.workflows.sort import sort as sort
 from bandwise.workflows.study import study as study

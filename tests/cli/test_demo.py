@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 
 from bandwise.cli.app import run
@@ -12,6 +13,8 @@ def test_the_demo_runs_and_its_commands_repeat_it(tmp_path, monkeypatch, capsys)
     assert "simulated" in (tmp_path / summary["report"]).read_text(encoding="utf-8")
     commands = [shlex.split(step["command"])[1:] for step in summary["steps"]]
     assert [words[0] for words in commands] == ["extract", "train", "predict", "train", "sort"]
+    removed, lost = map(int, re.findall(r"(\d+)% of what", str(summary["steps"][-1])))
+    assert removed > 90 and lost < 10
     assert [run(words) for words in commands] == [0] * 5
 
 

@@ -16,7 +16,7 @@ COMMANDS = {
     **dict.fromkeys(["demo", "info", "explore", "convert", "extract"], "files"),
     **dict.fromkeys(["train", "select", "tune", "finetune", "study"], "training"),
     **dict.fromkeys(["predict", "evaluate"], "applying"),
-    "sort": "sort",
+    **dict.fromkeys(["sort", "record"], "sort"),
     "app": "browser",
 }
 INTERRUPTED = 130

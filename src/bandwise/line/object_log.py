@@ -6,12 +6,14 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from bandwise.data import InputError, note
+from bandwise.data.feedback import check_cancelled
 from bandwise.io.writing import check_writable
 from bandwise.runtime.sorting import SortedObject
 
@@ -28,6 +30,7 @@ class StopRequests:
         self._usual: dict[signal.Signals, Any] = {}
 
     def __call__(self) -> bool:
+        check_cancelled()
         return self._requested
 
     def __enter__(self) -> Self:
@@ -60,8 +63,16 @@ class StopRequests:
             signal.raise_signal(number)
 
 
-def write_objects(finished: Iterable[list[SortedObject]], output: Path | TextIO, stop: StopRequests) -> bool:
-    """Unlike every other output, this one is read while it grows. False where its reader has gone."""
+def write_objects(
+    finished: Iterator[list[SortedObject]],
+    output: Path | TextIO,
+    stop: StopRequests,
+    go_on: Callable[[], bool] = bool,
+) -> bool:
+    """Unlike every other output, this one is read while it grows. False where its reader has gone.
+
+    If it cannot be written, `go_on()` says whether to sort the rest without it.
+    """
     try:
         run = _next_run(output) if isinstance(output, Path) else 1
         with _opened(output) as file:
@@ -72,9 +83,12 @@ def write_objects(finished: Iterable[list[SortedObject]], output: Path | TextIO,
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows reports a closed pipe as EINVAL
             name = output if isinstance(output, Path) else "The output"
-            raise InputError(
-                f"{name} cannot be written: {error.strerror}. Free some space, or write elsewhere."
-            ) from None
+            failure = f"{name} cannot be written: {error.strerror}."
+            if not go_on():
+                raise InputError(f"{failure} Free some space, or write elsewhere.") from None
+            note(f"{failure} Sorting goes on without a log.")
+            deque(finished, maxlen=0)
+            return True
         note("The reader of the output has closed it or stopped reading, so sorting stopped.")
         return False
     return True

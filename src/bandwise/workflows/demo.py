@@ -1,8 +1,10 @@
 """The whole path on simulated captures: extract, train, predict, choose four bands and sort a belt."""
 
 import json
+from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from bandwise.data import InputError, progress
@@ -11,7 +13,7 @@ from bandwise.io.writing import check_writable, write_bytes
 from bandwise.report.verdict import verdict
 from bandwise.runtime.model import Model
 from bandwise.runtime.verdicts import UNKNOWN
-from bandwise.simulate import FOREIGN, Belt, write_captures
+from bandwise.simulate import FOREIGN, Belt, Tray, write_captures
 from bandwise.simulate.capture_set import DESCRIPTION
 from bandwise.workflows.extract import extract
 from bandwise.workflows.keywords import Chosen, command_line
@@ -20,6 +22,7 @@ from bandwise.workflows.predict import predict
 from bandwise.workflows.sort import sort
 from bandwise.workflows.train import report_path, train
 
+PRODUCT, VALVES, DELAY = "almond", 128, 200
 BACKGROUND = 0.15
 MARKER = "SIMULATED.txt"
 MARKER_TEXT = "`bandwise demo` made this folder from simulated data, and replaces its files when run again.\n"
@@ -94,7 +97,9 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
         done(
             command_line(["sort", four, belt.frames, "-o", belt.output], belt.options),
             f"Sorted a simulated belt at {belt.summary['lines_per_second']:,.0f} lines a second: "
-            f"{belt.right:,} of {belt.true_objects:,} objects got the right verdict.",
+            f"{belt.right:,} of {belt.true_objects:,} objects got the right verdict. "
+            f"{VALVES} simulated valves then blew off {belt.removed:.0%} of what was not {PRODUCT}, "
+            f"and {belt.lost:.0%} of what was.",
         )
     return Demo(folder, report_path(full), steps, trained.scores.headline())
 
@@ -107,6 +112,8 @@ class SortedBelt:
     output: Path
     frames: Path
     options: dict[str, Any]  # those of `sort` that repeat the run
+    removed: float  # the share of the other objects whose centres met air
+    lost: float  # the same for the product
 
 
 def sort_simulated_belt(
@@ -123,14 +130,29 @@ def sort_simulated_belt(
     output = folder / "objects.jsonl"
     output.unlink(missing_ok=True)  # an earlier demo's, which would be added to
     options: dict[str, Any] = {"white": white, "dark": dark, "background": BACKGROUND}
-    result = sort(model, frames, output, **options)
+    options["accept"], states = PRODUCT, dict[int, int]()
+    result = sort(model, frames, output, valves=VALVES, delay=DELAY, eject=states.__setitem__, **options)
     truth = {(one.first_line, one.first_column): one.label for one in recording.objects}
     right = 0
     for line in output.read_text(encoding="utf-8").splitlines():
         found = json.loads(line)
         label = truth.get((found["first_line"], found["columns"][0]))
         right += found["class"] == (UNKNOWN if label == FOREIGN else label)
-    return SortedBelt(result.summary(), len(truth), right, output, frames, options)
+    return SortedBelt(
+        result.summary(), len(truth), right, output, frames, options, *_blown_off(recording, states)
+    )
+
+
+def _blown_off(recording: Tray, states: dict[int, int]) -> tuple[float, float]:
+    """`states` holds the valves' bits from each line on."""
+    starts, samples = sorted(states), recording.cube.values.shape[1]
+    blown: dict[bool, list[int]] = {False: [], True: []}
+    for one in recording.objects:
+        line, column = map(round, one.centre)
+        at = bisect_right(starts, line + DELAY)
+        state = states[starts[at - 1]] if at else 0
+        blown[one.label == PRODUCT].append(state >> column * VALVES // samples & 1)
+    return fmean(blown[False]), fmean(blown[True])
 
 
 def _claim(folder: Path) -> None:

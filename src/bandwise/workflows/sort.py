@@ -1,10 +1,11 @@
-"""Sorting a recorded cube or a stream of raw frames."""
+"""Sorting a recorded cube, a camera's frames or a stream of raw frames."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from io import FileIO, RawIOBase
 from pathlib import Path
 from typing import Annotated, Any, Literal, TextIO, Unpack
@@ -18,8 +19,12 @@ from bandwise.datasets.inputs import Input
 from bandwise.imaging.belt import find_belt
 from bandwise.io.cubes import read_cube
 from bandwise.io.writing import check_not_another_kind, check_not_inputs
+from bandwise.line import Line
+from bandwise.line.camera import Camera, camera_named
+from bandwise.line.connections import Connections
 from bandwise.line.layout import StatedLayout, frame_layout
 from bandwise.line.object_log import StopRequests, check_log, write_objects
+from bandwise.line.reloading import in_memory
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model, load
 from bandwise.runtime.sorting import Sorter
@@ -32,13 +37,22 @@ from bandwise.runtime.sorting.reading import (
 )
 from bandwise.runtime.sorting.sources import Batch, played, streamed
 from bandwise.workflows.keywords import Chosen, spelled_out
+from bandwise.workflows.line_options import (
+    ARGUMENTS,
+    CameraOptions,
+    ConnectionOptions,
+    camera_settings,
+    with_config,
+)
 from bandwise.workflows.options import BeltOptions, Commas, JudgingOptions
+
+Frames = Cube | Camera | RawIOBase
 
 BUFFER_BYTES, PIPE_BYTES = 2**27, 2**25
 SURVEYED_PIXELS = 2**20  # at the start of a recording, to find the belt's level in
 
 
-class SortOptions(BeltOptions, JudgingOptions, total=False):
+class SortOptions(BeltOptions, JudgingOptions, CameraOptions, ConnectionOptions, total=False):
     min_area: Annotated[int, Field(9, ge=1, le=2**60), "The fewest pixels of an object."]
     max_lines: Annotated[int, Field(2000, ge=1, le=10**7), "A longer object is reported in pieces."]
     rate: Annotated[
@@ -75,69 +89,118 @@ class SortResult:
 
 @spelled_out
 def sort(
-    model: Model | str | Path,
-    source: Cube | str | Path | RawIOBase,
+    model: Model | str | Path | None = None,
+    source: Cube | str | Path | RawIOBase | None = None,
     output: str | Path | TextIO | None = None,
+    started: Callable[[Line], object] | None = None,
     **options: Unpack[SortOptions],
 ) -> SortResult:
-    """Judge each object on a belt as soon as it has passed the camera.
+    """Judge each object on a belt as soon as it has passed the camera, and eject the rejected ones.
 
     Example:
         >>> bandwise.sort("nuts.onnx", "belt.hdr", white="white.hdr", reject={"decayed": 0.05}).objects
 
     Args:
-        model: A `Model`, or its file.
-        source: A recorded cube, "-" for raw frames on standard input, or an unbuffered stream of them.
+        model: A `Model`, or its file. It can come from `config`, as can the source and the output.
+        source: A recorded cube, "camera:" or "camera:NAME" for a GenICam camera, "-" for raw frames on standard
+            input, or an unbuffered stream of them.
         output: A file or text stream for one JSON line per object. Without it, the result keeps the objects.
+        started: Gets the `Line` before its first frame, to read its state from another thread or to watch it.
     """
-    chosen, model = Chosen(SortOptions, options), load(model)
-    with collect_notes() as notes, ExitStack() as stack:
-        if str(source) == "-":
-            source = _standard_input()
-        elif isinstance(source, str | Path):
-            source = read_cube(source)
-        white, dark = _references(source, chosen)
+    asked = {**options, "model": model, "source": source, "output": output}
+    given = with_config(SortOptions, asked)
+    model, source, output = (given.pop(name, None) for name in ARGUMENTS)
+    if model is None or source is None:
+        raise InputError(
+            f"Give a model and a source of frames, or a {option('config')} file that names them."
+        )
+    # In a file they are ignored, so that the line's own settings can be tried on a recording.
+    unused = [name for name in ("exposure", "pixel_format", "feature") if options.get(name)]
+    if unused and camera_named(source) is None:
+        raise InputError(f"{option(unused[0])} is for a camera. Leave it out, or give camera: as the source.")
+    send = given.pop("eject") if callable(given.get("eject")) else None
+    chosen, model = Chosen(SortOptions, given), load(model)
+    connections = chosen.fill(Connections, eject=send or chosen["eject"])
+    with collect_notes() as notes:
+        frames = _opened(source, chosen)
+        white, dark = _references(frames, chosen)
         if isinstance(output, str | Path):
             output = Path(output)
-            files = (file for cube in (source, white, dark) if isinstance(cube, Cube) for file in cube.files)
-            check_not_inputs(
-                [output], [model.path, chosen["header"], chosen["white"], chosen["dark"], *files]
-            )
-            check_not_another_kind(output, ".jsonl", "the stream of objects")
-            if (
-                isinstance(source, FileIO)
-                and output.is_file()
-                and os.path.samestat(os.fstat(source.fileno()), output.stat())
-            ):
-                raise InputError(f"{output} is where the frames come from. Choose another output name.")
-            check_log(output)
-        if isinstance(source, Cube):
-            chosen.fill(StatedLayout).refuse(source.name, ("header", "encoder"))
-            if chosen["buffer"] and not chosen["rate"]:
-                raise InputError(
-                    f"A recording waits for the sorter, so {option('buffer')} needs {option('rate')} as well."
-                )
-            like = source
-            chosen.update(_belt_in(model, source, white, dark, chosen))
-        else:
-            like, form = frame_layout(model, white, chosen.fill(StatedLayout))
+            _check_output(output, [model.path, chosen["header"], chosen["config"]], frames, white, dark)
+        like, batches = _feed(model, frames, white, dark, chosen)
+        files = partial(_reloaded_files, asked, {"white": white and white.path, "dark": dark and dark.path})
+        if connections.reload:
+            white, dark = white and in_memory(white), dark and in_memory(dark)
         names = "background", "belt", "min_area", "max_lines", *JudgingOptions.__annotations__
-        shared = {name: chosen[name] for name in names}
-        sorter = Sorter(model, white, dark, like=like, **shared)
-        stopped = stack.enter_context(StopRequests())
-        if isinstance(source, Cube):
-            batches = _played(source, chosen, stopped)
-        else:
-            buffer = _buffer(chosen, form.record.itemsize)
-            batches = streamed(source, form, buffer, bool(chosen["rate"]), stopped)
+        sorter = Sorter(model, white, dark, like=like, **{name: chosen[name] for name in names})
+        rate = frames.rate if isinstance(frames, Camera) else chosen["rate"]
         objects, closed = [], False
-        if output is None:
-            objects = [dict(record) for records in sorter.run(batches) for record in records]
-        else:
-            closed = not write_objects(sorter.run(batches), output, stopped)
-        figures = {**sorter.summary(), "interrupted": stopped(), "output_closed": closed}
+        with (
+            StopRequests() as stopped,
+            connections.made(sorter, rate, files) as line,
+            closing(batches(stopped)) as coming,
+        ):
+            if started:
+                started(line)
+            if output is None:
+                objects = [dict(record) for records in line.run(coming) for record in records]
+            else:
+                closed = not write_objects(line.run(coming), output, stopped, line.log_has_failed)
+        figures = {**line.summary(), "interrupted": stopped(), "output_closed": closed}
         _warn(figures, like.values.shape[1])
         return SortResult({**figures, "notes": list(notes)}, objects)
+
+
+def _opened(source: Cube | str | Path | RawIOBase, chosen: Chosen) -> Frames:
+    if (name := camera_named(source)) is not None:
+        if chosen["encoder"]:
+            raise InputError(f"Leave out {option('encoder')}: let the encoder trigger the camera instead.")
+        return Camera(camera_settings(name, chosen))
+    if isinstance(source, str | Path):
+        return _standard_input() if str(source) == "-" else read_cube(source)
+    return source
+
+
+def _check_output(output: Path, named: list[Path | None], frames: Frames, *references: Cube | None) -> None:
+    cubes = [cube for cube in (frames, *references) if isinstance(cube, Cube)]
+    check_not_inputs([output], [*named, *(file for cube in cubes for file in cube.files)])
+    check_not_another_kind(output, ".jsonl", "the stream of objects")
+    if (
+        isinstance(frames, FileIO)
+        and output.is_file()
+        and os.path.samestat(os.fstat(frames.fileno()), output.stat())
+    ):
+        raise InputError(f"{output} is where the frames come from. Choose another output name.")
+    check_log(output)
+
+
+def _feed(
+    model: Model, frames: Frames, white: Cube | None, dark: Cube | None, chosen: Chosen
+) -> tuple[Cube, Callable[[Callable[[], bool]], Any]]:
+    """A cube that is like the frames, and a function that generates their batches until it is told to stop."""
+    if isinstance(frames, Cube):
+        chosen.fill(StatedLayout).refuse(frames.name, ("header", "encoder"))
+        if chosen["buffer"] and not chosen["rate"]:
+            raise InputError(
+                f"A recording waits for the sorter, so {option('buffer')} needs {option('rate')} as well."
+            )
+        chosen.update(_belt_in(model, frames, white, dark, chosen))
+        return frames, partial(_played, frames, chosen)
+    like, form = frame_layout(model, white, chosen.fill(StatedLayout))
+    if isinstance(frames, Camera):
+        frames.check(form)
+        return like, partial(
+            frames.batches, form, _buffer(chosen | {"rate": frames.rate}, form.record.itemsize)
+        )
+    return like, partial(streamed, frames, form, _buffer(chosen, form.record.itemsize), bool(chosen["rate"]))
+
+
+def _reloaded_files(asked: dict[str, Any], first: dict[str, Any]) -> dict[str, Path]:
+    """The model and the references, as the settings name them now."""
+    given = with_config(SortOptions, asked)
+    named = {role: given.get(role, first.get(role)) for role in ("model", "white", "dark")}
+    named["model"] = getattr(named["model"], "path", named["model"])
+    return {role: Path(path) for role, path in named.items() if path}
 
 
 def _warn(figures: dict[str, Any], samples: int) -> None:
@@ -207,6 +270,6 @@ def _played(cube: Cube, chosen: Chosen, stopped: Callable[[], bool]) -> Iterator
     return played(cube.values, stopped, chosen["rate"], _buffer(chosen, cube.values[0].nbytes))
 
 
-def _buffer(chosen: Chosen, frame_bytes: int) -> int:
+def _buffer(chosen: Mapping[str, Any], frame_bytes: int) -> int:
     usual = min(chosen["rate"], BUFFER_BYTES / frame_bytes) if chosen["rate"] else PIPE_BYTES / frame_bytes
     return chosen["buffer"] or max(int(usual), 2)

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from bandwise.data import Array, Axis, Cube, Indices, InputError, option
 from bandwise.imaging.outlines import SMALLEST_AREA, patches
+from bandwise.imaging.scene import Scene
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.grading import USUAL_LIMITS
 from bandwise.runtime.judge import Judge, SortedObject, layer_count
@@ -99,6 +100,11 @@ class Sorter:
     def fused(self) -> bool:
         """Whether pixels go through the fused pass alone, and not through ONNX Runtime."""
         return self._tracker.reader.optics.linear is not None or not layer_count(self.model)
+
+    @property
+    def scene(self) -> Scene:
+        """How frames are calibrated just now."""
+        return self._tracker.reader.optics.scene
 
     @property
     def light(self) -> float | None:
