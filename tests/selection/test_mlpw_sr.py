@@ -155,9 +155,9 @@ def test_the_search_keeps_the_rate_with_the_best_validation_accuracy(monkeypatch
     assert sorted(rates[:4]) == [1e-4, 1e-3, 1e-2, 1e-1] and set(rates[4:]) == {0.01}
 
 
-def test_with_many_classes_a_shortlist_still_holds_the_planted_bands():
+def test_with_many_classes_swaps_still_find_the_planted_bands():
     rng = np.random.default_rng(0)
     y, X, planted = np.arange(120) % 12, rng.normal(size=(120, 11)), [1, 4, 5, 9]
     X[:, planted] += 2 * rng.normal(size=(12, 4))[y]
     selector = MLPWSR(stop_at=11).fit(X, y)
-    assert list(selector.bands_) == planted and "only the 200 sets" in selector.caveats_[4]
+    assert list(selector.bands_) == planted and "does not score every set" in selector.caveats_[4]

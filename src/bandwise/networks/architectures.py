@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar, Literal
 
 from bandwise.data import InputError
 from bandwise.networks.estimator import (
-    DropoutShare,
     NetworkClassifier,
     NetworkRegressor,
     SpectralNetwork,
@@ -17,7 +16,6 @@ from bandwise.networks.layout import Convolution1D, Layout, points_read
 from bandwise.networks.training import Regime
 
 NormPlacement = Literal["none", "last", "last-two", "all"]
-InputNorm = Annotated[bool, about("BatchNorm on the input: true or false")]
 
 MOST_POINTS = 256  # the default protocol averages a longer spectrum down to this
 
@@ -110,7 +108,7 @@ class HoneyLayers(ConvolutionalNetwork):
 class TobaccoLayers(ConvolutionalNetwork):
     """The tobacco paper's six padded and pooled convolutions, with MSRA initialisation."""
 
-    input_norm: InputNorm = True
+    input_norm: Annotated[bool, about("BatchNorm on the input: true or false")] = True
     paper_regime = Regime(
         max_steps=990_000, batch_size=16, optimiser="sgd", learning_rate=0.01, schedule="exponential", l2=1e-4
     )
@@ -165,13 +163,8 @@ class TobaccoCNN(TobaccoLayers, NetworkClassifier):
     """The tobacco paper's CNN, for classes. `NetworkClassifier` has the shapes and an example."""
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class TobaccoCNNRegressor(TobaccoLayers, NetworkRegressor):
     """The tobacco paper's CNN, for quantities. `NetworkRegressor` has the shapes and an example."""
-
-    # Both are off, since their noise in training goes straight into a value.
-    input_norm: InputNorm = False
-    dropout: DropoutShare = 0.0
 
 
 def _length(network: SpectralNetwork, bands: int) -> int:

@@ -62,9 +62,6 @@ def about(description: str, **limits: Any) -> Any:
     return Field(description=description, **limits)
 
 
-DropoutShare = Annotated[float | None, about("Share of the dense units dropped in training", ge=0, lt=1)]
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class Network(BaseEstimator):
     """The base of every network estimator. A setting left at None takes the protocol's value."""
@@ -82,7 +79,7 @@ class Network(BaseEstimator):
     width: Annotated[float, about("A factor on all of those widths", gt=0, le=16)] = 1.0
     activation: Annotated[Activation | None, about("relu, leaky-relu, elu, sigmoid or tanh")] = None
     initialisation: Annotated[Initialisation | None, about("msra, xavier or uniform (PyTorch's own)")] = None
-    dropout: DropoutShare = None
+    dropout: Annotated[float | None, about("Share of the dense units dropped in training", ge=0, lt=1)] = None
     scaling: Annotated[Scaling | None, about("Of the input: whiten, standard or none")] = None
     protocol: Literal["default", "paper"] = "default"
     device: Device = "auto"

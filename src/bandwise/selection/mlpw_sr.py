@@ -13,8 +13,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from bandwise.data import Floats, Indices, InputError, progress, require_extra
-from bandwise.selection.base import BandSelector, Choices, class_starts, standardised
-from bandwise.selection.class_shapes import shape_losses
+from bandwise.selection.base import BandSelector, Choices, standardised
 from bandwise.selection.constraints import Space
 from bandwise.selection.fitness import TIE, Fitness
 from bandwise.selection.rankings import information_gain
@@ -23,7 +22,8 @@ from bandwise.validation.splits import grouped_folds
 MOST_IN_LINE = 4  # f_x: sets up to this size come from the search of all subsets
 FOLDS = 5
 SEARCHED_RATES = (1e-3, 1e-2, 1e-4, 1e-1)  # of equals, the first is taken
-MANY_CLASSES, SHORTLIST = 10, 200  # an SVM for each pair of more classes takes too long for every subset
+SWAP_STARTS = 2
+MANY_CLASSES = 10  # an SVM for each pair of more classes takes too long for every subset
 KEPT_SHARE = 0.8
 CLOSE_CONFIDENCE = 0.05
 LEAST_FITNESS, LEAST_GAIN = 0.5, 0.05
@@ -89,12 +89,8 @@ class MLPWSR(BandSelector):
                 self.history_.append(Round(left, fitness.of(bands), np.sort(self.searched_[bands])))
                 for count in due.keys() - chosen.keys():
                     if left <= due[count]:
-                        subsets = (
-                            self._subsets(X, y, bands, count, space) if count < left else np.empty(0, int)
-                        )
-                        chosen[count] = (
-                            fitness.best_subset(subsets) if len(subsets) else space.take(order, count)
-                        )
+                        best = self._fittest(fitness, bands, count, space) if count < left else None
+                        chosen[count] = space.take(order, count) if best is None else best
                 if left <= end:
                     return chosen
                 split = splits[len(self.history_) % len(splits)]
@@ -105,18 +101,26 @@ class MLPWSR(BandSelector):
                 advance(left - max(kept, end))
                 left = kept
 
-    def _subsets(self, X: Floats, y: Indices, bands: Indices, count: int, space: Space) -> Indices:
-        """The sets of `count` of the ranked bands that the SVM is to score, those of higher ranks first."""
+    def _fittest(self, fitness: Fitness, bands: Indices, count: int, space: Space) -> Indices | None:
+        """The fittest `count` of some ranked bands; of equals, that of the higher ranks. None if none fits."""
         subsets = np.array(list(combinations(bands, count)))
         subsets = subsets[space.allows(np.sort(subsets, axis=1))]
-        if y.max() < MANY_CLASSES or len(subsets) <= SHORTLIST:
-            return subsets
+        if not len(subsets):
+            return None
+        if fitness.y.max() < MANY_CLASSES or count == 1:
+            return fitness.best_subset(subsets)
         self.caveats_[count] = (
-            f"With over {MANY_CLASSES} classes, MLPW-SR's SVM scores only the {SHORTLIST} sets of {count} "
-            "that a quicker classifier finds best."
+            f"With over {MANY_CLASSES} classes, MLPW-SR does not score every set of {count}: "
+            "it swaps one band at a time for as long as that helps."
         )
-        losses = shape_losses(np.ascontiguousarray(X.T), class_starts(y), subsets)
-        return subsets[np.sort(np.argsort(losses)[:SHORTLIST])]
+        ends = []
+        for start in np.linspace(0, len(subsets) - 1, SWAP_STARTS, dtype=int):
+            best, last = subsets[start], np.empty(0)
+            while not np.array_equal(best, last):
+                neighbours = subsets[np.isin(subsets, best).sum(axis=1) >= count - 1]
+                best, last = fitness.best_subset(neighbours), best
+            ends.append(best)
+        return fitness.best_subset(np.array(ends))
 
     def _thin(self, ranked: Indices, floor: int, fitness: Fitness, gain: Floats) -> tuple[Indices, int]:
         """The ranking with the bands taken back moved up, and how many of its first bands stay."""
