@@ -416,3 +416,10 @@ def test_two_axes_whose_titles_contradict_themselves(read_text, even, unit):
     axes = [["Wavenumber (nm)", *nm.round(2)], ["Wavelength (cm-1)", *(1e7 / nm).round()]]
     spectra = read_text(csv(*axes, *(["a", *row] for row in noise(3, 30))))
     assert (len(spectra), spectra.axis) == (3, Axis(np.sort(nm.round(2)), unit))
+
+
+def test_numbered_samples_are_not_taken_for_a_models_numbered_bands(read_text):
+    values = np.random.default_rng(0).uniform(size=(40, 20)).round(4)
+    table = pd.DataFrame(values, [f"s{row}" for row in range(40)], range(1, 21))
+    spectra = read_text(table.to_csv(index_label="sample"), expect=Axis.numbered(20))
+    np.testing.assert_allclose(spectra.values, values, rtol=1e-6)

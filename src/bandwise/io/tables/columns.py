@@ -28,6 +28,7 @@ from bandwise.io.tables.titles import (
     describes_bands,
     names_axis,
     names_counter,
+    names_samples,
     position,
     quantity_of,
     says_percent,
@@ -120,7 +121,10 @@ def _axis_in(grid: Grid, column: int, expect: Axis | None, trusted: bool, first:
     if not (named or credible or trusted):
         return None
     band_word = names_counter(words) or (evidence.is_physical(known) and _BAND_WORD.fullmatch(words))
-    may_be_names = bool(words) and not (unit or expected or band_word)
+    # Enough names such as s1, s2, s3 hold any numbered bands by chance.
+    may_be_names = (
+        bool(words) and not (unit or band_word) and (not expected or any(map(names_samples, titles)))
+    )
     if not unit and (other := converted(title, positions)):
         positions, unit = other
     return AxisColumn(column, rows, positions, unit or unit_of(title, known), title, weight, may_be_names)

@@ -56,7 +56,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     if long and not (header and long.title_row <= header.row < long.rows[0] and _has_many_bands(header)):
         return _finished(read_long(grid, long, options), grid.where)
     axis = None if settled or long else find_axis_column(grid, expect, trusted=layout == "columns")
-    if header and axis and _outranks_names(header, axis):
+    if header and axis and _outranks_names(header, axis, expect):
         axis = None
     if header and axis and _describes_axis(header, axis):
         header = None
@@ -85,8 +85,10 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     return stored
 
 
-def _outranks_names(header: Header, axis: AxisColumn) -> bool:
+def _outranks_names(header: Header, axis: AxisColumn, expect: Axis | None) -> bool:
     """Names such as S1, S2, S4 lose to a header that looks more like wavelengths, or as much and has no words."""
+    if evidence.holds(axis.positions, expect) and not evidence.holds(header.positions, expect):
+        return False
     rank = evidence.is_physical(header.positions), not header.words
     return axis.may_be_names and rank > (
         evidence.is_physical(axis.positions[np.isfinite(axis.positions)]),
