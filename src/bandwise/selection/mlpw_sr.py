@@ -115,7 +115,7 @@ class MLPWSR(BandSelector):
         )
         ends = []
         for start in np.linspace(0, len(subsets) - 1, SWAP_STARTS, dtype=int):
-            best, last = subsets[start], np.empty(0)
+            best, last = subsets[start], subsets[:0]
             while not np.array_equal(best, last):
                 neighbours = subsets[np.isin(subsets, best).sum(axis=1) >= count - 1]
                 best, last = fitness.best_subset(neighbours), best
