@@ -32,6 +32,7 @@ class Cube:
     white: Path | None = None  # references found beside it
     dark: Path | None = None
     gains: tuple[Floats, Floats] | None = None  # for each band: value = stored × gain + offset
+    given_positions: tuple[float, ...] = ()  # in the file's order, which references without any then share
 
     @property
     def name(self) -> str:
@@ -55,6 +56,7 @@ class Cube:
             self,
             values=self.values[:, :, order],
             axis=Axis(np.sort(positions), unit),
+            given_positions=tuple(positions),
             good_bands=None if self.good_bands is None else self.good_bands[order],
             gains=self.gains and (self.gains[0][order], self.gains[1][order]),
         )

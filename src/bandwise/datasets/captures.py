@@ -58,7 +58,7 @@ class Source:
             note(
                 f"Cubes that have wavelengths of their own keep them, whatever {option('wavelengths')} says."
             )
-        return self._positioned(cube)
+        return cube.with_positions(*self.positions()) if self.wavelengths and cube.axis.is_numbered else cube
 
     def stored(self) -> Cube:
         """The cube before `wavelengths` are given to it. The unit is then theirs, and not the band numbers'."""
@@ -81,15 +81,10 @@ class Source:
         are_numbers = all(position < SHORTEST_WAVELENGTH and position % 1 == 0 for position in positions)
         return positions, unit or ("" if are_numbers else "nm")
 
-    def _positioned(self, cube: Cube) -> Cube:
-        return cube.with_positions(*self.positions()) if self.wavelengths and cube.axis.is_numbered else cube
-
     def open(self) -> tuple[Cube, Cube | None, Cube | None]:
         """The cube, and its white and dark references where it has them."""
         cube = self.cube()
-        white, dark = (
-            self._positioned(read_cube(path)) if path else None for path in (self.white, self.dark)
-        )
+        white, dark = (read_cube(path) if path else None for path in (self.white, self.dark))
         if white is not None and self._is_calibrated(cube, white):
             note(
                 "The references hold raw counts, so they are not applied to cubes that are calibrated already."

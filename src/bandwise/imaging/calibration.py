@@ -30,6 +30,8 @@ class Reference:
     @classmethod
     def of(cls, reference: Cube, cube: Cube, kind: str) -> Reference:
         _check_fit(reference, cube, kind)
+        if cube.given_positions and reference.axis.is_numbered:
+            reference = reference.with_positions(cube.given_positions, cube.axis.unit)
         lines, samples, bands = reference.values.shape
         first = np.asarray(reference.values[0], dtype=np.float64)
         total, squares, peak = np.zeros_like(first), np.zeros_like(first), first.copy()

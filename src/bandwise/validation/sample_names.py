@@ -265,7 +265,11 @@ def _regular(names: list[list[_Field]], classes: Indices) -> Iterator[_Proposal]
         sizes = np.bincount(whole)
         small = np.median(sizes) <= min(MOST_SCANS, len(sizes)) and _replicated_share(whole) >= 0.5
         even = len(sizes) >= 10 and np.bincount(sizes).max() >= 0.8 * len(sizes)
-        in_runs = np.count_nonzero(np.diff(whole)) < len(sizes) and _replicated_share(whole) >= 0.8
+        in_runs = (
+            np.count_nonzero(np.diff(whole)) < len(sizes)
+            and len(sizes) > LEAST_SAMPLES
+            and _replicated_share(whole) >= 0.8
+        )
         marked = re.search(rf"{_ID}$", _header(column))
         if small and (even or in_runs or marked) and name[0].kind != "stamp" and _is_nested(whole, classes):
             yield _Proposal(whole, f"they share a value of '{column}'", regular=True)

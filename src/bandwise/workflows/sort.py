@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.data import Cube, InputError, collect_notes, note, option
+from bandwise.data.axis import parse_wavelengths
 from bandwise.datasets.captures import find_sources
 from bandwise.datasets.inputs import Input
 from bandwise.imaging.belt import find_belt
@@ -65,7 +66,9 @@ class SortOptions(BeltOptions, JudgingOptions, CameraOptions, ConnectionOptions,
     samples: Annotated[int | None, Field(ge=1), "For standard input: pixels in a line."]
     bands: Annotated[int | None, Field(ge=1), "For standard input: bands in a frame, as a check."]
     wavelengths: Annotated[
-        str | Sequence[float] | None, Commas, "For standard input: the frames' bands, such as 970,1210,1450."
+        str | Sequence[float] | None,
+        Commas,
+        "For frames or a cube without wavelengths: each band's, such as 970,1210,1450.",
     ]
     dtype: Annotated[
         Literal["uint8", "uint16", "int16", "uint32", "int32", "float32", "float64"] | None,
@@ -123,6 +126,11 @@ def sort(
     connections = chosen.fill(Connections, eject=send or chosen["eject"])
     with collect_notes() as notes:
         frames = _opened(source, chosen)
+        if isinstance(frames, Cube) and frames.axis.is_numbered and chosen["wavelengths"]:
+            frames = frames.with_positions(
+                parse_wavelengths(chosen["wavelengths"], model.axis.unit), model.axis.unit
+            )
+            chosen["wavelengths"] = None
         white, dark = _references(frames, chosen)
         if isinstance(output, str | Path):
             output = Path(output)

@@ -36,7 +36,23 @@ def test_every_command_gives_the_axis_to_the_cube_and_its_references(order, tmp_
     assert model.axis == spectra.axis
     assert bandwise.evaluate(model, cube, mask=mask, **options).scores.accuracy > 0.9
     assert len(bandwise.predict(model, cube, **options).table) == len(TRAY.objects)
-    assert len(bandwise.train(cube, mask=mask, bands=2, **QUICK, **options).model.axis) == 2
+    few = bandwise.train(cube, mask=mask, bands=2, **QUICK, **options).model
+    assert len(few.axis) == 2
+
+    np.load(cube).tofile(tmp_path / "frames.raw")
+    header = tmp_path / "frames.hdr"
+    header.write_text(
+        "ENVI\nsamples = 128\nlines = 96\nbands = 6\ninterleave = bip\ndata type = 12\nbyte order = 0\n"
+    )
+    for one in (model, few):
+        expected = bandwise.sort(one, plain, wavelengths=POSITIONS.tolist(), **plain_references).objects
+        assert len(expected) == len(TRAY.objects) and sum(found["rejected"] for found in expected) <= 2
+        results = [bandwise.sort(one, cube, **options)]
+        for layout in ({"header": header}, {"interleave": "bip"}):
+            with (tmp_path / "frames.raw").open("rb", buffering=0) as stream:
+                results.append(bandwise.sort(one, stream, **layout, **options))
+        for result in results:
+            assert [found["class"] for found in result.objects] == [found["class"] for found in expected]
 
 
 def test_units_and_the_wrong_count(tmp_path):
