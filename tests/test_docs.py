@@ -77,6 +77,15 @@ def test_table_tutorial(follow):
     assert (verdicts["class"].head(30) == truth).mean() > 0.8
 
 
+def test_quantities_tutorial(follow):
+    assert "The 158 spectra count as 79 samples" in follow("tutorial-quantities.md")
+    results, objects = pd.read_csv("results.csv"), pd.read_csv("map-objects.csv")
+    assert results["is_unknown"].equals(results["moisture"] > 16.5)
+    assert results["reason"].dropna().str.endswith("outside the calibrated range").all()
+    assert objects["rejected"].tolist() == (objects["predicted_moisture"] > 14).tolist()
+    assert len(read(Path("objects.jsonl")).splitlines()) == len(objects)
+
+
 def test_cubes_tutorial(follow):
     follow("tutorial-cubes.md")
     objects = pd.read_csv("maps/objects.csv")

@@ -48,6 +48,11 @@ class Spectra:
         object.__setattr__(self, "values", values)
         object.__setattr__(self, "meta", self.meta.reset_index(drop=True).reindex(range(len(values))))
 
+    @classmethod
+    def without_bands(cls, meta: pd.DataFrame, path: Path | None) -> Spectra:
+        """A sheet's columns alone."""
+        return cls(np.empty((len(meta), 0)), Axis(np.empty(0)), meta, path=path)
+
     def __len__(self) -> int:
         return len(self.values)
 

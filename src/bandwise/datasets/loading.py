@@ -31,9 +31,11 @@ def load_dataset(
         dataset = table_dataset(given, task)
         dataset = narrow(replace(dataset, source_axis=dataset.axis))
     else:
-        from bandwise.datasets import cubes  # tables do without the imaging libraries
+        from bandwise.datasets import cubes, measured_objects  # tables do without the imaging libraries
 
-        if window == 1:
+        if not task.paints:
+            dataset = narrow(measured_objects.object_dataset(given, task))
+        elif window == 1:
             dataset = narrow(cubes.cube_dataset(given, task, seed))
         else:
             dataset, shapes = cubes.patch_dataset(given, task, seed, window, least_width)

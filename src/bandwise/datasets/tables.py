@@ -19,8 +19,11 @@ DESCRIBING_COLUMNS = 3
 
 
 def table_dataset(given: Input, task: Task) -> Dataset:
+    return spectra_dataset(given.spectra(), given, task)
+
+
+def spectra_dataset(table: Spectra, given: Input, task: Task) -> Dataset:
     """Gaps are left in: `Dataset.check_whole` refuses those in the bands that the model will use."""
-    table = given.spectra()
     spectra, answers = answered_rows(table, given, task, task.columns(table))
     spectra = _on_one_scale(spectra)
     if not given.exact_labels and not answers.empty:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Axis, Grouping, InputError, Spectra, find_column, listing, note, option
+from bandwise.data import Array, Grouping, InputError, Spectra, find_column, listing, note, option
 from bandwise.data.labels import unify_spellings
 from bandwise.datasets.captures import Source, capture_table, find_sources
 from bandwise.datasets.inputs import Input
@@ -27,6 +27,7 @@ class LabelledCapture:
     mask: Mask | None
     label: str | None
     group: str
+    centres: Array | None = None  # the line and column of each object that the label is for, if not for all
 
     def classes(self) -> list[str]:
         if self.mask is None or self.label is not None:
@@ -77,7 +78,7 @@ def find_truth(given: Input, task: Task, trained: ModelInfo | None = None) -> Tr
     """The captures that have a mask or a label."""
     sources = find_sources(given)
     table = capture_table(sources, given.reading.get("labels"))
-    sheet = Spectra(np.empty((len(table), 0)), Axis(np.empty(0)), table, path=given.path)
+    sheet = Spectra.without_bands(table, given.path)
     by_mask = not task.asks_column(sheet, trained) and any(source.mask for source in sources)
     if given.genuine and not by_mask and not task.columns(sheet):
         note(f"{given.name} has no labels, so every object is learned as '{given.genuine}'.")

@@ -138,7 +138,8 @@ class RejectKeeper:
         Image.fromarray(mask).save(content, "PNG")
         write_envi(self.folder / header, cube, description="A rejected object, calibrated")
         write_bytes(self.folder / picture, content.getvalue())
-        rows.append([header, picture, as_text_cell(record["class"]), as_text_cell(record["reason"] or "")])
+        verdict = record.get("class", "")  # a model of quantities gives none
+        rows.append([header, picture, as_text_cell(verdict), as_text_cell(record["reason"] or "")])
         with (self.folder / SHEET).open("a", encoding="utf-8-sig", newline="") as sheet:
             csv.writer(sheet, quoting=csv.QUOTE_ALL).writerows(rows)
 

@@ -142,7 +142,7 @@ class Line:
             objects=totals["objects"],
             rejected=totals["rejected"],
             unknown=totals["unknown"],
-            counts={name: self._counts[name] for name in self.sorter.model.classes},
+            counts={name: self._counts[name] for name in self.sorter.model.info.classes},
             ejected=self.valves.ejected if self.valves else 0,
             late=self.valves.late if self.valves else 0,
         )
@@ -166,7 +166,7 @@ class Line:
     def _tell(self, first_line: int, frames: Array, records: list[SortedObject]) -> list[SortedObject]:
         for record in records:
             self._totals.update(objects=1, rejected=record["rejected"], unknown=record["is_unknown"])
-            self._counts[record["class"]] += not record["is_unknown"]
+            self._counts[record.get("class", "")] += not record["is_unknown"]
         for watcher in self.watchers:
             watcher(first_line, frames, records)
         return records

@@ -1,4 +1,4 @@
-"""Pictures of cubes: numbered objects, class maps and their legends."""
+"""Pictures of cubes: numbered objects, maps of classes or quantities, and their legends."""
 
 from __future__ import annotations
 
@@ -19,10 +19,14 @@ from bandwise.report.palette import class_colours
 
 if TYPE_CHECKING:
     from bandwise.imaging.objects import Objects
-    from bandwise.runtime.cube_map import ClassMap
+    from bandwise.runtime.cube_map import ClassMap, ValueMap
+    from bandwise.runtime.metadata import Quantity
 
 UNKNOWN_COLOUR = (150, 150, 150)
 OUTLINE_COLOUR = (255, 230, 0)
+REJECTED_COLOUR = (255, 40, 40)
+VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))  # at even steps
+BAR_HEIGHT, BAR_ROOM = 300, 170
 SHOWN_SIDE = 900  # a smaller image is enlarged by whole steps, up to this
 MOST_SHOWN_PIXELS = 2**23
 MOST_NUMBERED = 2000
@@ -87,6 +91,50 @@ def legend_picture(found: ClassMap, objects: Objects, table: pd.DataFrame) -> Im
         draw.rectangle((x, y, x + TEXT_SIZE, y + TEXT_SIZE), tuple(colours[value].tolist()), "black")
         draw.text((x + ROW_HEIGHT, y + TEXT_SIZE / 2), text, "black", font, anchor="lm")
     return page
+
+
+def value_picture(found: ValueMap, index: int = 0) -> Image.Image:
+    """One quantity at pixel scale. Its calibrated range spans the values 1 to 255, and 0 is no value."""
+    one, values = found.quantities[index], found.values[..., index]
+    levels = 1.5 + 254 * np.clip((values - one.low) / (one.high - one.low), 0, 1)
+    return _in_value_colours(np.nan_to_num(levels).astype(np.uint8))
+
+
+def value_legend_picture(found: ValueMap, objects: Objects, table: pd.DataFrame) -> Image.Image:
+    """Each quantity's map with numbered objects, beside its colour bar."""
+    regions = _shown(objects.regions)
+    is_rejected = np.isin(regions, table["object"][table["rejected"]])
+    outlines, rejected = _outlines(regions), _outlines(regions * is_rejected)
+    rejected |= np.roll(rejected, 1, axis=0) | np.roll(rejected, 1, axis=1)
+    height = max(len(regions), BAR_HEIGHT + 3 * ROW_HEIGHT + 2 * MARGIN) + MARGIN
+    page = Image.new("RGB", (regions.shape[1] + BAR_ROOM, height * len(found.quantities) - MARGIN), "white")
+    for index, one in enumerate(found.quantities):
+        picture = _shown(np.asarray(value_picture(found, index).convert("RGB"))).copy()
+        picture[outlines], picture[rejected] = 255, REJECTED_COLOUR
+        shown = _numbered(Image.fromarray(picture), table, len(picture) / len(found.values))
+        page.paste(shown, (0, index * height))
+        _draw_colour_bar(page, one, shown.width + MARGIN, index * height + MARGIN)
+    return page
+
+
+def _draw_colour_bar(page: Image.Image, one: Quantity, left: int, top: int) -> None:
+    draw, font = ImageDraw.Draw(page), _font(TEXT_SIZE)
+    draw.text((left, top), f"{short(one.name, 16)}\n{short(one.unit, 16)}", "black", font)
+    top += 2 * ROW_HEIGHT
+    levels = np.linspace(255, 1, BAR_HEIGHT).astype(np.uint8)
+    page.paste(_in_value_colours(levels[:, None].repeat(ROW_HEIGHT, axis=1)), (left, top))
+    for share in np.linspace(0, 1, 5).tolist():
+        text = f"– {one.high - share * (one.high - one.low):.3g}"
+        draw.text((left + ROW_HEIGHT, top + share * BAR_HEIGHT), text, "black", font, anchor="lm")
+    draw.text((left, top + BAR_HEIGHT + MARGIN), "Red: rejected", REJECTED_COLOUR, font)
+
+
+def _in_value_colours(levels: Array) -> Image.Image:
+    steps = np.linspace(1, 255, len(VIRIDIS))
+    channels = [np.interp(np.arange(256), steps, channel, left=0) for channel in zip(*VIRIDIS, strict=True)]
+    image = Image.fromarray(levels)
+    image.putpalette(np.column_stack(channels).astype(np.uint8).tobytes())
+    return image
 
 
 def thumbnail(picture: Image.Image) -> Image.Image:

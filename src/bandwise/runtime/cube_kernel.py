@@ -36,15 +36,18 @@ class FusedPixels:
     detector: Detector
     linear: Linear
     known: Known
+    are_classes: bool
 
     @classmethod
     def of(cls, model: Model, scene: Scene) -> FusedPixels | None:
         """None for a model that does not fold, or whose bands must be interpolated."""
-        optics = Optics.of(model, scene)
-        return optics.linear and cls(scene, optics.detector, optics.linear, known_form(model))
+        optics = Optics.of(model, scene, by_pixel=True)
+        return optics.linear and cls(
+            scene, optics.detector, optics.linear, known_form(model), model.head.votes
+        )
 
     def __call__(self, block: slice) -> tuple[Floats, Floats, Floats, Array]:
-        """Probabilities (lines, samples, classes), then images of novelty, brightness and status."""
+        """Probabilities or quantities (lines, samples, outputs), then images of novelty, brightness and status."""
         frames, samples = np.asarray(self.scene.cube.values[block]), self.scene.shape[1]
         found = np.empty((len(frames), SCORES + len(self.linear.bias), max(samples, WIDTH)), np.float32)
         rows = max(self.detector.needed, self.linear.weights.shape[1], len(self.known.centre))
@@ -61,12 +64,17 @@ class FusedPixels:
                 found[lines],
             )
         found = found[..., :samples]
-        with np.errstate(invalid="ignore"):  # an absurd pixel overflows, and ends as unknown
-            scores = found[:, SCORES:] - found[:, SCORES:].max(axis=1, keepdims=True)
-        probabilities = np.exp(np.maximum(scores, -80))  # denormal numbers are slow
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        outputs = _softmax(found[:, SCORES:]) if self.are_classes else found[:, SCORES:]
         status = found[:, STATUS].astype(np.uint8)
-        return probabilities.transpose(0, 2, 1), found[:, NOVELTY], found[:, BRIGHTNESS], status
+        return outputs.transpose(0, 2, 1), found[:, NOVELTY], found[:, BRIGHTNESS], status
+
+
+def _softmax(scores: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):  # an absurd pixel overflows, and ends as unknown
+        scores = scores - scores.max(axis=1, keepdims=True)
+    probabilities = np.exp(np.maximum(scores, -80))  # denormal numbers are slow
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return probabilities
 
 
 @kernel

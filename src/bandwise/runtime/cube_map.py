@@ -1,4 +1,4 @@
-"""A cube's class map, and the verdicts on its objects."""
+"""What a model says of each pixel of a cube: a map of classes, or of quantities."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bandwise.data import Array, Floats
-from bandwise.imaging.calibration import MISSING
+from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
+from bandwise.runtime.metadata import Quantity
 from bandwise.runtime.model import Model
 from bandwise.runtime.tiles import TILE_SIDE, map_lines
 from bandwise.runtime.verdicts import UNKNOWN
@@ -23,7 +24,7 @@ FUSED_FROM = 2**26  # values in a cube; a smaller one is done before numba has s
 class PixelScores:
     """Images of a block of lines. Scores mean nothing where the status is not good."""
 
-    probabilities: Floats  # (lines, samples, classes)
+    probabilities: Floats  # (lines, samples, classes), or the quantities
     novelty: Floats
     brightness: Floats
     status: Array
@@ -127,3 +128,24 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
 
     scene.visit(classify, "Classifying pixels", least_lines(model))
     return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
+
+
+@dataclass(frozen=True, eq=False)
+class ValueMap:
+    values: Floats  # (lines, samples, quantities); NaN off the objects, and where a pixel is unusable
+    quantities: list[Quantity]
+
+
+def measure_pixels(model: Model, scene: Scene, wanted: Array) -> ValueMap:
+    """The quantities at the `wanted` pixels."""
+    values = np.full((*scene.shape, len(model.info.quantities)), np.nan, np.float32)
+    score = pixel_scorer(model, scene)
+
+    def measure(lines: slice) -> None:
+        if wanted[lines].any():
+            scores = score(lines)
+            kept = wanted[lines] & (scores.status == GOOD) & np.isfinite(scores.probabilities).all(axis=-1)
+            values[lines][kept] = scores.probabilities[kept]
+
+    scene.visit(measure, "Measuring pixels", least_lines(model))
+    return ValueMap(values, model.info.quantities)

@@ -24,9 +24,11 @@ from bandwise.runtime.cube_map import (
     ClassMap,
     PixelClasses,
     PixelScores,
+    ValueMap,
     Watcher,
     classify_pixels,
     map_values,
+    measure_pixels,
 )
 from bandwise.runtime.judge import UNKNOWN_PATCH, Judge, SortedObject, layer_count
 from bandwise.runtime.model import Model
@@ -67,11 +69,17 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class MappedScene:
-    map: ClassMap
+    map: ClassMap  # for a model of quantities, it tells only the known objects from the unknown
     objects: Objects
     verdicts: Verdicts
     details: pd.DataFrame  # the rest of what `sort` says of each object
     saturated: int
+    lit: Scene  # with the light of each line, as the objects were judged in
+
+    def value_map(self, model: Model) -> ValueMap:
+        """It takes a further pass over the cube. Rims are left out, since the belt mixes into them."""
+        wanted = self.objects.cores() > 0 if self.objects.count else np.ones(self.lit.shape, bool)
+        return measure_pixels(model, self.lit, wanted)
 
 
 def map_scene(
@@ -86,9 +94,8 @@ def map_scene(
     pixels, objects, on_belt = _find(model, optics, finding)
     spoilt = pixels.state[:, :samples] & SPOILT > 0
     saturated = int(np.count_nonzero(spoilt & np.isfinite(pixels.brightness[:, :samples])))
-    classes = None
+    classes, lit = None, replace(scene, light=pixels.light) if (pixels.light != 1).any() else scene
     if layer_count(model):
-        lit = replace(scene, light=pixels.light) if (pixels.light != 1).any() else scene
         classes = classify_pixels(model, lit, partial(_keep_layers, model, pixels, watch))
     judge = Judge(model, criteria, samples if on_belt else 0)
     found = judge.verdicts(
@@ -111,7 +118,7 @@ def map_scene(
         hide_belt = finding.drawn is None and (on_belt or model.info.appearance is not None)
         labels, confidence = _pixel_map(model, classes, values, objects, found, hide_belt)
     mapped = ClassMap(labels, confidence, model.classes, values)
-    return MappedScene(mapped, objects, verdicts, _details(found, criteria), saturated)
+    return MappedScene(mapped, objects, verdicts, _details(found, criteria), saturated, lit)
 
 
 def _find(model: Model, optics: Optics, finding: Finding) -> tuple[Pixels, Objects, bool]:
@@ -193,7 +200,7 @@ def _keep_layers(
     model: Model, pixels: Pixels, watch: Watcher | None, lines: slice, scores: PixelScores
 ) -> None:
     columns = slice(scores.novelty.shape[1])
-    pixels.layers[lines, :, columns] = model.head.layers(scores.probabilities).transpose(0, 2, 1)
+    pixels.layers[lines, 0, columns] = model.head.decide(scores.probabilities)
     pixels.state[lines, columns] |= novel_bits(model, scores.probabilities, scores.novelty)
     if watch:
         watch(lines, scores)

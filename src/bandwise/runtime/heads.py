@@ -14,10 +14,12 @@ from bandwise.runtime.metadata import Decision, ModelInfo, Quantity
 from bandwise.runtime.reasons import BEYOND_RANGE
 from bandwise.runtime.verdicts import UNKNOWN, Verdicts
 
+SIDES = {"predicted": 0, "low": -1, "high": 1}  # of a quantity's interval
+
 
 class Head(Protocol):
     output: ClassVar[str]  # the graph's output that it reads, (n, len(names))
-    votes: ClassVar[bool]  # whether an object's pixels vote for one of `names`, or their layers are averaged
+    votes: ClassVar[bool]  # whether an object's pixels vote for one of `names`, or only its mean is judged
 
     @property
     def names(self) -> list[str]: ...
@@ -45,11 +47,11 @@ class Head(Protocol):
     def tally(self, table: pd.DataFrame) -> list[str]:
         """The same in a few words, for the terminal."""
 
-    def layers(self, outputs: Floats) -> Array:
-        """What each pixel adds to its object, along the last axis: its one vote, or a value for each name."""
-
     def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
         """An object's verdict as `sort` writes it. `scores` is empty where it could not be measured."""
+
+    def doubt(self, scores: list[float]) -> str:
+        """Why an object's scores cannot be vouched for, if that is so."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,6 @@ class ClassHead:
     def tally(self, table: pd.DataFrame) -> list[str]:
         return [f"{name} ({count:,})" for name, count in self.summary(table)["counts"].items()]
 
-    def layers(self, outputs: Floats) -> Indices:
-        return self.decide(outputs)[..., None]
-
     def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
         rounded = [(1e4 * score + 0.5) // 1 / 1e4 for score in scores]  # several times as fast as `round`
         return {
@@ -104,6 +103,9 @@ class ClassHead:
             "confidence": rounded[best] if scores else None,
             "shares": dict(zip(self.names, rounded, strict=False)),
         }
+
+    def doubt(self, scores: list[float]) -> str:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -154,11 +156,11 @@ class QuantityHead:
         return np.mean(np.abs(after - before) / [one.high - one.low for one in self.quantities], axis=1)
 
     def columns(self, verdicts: Verdicts) -> pd.DataFrame:
-        columns = {}
-        for one, values in zip(self.quantities, verdicts.scores.T, strict=True):
-            margin = one.margin(values)
-            columns[f"predicted_{one.name}"] = values
-            columns[f"low_{one.name}"], columns[f"high_{one.name}"] = values - margin, values + margin
+        columns = {
+            f"{column}_{one.name}": values + side * one.margin(values)
+            for one, values in zip(self.quantities, verdicts.scores.T, strict=True)
+            for column, side in SIDES.items()
+        }
         return pd.DataFrame({**columns, "is_unknown": verdicts.unknown})
 
     def summary(self, table: pd.DataFrame) -> dict[str, Any]:
@@ -180,13 +182,16 @@ class QuantityHead:
             if found["mean"] is not None
         ]
 
-    def layers(self, outputs: Floats) -> Floats:
-        return outputs
-
     def object_fields(self, scores: list[float], best: int, unknown: bool) -> dict[str, Any]:
-        values = [float(f"{score:.6g}") for score in scores]
-        fields = zip_longest((f"predicted_{name}" for name in self.names), values)
-        return {**dict(fields), "is_unknown": unknown}
+        fields = {}
+        for one, value in zip_longest(self.quantities, scores):
+            for column, side in SIDES.items():
+                number = None if value is None else float(f"{value + side * one.margin(value):.6g}")
+                fields[f"{column}_{one.name}"] = number
+        return {**fields, "is_unknown": unknown}
+
+    def doubt(self, scores: list[float]) -> str:
+        return BEYOND_RANGE if scores and self.beyond_range(np.array(scores)) else ""
 
 
 HEADS: dict[str, type[Head]] = {"classes": ClassHead, "quantities": QuantityHead, "genuine": GenuineHead}

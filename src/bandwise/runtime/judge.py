@@ -74,8 +74,8 @@ class SortedObject(dict[str, Any]):
 
 
 def layer_count(model: Model) -> int:
-    """0 for a model of object means, whose pixels need no scores."""
-    return 0 if model.info.level == "object" else 1 if model.head.votes else len(model.classes)
+    """0 where an object is judged by its mean spectrum alone, so that its pixels need no scores."""
+    return int(model.head.votes and model.info.level != "object")
 
 
 def checks_novelty(model: Model) -> bool:
@@ -92,7 +92,6 @@ class Judge:
         self._counting = Counting(
             by_clouds=self._appearance is not None,
             by_novelty=checks_novelty(model),
-            votes=model.head.votes,
             belt_class=belt_classes[0] if belt_classes and model.head.votes else -1,
             along=self._size[1] / self._size[0] if self._size else 1.0,
             sampled=self._by_pixels and self._appearance is not None,
@@ -169,8 +168,6 @@ class Judge:
         best = np.zeros(len(sums), int)
         if model.head.votes:
             best = outputs.argmax(axis=1) if self._by_pixels else model.head.decide(outputs)
-        else:
-            novel |= model.head.verdicts(outputs, np.zeros(len(outputs))).unknown
         rows = zip(outputs.tolist(), best.tolist(), novel.tolist(), judged.tolist(), strict=True)
         return [
             (scores, choice, odd) if has_scores else ([], -1, True)
@@ -207,10 +204,20 @@ class Judge:
     ) -> None:
         criteria, names = self._criteria, self._model.classes
         defects: list[dict[str, Any]] = []
-        doubt = self._doubt(found, facts, novel, tally, defects)
+        doubt = self._doubt(found, facts, novel, tally, defects) or self._model.head.doubt(found.scores)
         ruled = [
             pair for pair in self._class_rules if found.scores and self._holds(*pair, found, tally, defects)
         ]
+        if (
+            len(pieces) > 1 and not self._model.head.votes
+        ):  # one object of a clump must not hide in their mean
+            measured = [scores for scores, _, _ in pieces if scores]
+            doubt = doubt or max(map(self._model.head.doubt, measured), default="")
+            ruled += [
+                (rule, index)
+                for rule, index in self._class_rules
+                if any(rule.is_passed_by(scores[index]) for scores in measured)
+            ]
         if ruled and ruled[0][0].test != "<":
             found.best = ruled[0][1]
         if not doubt and not ruled and self._is_mixed(found, facts, pieces, tally, defects):
@@ -266,7 +273,7 @@ class Judge:
     ) -> bool:
         score = found.scores[index]
         if rule.test in "<>":
-            return score > rule.limit if rule.test == ">" else score < rule.limit
+            return rule.is_passed_by(score)
         least = rule.limit if rule.test == "area" else 1
         if score < rule.limit if rule.test == "share" else not score:
             return False

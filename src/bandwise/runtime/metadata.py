@@ -33,8 +33,8 @@ class Quantity(BaseModel):
     rmse: float = 0.0
     samples: int = 0  # that those two rest on
 
-    def margin(self, predicted: Floats) -> Floats:
-        return np.interp(predicted, (self.low, self.high), self.margins)
+    def margin(self, predicted: Floats | float) -> Floats:
+        return np.asarray(np.interp(predicted, (self.low, self.high), self.margins))
 
 
 class ModelInfo(BaseModel):

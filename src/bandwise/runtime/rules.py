@@ -36,16 +36,29 @@ class Rule:
         if sign == "=" and value.lower().endswith("px"):
             test, value = "area", value[:-2]
         try:
-            limit = parse_share(value)
+            # A quantity's 14% is 14 of its own unit.
+            limit = parse_share(value if model.head.votes or sign == "=" else value.removesuffix("%"))
         except ValueError:
+            limit = None
+        if not model.head.votes and (limit is None or (sign == "=" and name.casefold() != UNKNOWN)):
+            raise InputError(f"{where}: write a limit with > or <, as in {model.classes[0]}>12.5.")
+        if limit is None:
             raise InputError(
                 f"{where}: write the rule as CLASS=SHARE, such as decayed=5%, or with an area, such as plastic=50px."
-            ) from None
+            )
         if sign != "=" or name.casefold() != UNKNOWN:
-            name = find_class(name, model.classes, f"{option('reject')}: {model.name}")
+            name = find_class(
+                name,
+                model.classes,
+                f"{option('reject')}: {model.name}",
+                "class" if model.head.votes else "quantity",
+            )
         rule = cls(text, UNKNOWN if name.casefold() == UNKNOWN else name, test, limit)
         rule._check(model, where)
         return rule
+
+    def is_passed_by(self, score: float) -> bool:
+        return score > self.limit if self.test == ">" else score < self.limit
 
     def _check(self, model: Model, where: str) -> None:
         if self.test == "share" and not 0 < self.limit <= 1:
@@ -97,9 +110,10 @@ class Criteria:
             for name in _listed(accept)
             for part in ([name] if name in model.classes else name.split(","))
         ]
-        if names and not model.head.votes:
+        if (names or grade) and not model.head.votes:
             raise InputError(
-                f"{option('accept')} lists classes, and {model.name} has none. Use {option('reject')}."
+                f"{option('accept' if names else 'grade')} needs classes, and {model.name} has none. "
+                f"Use {option('reject')}."
             )
         where = f"{option('accept')}: {model.name}"
         accepted = frozenset(find_class(name.strip(), model.classes, where) for name in names)

@@ -39,7 +39,7 @@ class Pixels(NamedTuple):
     brightness: Floats  # NaN where there is a gap, or the column is unlit
     contrast: Floats
     fits: Array  # the bits of the groups of `Appearance` that hold it
-    layers: Floats  # (lines, layers, samples), as the model's head gives them; not set on the belt
+    layers: Floats  # (lines, 1 or 0, samples): each pixel's best class, if pixels vote; not set on the belt
     light: Floats  # (lines,)
     tags: Indices  # (lines, 4)
 
@@ -60,7 +60,7 @@ class Pixels(NamedTuple):
 class Tally(NamedTuple):
     facts: Indices  # by object
     shapes: Floats  # by object: the centre's line and column, length and width
-    totals: Floats  # by piece: the votes for each class, or the sum of each layer
+    totals: Floats  # by piece: the votes for each class
     voters: Indices  # by piece
     averaged: Indices
     lines: Indices  # by pixel
@@ -80,7 +80,6 @@ class Tally(NamedTuple):
 class Counting(NamedTuple):
     by_clouds: bool  # whether `fits` says which pixels are good; else novelty may
     by_novelty: bool
-    votes: bool
     belt_class: int
     along: float  # a pixel's length along the belt, as a share of its width
     sampled: bool
@@ -101,12 +100,8 @@ def count_pixels(outlines: Outlines, pixels: Pixels, counting: Counting, tally: 
         _mark(rows, columns, roles, pixels, counting, facts, tally.marks[own], tally.votes[own])
         if pixels.layers.shape[1]:
             _vote(
-                rows,
-                columns,
                 pieces,
                 tally.votes[own],
-                pixels.layers,
-                counting.votes,
                 tally.totals[first:],
                 tally.voters[first:],
             )
@@ -207,7 +202,7 @@ def _mark(
         for index in range(len(marks)):
             lacking += marks[index] & mask == 0
         facts[LACKING + bit] = lacking
-    if counting.votes and pixels.layers.shape[1]:
+    if pixels.layers.shape[1]:
         layers = pixels.layers
         for index in range(len(rows)):
             best = np.uint8(layers[np.uint32(rows[index]), 0, np.uint32(columns[index])])
@@ -216,26 +211,18 @@ def _mark(
 
 @part()
 def _vote(
-    rows: Array,
-    columns: Array,
     pieces: Array,
     votes: Array,
-    layers: Floats,
-    by_class: bool,
     totals: Floats,
     voters: Indices,
 ) -> None:
     start = 0
-    for stop in range(1, len(rows) + 1):  # neighbours mostly agree, so they are counted together
-        if stop < len(rows) and votes[stop] == votes[start] and pieces[stop] == pieces[start]:
+    for stop in range(1, len(votes) + 1):  # neighbours mostly agree, so they are counted together
+        if stop < len(votes) and votes[stop] == votes[start] and pieces[stop] == pieces[start]:
             continue
         if votes[start] != _NO_VOTE:
             voters[pieces[start]] += stop - start
-            if by_class:
-                totals[pieces[start], votes[start]] += stop - start
-            for index in range(start, start if by_class else stop):
-                for layer in range(layers.shape[1]):
-                    totals[pieces[start], layer] += layers[rows[index], layer, columns[index]]
+            totals[pieces[start], votes[start]] += stop - start
         start = stop
 
 

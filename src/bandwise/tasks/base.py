@@ -34,9 +34,8 @@ class Task(Protocol):
 
     name: ClassVar[str]  # in the registry of models, and in a model file
     answer: ClassVar[str]  # what users call the known answer of a spectrum, such as "label"
-    calibrates_folds: ClassVar[
-        bool
-    ]  # whether calibration bears on the scores, so that each fold needs its own
+    calibrates_folds: ClassVar[bool]  # whether calibration bears on the scores
+    paints: ClassVar[bool]  # whether answers hold for single pixels, as a mask's do
 
     @classmethod
     def summary(cls, info: ModelInfo, scores: Any) -> dict[str, Any]:

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Array, Grouping, InputError, listing, note, option, progress
+from bandwise.data import Array, Grouping, InputError, Spectra, listing, note, option, progress
 from bandwise.data.labels import spelling_key
-from bandwise.datasets.captures import note_empty, note_faults
+from bandwise.datasets.captures import Source, note_empty, note_faults, with_sheet_columns
 from bandwise.datasets.dataset import capture_hash
+from bandwise.datasets.extraction import object_table
 from bandwise.datasets.inputs import Input
-from bandwise.datasets.mapping import finding
+from bandwise.datasets.mapping import finding, map_capture
+from bandwise.datasets.measured_objects import measured_sources, with_results
+from bandwise.datasets.tables import answered_rows, conditions_of, group_rows
 from bandwise.datasets.truth import LabelledCapture, find_truth
 from bandwise.imaging.calibration import GOOD, SATURATED
 from bandwise.imaging.sampling import block_numbers, buffer_for
@@ -20,6 +23,7 @@ from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_map import PixelScores, Watcher, least_lines, pixel_scorer
 from bandwise.runtime.cube_objects import MappedScene, map_scene
 from bandwise.runtime.model import Model
+from bandwise.runtime.rules import Criteria
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.tasks.base import Task
 from bandwise.training.evaluation import Outcomes
@@ -74,6 +78,8 @@ Judged = tuple[Array, ...]
 
 def capture_outcomes(model: Model, given: Input, task: Task, positive: str | None) -> Outcomes:
     """By pixel where masks give the classes and the model judges pixels; otherwise by object."""
+    if not task.paints:
+        return _measured_outcomes(model, given, task)
     truth = find_truth(given, task, model.info)
     by_pixel = truth.column is None and model.info.level != "object"
     parts: list[Judged] = []
@@ -95,11 +101,7 @@ def capture_outcomes(model: Model, given: Input, task: Task, positive: str | Non
             advance()
     note_faults(faults)
     note_empty(empty)
-    names = (capture.source.name for capture in truth.captures)
-    if seen := [
-        name for name, known in zip(names, hashes, strict=True) if known in model.info.training_sketch
-    ]:
-        note(f"The model was trained on {listing(seen)}, so this score is too good for new captures.")
+    _note_seen(model, [capture.source for capture in truth.captures], hashes)
     if not sum(map(len, captures)):
         raise InputError(
             f"{given.name}: no object was found to score. Give {option('background')} or {option('mask')}."
@@ -116,6 +118,41 @@ def capture_outcomes(model: Model, given: Input, task: Task, positive: str | Non
         named = pd.Categorical(named.map(lambda label: by_number.get(label, label), na_action=None))
     curve = detections.curve(given.name) if detections else None
     return Outcomes(pd.DataFrame({"label": named}), Verdicts(probabilities, best, unknown), grouping, curve)
+
+
+def _measured_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
+    """The objects' verdicts as `predict` gives them, beside a lab's results."""
+    sources, tables, parts, faults, hashes = measured_sources(given, task, model.info), [], [], [], []
+    with progress("Evaluating captures", len(sources)) as advance:
+        for source in sources:
+            scene = scene_for(model, *source.open())
+            mapped, _ = map_capture(model, given, Criteria(), source, scene)
+            tables.append(with_sheet_columns(object_table(source, mapped.objects, None), source))
+            parts.append((mapped.verdicts.scores, mapped.verdicts.best, mapped.verdicts.unknown))
+            faults.append(scene.faults(mapped.saturated))
+            hashes.append(capture_hash(scene.cube))
+            advance()
+    note_faults(faults)
+    note_empty([source.name for source, table in zip(sources, tables, strict=True) if table.empty])
+    _note_seen(model, sources, hashes)
+    objects = with_results(Spectra.without_bands(pd.concat(tables), given.path), given)
+    known, answers = answered_rows(objects, given, task, task.columns(objects, model.info))
+    rows = np.isin(np.asarray(objects.places), np.asarray(known.places))
+    scores, best, unknown = (np.concatenate(part)[rows] for part in zip(*parts, strict=True))
+    if given.group:
+        grouping = group_rows(known, answers.columns[0], given.group)
+    elif len(sources) > 1:
+        grouping = Grouping(pd.factorize(known.column("capture"))[0], "Each capture counts as one sample.")
+    else:
+        grouping = Grouping(np.arange(len(known)), "There is one capture, so each object counts as a sample.")
+    conditions = conditions_of(known, list(answers.columns))
+    return Outcomes(answers, Verdicts(scores, best, unknown), grouping, conditions=conditions)
+
+
+def _note_seen(model: Model, sources: list[Source], hashes: list[str]) -> None:
+    known = model.info.training_sketch
+    if seen := [source.name for source, own in zip(sources, hashes, strict=True) if own in known]:
+        note(f"The model was trained on {listing(seen)}, so this score is too good for new captures.")
 
 
 def _without_belt(model: Model, mask: Mask) -> Array:

@@ -58,7 +58,7 @@ def table_outcomes(model: Model, given: Input, task: Task) -> Outcomes:
             "The model was trained on some or all of these spectra, so this score is too good for new samples."
         )
     verdicts = model.judge(Spectra(narrowed, model.axis, places=spectra.places))
-    strata = None if model.info.classes else np.zeros(len(spectra), np.intp)
+    strata = None if task.paints else np.zeros(len(spectra), np.intp)
     grouping = group_rows(spectra, answers.columns[0], given.group, strata)
     conditions = conditions_of(spectra, list(answers.columns))
     return Outcomes(answers, verdicts, grouping, data_sha256=fingerprint(values), conditions=conditions)

@@ -19,7 +19,9 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from bandwise.data import Array, Floats, Indices
+from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
+from bandwise.datasets.measured_objects import measured_captures
 from bandwise.datasets.truth import LabelledCapture, find_truth
 from bandwise.imaging.appearance import (
     Appearance,
@@ -49,7 +51,6 @@ from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.model import Model
 from bandwise.runtime.model_file import seal
 from bandwise.runtime.sorting.pixel_kernel import LINES_AT_ONCE
-from bandwise.tasks.base import Task
 
 PIXELS_IN_ALL, PIXELS_PER_CAPTURE = 2**21, 2**19
 FITTED_PIXELS, PIXELS_PER_CLOUD = 3000, 200
@@ -94,12 +95,15 @@ class _Product(NamedTuple):
         return np.array([own[:, 0].max(initial=0) for own in found])
 
 
-def with_appearance(model: Model, given: Input, task: Task, seed: int, false_alarms: float) -> Model:
+def with_appearance(model: Model, dataset: Dataset, seed: int, false_alarms: float) -> Model:
     """The model as it is, where its captures show no separate objects."""
     rng, names = np.random.default_rng(seed), model.classes if model.head.votes else ["product"]
+    given, task = dataset.given, dataset.task
+    assert given
+    labelled = find_truth(given, task).captures if task.paints else measured_captures(dataset)
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        captures = list(_read_some(find_truth(given, task).captures, model, given, rng))
+        captures = list(_read_some(labelled, model, given, rng))
         appearance = _appearance(captures, names, false_alarms, rng)
     if appearance is None:
         return model
@@ -142,6 +146,11 @@ def _read(capture: LabelledCapture, model: Model, given: Input) -> _Capture:
     values = surface_of(survey, foreground).state & PRESENT if painted is None else painted[lines]
     numbers = [_number(model, label) for label in capture.labels_at(np.arange(1, int(values.max()) + 1))]
     labels = np.array([UNPAINTED, *numbers], np.int16)[values]
+    if capture.centres is not None:  # what the lab did not measure may be a foreign body
+        regions, _ = ndimage.label(values)
+        line, column = (capture.centres.round().astype(int) - (lines.start, 0)).T
+        inside = (line >= 0) & (line < len(regions))
+        labels[(regions > 0) & ~np.isin(regions, regions[line[inside], column[inside]])] = IGNORED
     return _Capture(capture.group, np.stack(bins, axis=-1), survey, foreground, labels)
 
 

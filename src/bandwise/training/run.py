@@ -147,7 +147,7 @@ def validate_and_fit(
     if dataset.given:
         from bandwise.training.memory import with_appearance  # tables do without the imaging libraries
 
-        model = with_appearance(model, dataset.given, dataset.task, spec.seed, spec.alarms(dataset.level))
+        model = with_appearance(model, dataset, spec.seed, spec.alarms(dataset.level))
     return Trained(model, scores, final, held, len(splits), conditions, sample_scores)
 
 

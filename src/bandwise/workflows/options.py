@@ -142,7 +142,8 @@ class JudgingOptions(GradeOptions, total=False):
         list[str] | dict[str, float | str] | str,
         BeforeValidator(_as_rules),
         Field([]),
-        "Reject objects with this share or connected area of a class, as decayed=5% or unknown=50px; repeatable.",
+        "Reject objects with this share or connected area of a class, as decayed=5% or unknown=50px, "
+        "or past a limit, as moisture>14; repeatable.",
     ]
     accept: Annotated[
         list[str] | str,

@@ -126,7 +126,7 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
     from bandwise.report.map_files import OutputPlan
 
     sources, criteria = find_sources(given), chosen.fill(Criteria.asked, model=model)
-    plan = OutputPlan(output, len(sources) > 1) if output else None
+    plan = OutputPlan(output, len(sources) > 1, model.head.votes) if output else None
     if plan:
         maps = [path for source in sources if (files := plan.maps(source)) for path in files.paths()]
         outputs = [*maps, plan.table]
@@ -163,9 +163,10 @@ def _predict_capture(
     check_not_inputs([*written, plan.table] if plan else [], source.files(*opened))
     scene = scene_for(model, *opened)
     mapped, table = map_capture(model, given, criteria, source, scene)
+    found = mapped.map if model.head.votes or (plan and not files) else mapped.value_map(model)
     if files:
-        files.write(mapped, table)
+        files.write(found, mapped.objects, table)
     part = Prediction(
-        with_sheet_columns(table, source), model.head, written, maps={} if plan else {source.name: mapped.map}
+        with_sheet_columns(table, source), model.head, written, maps={} if plan else {source.name: found}
     )
     return source.name, part, scene.faults(mapped.saturated)

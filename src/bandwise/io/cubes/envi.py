@@ -301,7 +301,13 @@ def envi_files(header: Path) -> tuple[Path, Path]:
     return header, header.with_suffix(".img")
 
 
-def write_envi(header: Path, cube: Cube, interleave: str = "bil", description: str | None = None) -> None:
+def write_envi(
+    header: Path,
+    cube: Cube,
+    interleave: str = "bil",
+    description: str | None = None,
+    band_names: Sequence[str] = (),
+) -> None:
     """Write a cube in its own number type, a block at a time."""
     fields = {
         "description": description and _braced([description]),
@@ -314,6 +320,7 @@ def write_envi(header: Path, cube: Cube, interleave: str = "bil", description: s
         "z plot titles": cube.signal and _braced(["Band position", cube.signal]),
         "wavelength units": _UNIT_NAMES[cube.axis.unit],
         "wavelength": _braced(cube.axis.values.tolist()),
+        "band names": _braced(band_names) if band_names else None,
         "bbl": None if cube.good_bands is None else _braced(cube.good_bands.astype(int).tolist()),
     }
     _write(header, cube.values, interleave, fields)

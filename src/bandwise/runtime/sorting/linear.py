@@ -35,7 +35,6 @@ class Linear(NamedTuple):
     bias: Floats  # (scores,)
     positive: int  # the class that wins where its log odds reach `least_odds`, and only there; -1 for none
     least_odds: float
-    votes: bool  # whether a pixel gives its best class, or the scores themselves
 
 
 class Known(NamedTuple):
@@ -52,7 +51,7 @@ class Known(NamedTuple):
 
 
 _NOTHING = np.zeros(0, np.float32)
-NO_SCORES = Linear(NONE, NONE, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING, _NOTHING, -1, 0.0, True)
+NO_SCORES = Linear(NONE, NONE, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING, _NOTHING, -1, 0.0)
 
 
 def fused_form(model: Model) -> Linear | None:
@@ -77,7 +76,7 @@ def fused_form(model: Model) -> Linear | None:
         threshold = min(decision.threshold, 1 - 2.0**-24)
         odds = float(np.log(threshold / (1 - threshold))) if threshold > 0 else -np.inf
     arrays = (np.array(array, np.float32, order="C") for array in (centre, padded, weights.sum(axis=0), bias))
-    return Linear._make([pointwise, scaling, *arrays, positive, odds, model.head.votes])
+    return Linear._make([pointwise, scaling, *arrays, positive, odds])
 
 
 def known_form(model: Model) -> Known:

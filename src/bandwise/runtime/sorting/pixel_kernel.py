@@ -174,10 +174,8 @@ def read_lines(
                         _finish_streamed(own[tile], brightness, linear, light)
                     elif len(linear.bias):
                         score_tile(scratch[0], linear, scores)
-                    if len(linear.bias) and linear.votes:
+                    if len(linear.bias):
                         store(pixels.layers, (row, 0, at[1]), decide(scores, linear))
-                    for layer in range(0 if linear.votes else len(linear.bias)):
-                        store(pixels.layers, (row, layer, at[1]), load(scores, (layer, 0)))
                 store(pixels.state, at, flags)
                 store(pixels.fits, at, fits)
             if len(background.clouds.bits) and lanes.total(belt) < LEAST_BELT * samples:

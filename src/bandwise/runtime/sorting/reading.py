@@ -81,7 +81,8 @@ class Optics:
     linear: Linear | None
 
     @classmethod
-    def of(cls, model: Model, scene: Scene) -> Optics:
+    def of(cls, model: Model, scene: Scene, by_pixel: bool = False) -> Optics:
+        """With `by_pixel`, even a model that judges only means is folded."""
         columns = scene.bands.columns
         picked = columns.shape[1] == 1 and len(np.unique(columns)) == len(columns)
         if picked:
@@ -93,7 +94,7 @@ class Optics:
         detector = lay_out(scene.calibration, needed, floats, picked)
         weights = bin_weights(bands, len(needed))
         sizes = np.bincount(np.arange(len(columns)) * len(weights) // len(columns))
-        linear = fused_form(model) if picked and layer_count(model) else None
+        linear = fused_form(model) if picked and (by_pixel or layer_count(model)) else None
         return cls(scene, detector, bands, Bins.of(weights, sizes / len(columns)), linear)
 
     def add_spectra(
@@ -214,7 +215,7 @@ class Reader:
             spectra = np.empty((np.count_nonzero(chosen), optics.detector.needed), np.float32)
             chosen_spectra(raw, optics.detector, pixels.light[rows], chosen, self._scratch, spectra)
             outputs, novelty = self.model.run(optics.bands.apply(spectra))
-            pixels.layers[rows].transpose(0, 2, 1)[chosen] = self.model.head.layers(outputs)
+            pixels.layers[rows, 0][chosen] = self.model.head.decide(outputs)
             pixels.state[rows][chosen] |= novel_bits(self.model, outputs, novelty)
 
     def start(self, raw: Array) -> None:

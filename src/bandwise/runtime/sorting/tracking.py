@@ -141,7 +141,7 @@ class Tracker:
             return self._scored
         model, (outputs, novelty) = self.reader.model, results
         rows, columns = slice(self._scored, self._scored + len(novelty)), slice(novelty.shape[1])
-        self._pixels.layers[rows, :, columns] = model.head.layers(outputs).transpose(0, 2, 1)
+        self._pixels.layers[rows, 0, columns] = model.head.decide(outputs)
         self._pixels.state[rows, columns] |= novel_bits(model, outputs, novelty)
         return rows.stop
 

@@ -43,6 +43,7 @@ class Classes:
     name: ClassVar[str] = "classes"
     answer: ClassVar[str] = "label"
     calibrates_folds: ClassVar[bool] = True
+    paints: ClassVar[bool] = True
 
     label: str | None = None
     merge: Sequence[str] = ()  # rules such as '250,500=bad'

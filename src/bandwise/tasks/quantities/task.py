@@ -47,6 +47,7 @@ class Quantities:
     name: ClassVar[str] = "quantities"
     answer: ClassVar[str] = "value"
     calibrates_folds: ClassVar[bool] = False
+    paints: ClassVar[bool] = False
 
     value: str | None = None  # the columns, with commas between them
     censored: Censored | None = None
