@@ -6,6 +6,8 @@ import pytest
 
 import bandwise
 from bandwise import InputError
+from bandwise.datasets.table_edits import TableEdits, naming_column
+from bandwise.datasets.workspace import Workspace
 from bandwise.simulate import write_captures
 
 
@@ -89,3 +91,20 @@ def test_captures_are_chosen_and_joined_too(tmp_path):
     label = pd.read_csv(first.labels)["label"][0]
     meta = bandwise.extract(first.captures, labels=first.labels, exclude=f"label={label}").spectra.meta
     assert meta["capture"].nunique() == 2 and label not in set(meta["label"])
+
+
+def test_the_apps_edits_follow_their_rows_and_never_hit_others(table, tmp_path):
+    table.to_csv(tmp_path / "t.csv", index=False)
+    edits, spectra = TableEdits(Workspace(tmp_path), "t.csv"), bandwise.read(tmp_path / "t.csv")
+    key = naming_column(spectra)
+    edits.exclude(spectra[[0, 1]], key, "=lid on")
+    edits.relabel(spectra[[2, 3]], key, "label", "x")
+    edits.relabel(spectra[[3]], key, "label", "y")
+    edits.relabel(spectra[[2]], key, "brix", "1")
+    seen = bandwise.convert(tmp_path / "t.csv", tmp_path / "out.csv", **edits.options())
+    assert list(seen.column("label")[:3]) == ["x", "y", "a"] and list(seen.column("brix")[:2]) == [
+        "1",
+        "8,75",
+    ]
+    table[::-1].to_csv(tmp_path / "t.csv", index=False)
+    assert len(bandwise.convert(tmp_path / "t.csv", tmp_path / "out.csv", **edits.options())) == 30

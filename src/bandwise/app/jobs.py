@@ -89,6 +89,10 @@ class Job(Generic[Result]):
     def cancel(self) -> None:
         self._stop.set()
 
+    def wait(self) -> None:
+        """For another job's thread; a page awaits `ended`."""
+        self._ended.result()
+
     async def ended(self) -> None:
         await asyncio.wrap_future(self._ended)
 

@@ -18,14 +18,14 @@ from nicegui import app as gui
 from nicegui import ui
 from starlette.requests import ClientDisconnect
 
-from bandwise.app import folder_page
+from bandwise.app import folder_page, tables_page, train_page, use_page
 from bandwise.app.guard import LOOPBACK, UPLOADS, Guard
 from bandwise.app.jobs import explained
 from bandwise.app.shell import Page, Session, empty_state, error_state, frame, link_button
 from bandwise.data import InputError, missing_file, option
 from bandwise.datasets.workspace import OutsideError, Workspace
 
-PAGES = (folder_page.PAGE,)
+PAGES = (folder_page.PAGE, tables_page.PAGE, train_page.PAGE, use_page.PAGE)
 USUAL_PORTS = (*range(8750, 8760), 0)
 STATIC = Path(__file__).parent / "static"
 # A file of the folder may be anyone's HTML: it runs no script, and loads nothing.
@@ -100,7 +100,8 @@ def _add_routes(app: FastAPI, session: Session) -> None:
 
 def _add_pages(app: FastAPI, session: Session) -> None:
     ui.add_head_html(
-        '<link rel="stylesheet" href="/static/theme.css"><script defer src="/static/shell.js"></script>',
+        '<link rel="stylesheet" href="/static/theme.css"><link rel="stylesheet" href="/static/forms.css">'
+        '<script defer src="/static/shell.js"></script>',
         shared=True,
     )
     gui.colors(primary="#0b6aa8", negative="#b3400a", positive="#00785a", warning="#a86400")

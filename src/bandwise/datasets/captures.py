@@ -127,6 +127,10 @@ def find_sources(given: Input) -> list[Source]:
     ] or found
     if pattern := given.reading.get("pattern"):
         scenes = _with_name_parts(scenes, pattern, given.name)
+    if given.relabel:
+        raise InputError(
+            f"{option('relabel')} is for tables. Correct the capture sheet of {given.name} instead."
+        )
     if given.where or given.exclude:
         scenes = _chosen(scenes, given)
     reading = {name: given.reading[name] for name in given.reading.keys() & {"unit", "signal"}}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bandwise import io
 from bandwise.data import Axis, Cube, InputError, Signal, Spectra, listing, option
-from bandwise.datasets.row_rules import PLACE, chosen_rows, lists_among
+from bandwise.datasets.row_rules import PLACE, chosen_rows, lists_among, relabelled
 from bandwise.io.combining import combine
 from bandwise.io.stored import Stored
 
@@ -34,6 +34,7 @@ class Input:
     level: Literal["pixel", "object"] | None = None
     where: Sequence[str] = ()  # rules that choose rows or captures
     exclude: Sequence[str] = ()
+    relabel: Path | None = None  # a list of rows with new cells
     more: Sequence[Data] = ()  # further data, to be read alike and joined to the first
     wavelengths: str | None = None  # for cubes that have none
     genuine: str | None = None  # the class of captures that have neither masks nor labels
@@ -78,6 +79,7 @@ class Input:
             self.mask,
             self.white,
             self.dark,
+            self.relabel,
             self.reading.get("labels"),
         ]
         return [*filter(None, named), *lists_among([*self.where, *self.exclude])]
@@ -96,11 +98,15 @@ class Input:
                 raise InputError(f"{option(name)} is for cubes, but {self.name} holds spectra. Leave it out.")
         tables = [part._read(expect, prefer, keep_damaged) for part in self.parts]
         spectra = _joined(tables) if self.more else tables[0]
-        if not self.where and not self.exclude:
+        if not (self.where or self.exclude or self.relabel):
             return spectra
         spectra = spectra.with_places()
         columns = spectra.meta if PLACE in spectra.meta else spectra.meta.assign(**{PLACE: spectra.places})
-        spectra = spectra[chosen_rows(columns, self.where, self.exclude, spectra.name)]
+        if self.relabel:
+            columns = relabelled(columns, self.relabel, spectra.name)
+            spectra = replace(spectra, meta=columns[spectra.meta.columns])
+        if self.where or self.exclude:
+            spectra = spectra[chosen_rows(columns, self.where, self.exclude, spectra.name)]
         left = set(map(spectra.place, range(len(spectra))))
         return replace(spectra, unread={place: why for place, why in spectra.unread.items() if place in left})
 

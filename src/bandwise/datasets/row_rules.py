@@ -10,13 +10,24 @@ import numpy as np
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Array, InputError, counted, find_column, listing, note, option, unknown_name
+from bandwise.data import (
+    Array,
+    Indices,
+    InputError,
+    counted,
+    find_column,
+    listing,
+    note,
+    option,
+    unknown_name,
+)
 from bandwise.data.labels import in_order, spelling_key
 
 RULE = re.compile(r"(?P<column>.+?)\s*(?P<sign>!=|>=|<=|==|=|>|<)\s*(?P<value>.*)", re.DOTALL)
 ORDERS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 PLACE = "place"  # where a row stands in its file, as reports name it
 REMARKS = ("reason", "why", "note", "comment")  # columns of a list that are for its reader
+NEW = "new_"  # before the name of a column whose cells a list replaces
 SHEET_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 
@@ -25,8 +36,7 @@ def chosen_rows(table: pd.DataFrame, where: Sequence[str], exclude: Sequence[str
 
     A value that no row has is refused: it is more often a slip of the keyboard than a wish.
     """
-    cells = table.astype("str").fillna("").apply(lambda column: column.str.strip())
-    kept = np.ones(len(table), bool)
+    cells, kept = _as_text(table), np.ones(len(table), bool)
     for keyword, rules in (("where", where), ("exclude", exclude)):
         for rule in rules:
             meets = _meets(cells, rule, f"{option(keyword, rule)}: {name}")
@@ -37,6 +47,21 @@ def chosen_rows(table: pd.DataFrame, where: Sequence[str], exclude: Sequence[str
     return kept
 
 
+def relabelled(table: pd.DataFrame, path: Path, name: str) -> pd.DataFrame:
+    """The table with the cells that a list gives under headings such as `new_variety`."""
+    where, sheet = f"{option('relabel', path)}: {name}", io.read_sheet(path)
+    changes = [title for title in sheet.columns if title.casefold().startswith(NEW)]
+    if not changes:
+        raise InputError(f"{path} changes nothing. Head its new cells with {NEW} and the column's name.")
+    cells, table = _as_text(table), table.copy()
+    for title in changes:
+        lines = sheet[sheet[title] != ""]
+        found = _lines_naming(cells, lines.drop(columns=changes), path, where)
+        column = find_column(table.columns, title[len(NEW) :], where)
+        table[column] = cells[column].mask(found >= 0, lines[title].to_numpy()[found] if len(lines) else "")
+    return table
+
+
 def lists_among(rules: Sequence[str]) -> list[Path]:
     """The rules that name a file of rows."""
     return [Path(rule) for rule in rules if rule.lower().endswith(SHEET_ENDINGS) and Path(rule).is_file()]
@@ -44,7 +69,7 @@ def lists_among(rules: Sequence[str]) -> list[Path]:
 
 def _meets(cells: pd.DataFrame, rule: str, where: str) -> Array:
     if lists_among([rule]):
-        return _listed(cells, Path(rule), where)
+        return _lines_naming(cells, io.read_sheet(Path(rule)), rule, where) >= 0
     if not (parts := RULE.fullmatch(rule)):
         return _named(cells, rule, where)
     column = cells[find_column(cells.columns, parts["column"], where)]
@@ -96,17 +121,25 @@ def _in_order(column: pd.Series, limit: str, where: str) -> tuple[pd.Series, Any
     return values.iloc[:-1], values.iloc[-1]
 
 
-def _listed(cells: pd.DataFrame, path: Path, where: str) -> Array:
-    """Each line of the list names rows by the cells that it fills."""
-    sheet = io.read_sheet(path)
-    sheet = sheet[[title for title in sheet if str(title).strip().casefold() not in REMARKS]]
-    keys = {title: _keys(cells[find_column(cells.columns, str(title), where)]).to_numpy() for title in sheet}
-    found, unmatched = np.zeros(len(cells), bool), []
-    for line in sheet.apply(_keys).to_dict("records"):
-        if filled := {title: key for title, key in line.items() if key}:
-            rows = np.all([keys[title] == key for title, key in filled.items()], axis=0)
-            unmatched += [] if rows.any() else [" ".join(filled.values())]
-            found |= rows
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    return table.astype("str").fillna("").apply(lambda column: column.str.strip())
+
+
+def _lines_naming(cells: pd.DataFrame, sheet: pd.DataFrame, path: object, where: str) -> Indices:
+    """For each row, the last line of a list that names it by the cells that the line fills; or -1."""
+    titles = [title for title in sheet.columns if title.strip().casefold() not in REMARKS]
+    rows = pd.DataFrame({title: _keys(cells[find_column(cells.columns, title, where)]) for title in titles})
+    lines = pd.DataFrame({title: _keys(sheet[title]).to_numpy() for title in titles})
+    found, unmatched = np.full(len(cells), -1), list[str]()
+    for filled in (lines != "").drop_duplicates().to_numpy() if titles else []:
+        alike = lines[((lines != "") == filled).all(axis=1)][list(lines.columns[filled])].drop_duplicates(
+            keep="last"
+        )
+        if filled.any():
+            named, own = pd.MultiIndex.from_frame(alike), pd.MultiIndex.from_frame(rows[list(alike.columns)])
+            places = named.get_indexer(own)
+            found = np.maximum(found, np.where(places >= 0, alike.index[places], -1))
+            unmatched += map(" ".join, named[~named.isin(own)])
     if unmatched:
         note(f"{path} lists what this data does not have: {listing(unmatched)}.")
     return found

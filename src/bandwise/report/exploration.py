@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bandwise.data import Array, counted
-from bandwise.data.labels import in_order
 from bandwise.data.wording import short
 from bandwise.datasets.exploration import Exploration
 from bandwise.report.figures import ACCENT, MOST_LEGEND_ENTRIES, MOST_PREVIEWED, WIDTH, add_legend, new_axes
@@ -29,12 +28,11 @@ from bandwise.report.page import (
     styled,
     verdict_section,
 )
-from bandwise.report.palette import class_colours
+from bandwise.report.palette import class_colours, colour_levels
 
 MOST_POINTS = 3000
 NAME_HEIGHT = 0.07  # of the panel; names that would overlap are left to the table
 MOST_LOADINGS = 3
-FEW_NUMBERS = 12  # different ones, up to which each gets a colour of its own
 GREY = "#9aa5b1"
 
 
@@ -128,14 +126,13 @@ def _colours(figure: Figure, panels: list[Axes], found: Exploration, column: str
     if not column:
         return to_rgba_array([ACCENT] * len(found.t2))
     cells = found.spectra.column(column)
-    names = in_order(cells)
-    numbers = np.asarray(pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce"), float)
-    is_measure = len(names) > FEW_NUMBERS and np.isfinite(numbers[cells != ""]).mean() > 0.9
-    places = pd.Index(names).get_indexer(pd.Index(cells))
+    names, places, numbers = colour_levels(cells)
+    is_measure = numbers is not None
     if is_measure or len(names) > MOST_LEGEND_ENTRIES:
-        levels = numbers if is_measure else places.astype(float)
+        levels = places.astype(float) if numbers is None else numbers
         scale = ScalarMappable(
-            Normalize(np.nanmin(levels), np.nanmax(levels)), colormaps["viridis"].with_extremes(bad=GREY)
+            Normalize(float(np.nanmin(levels)), float(np.nanmax(levels))),
+            colormaps["viridis"].with_extremes(bad=GREY),
         )
         bar = figure.colorbar(scale, ax=panels, label=short(column), shrink=0.6)
         if not is_measure:

@@ -46,6 +46,7 @@ class ExploreResult:
     found: Exploration
     picked: pd.DataFrame | None  # the place and other columns of each sample that `pick` chose, in order
     notes: list[str]
+    command: str  # that repeats the run
 
     @property
     def table(self) -> pd.DataFrame:
@@ -87,13 +88,13 @@ def explore(data: Data, output: Output = None, **options: Unpack[ExploreOptions]
         if chosen["pick"]:
             rows = pick_samples(found, group_rows(found.spectra, None, given.group).ids, chosen["pick"])
             picked = found.table().iloc[rows, : -len(found.explained) - 3].reset_index(drop=True)
+    command = command_line(["explore", given.path or "DATA", "-o", output or "look.html"], chosen.changed)
     if output:
         from bandwise.report.exploration import exploration_page
 
-        command = command_line(["explore", given.path or "DATA", "-o", output], chosen.changed)
-        page = exploration_page(found, colours or _likely_colours(spectra), picked, notes, command)
+        page = exploration_page(found, colours or likely_colours(spectra), picked, notes, command)
         write_bytes(Path(output), page.encode())
-    return ExploreResult(found, picked, list(notes))
+    return ExploreResult(found, picked, list(notes), command)
 
 
 def _objects(given: Input, chosen: Chosen) -> Spectra:
@@ -106,7 +107,7 @@ def _objects(given: Input, chosen: Chosen) -> Spectra:
     return replace(extraction.spectra, path=given.path)
 
 
-def _likely_colours(spectra: Spectra) -> list[str]:
+def likely_colours(spectra: Spectra) -> list[str]:
     """Columns of a few categories come first, then measurements. Names would only give a rainbow."""
     counts = spectra.meta.drop(columns=place_columns(spectra), errors="ignore").nunique()
     categories = counts.index[(counts > 1) & (counts <= min(MOST_CATEGORIES, len(spectra) / 2))]

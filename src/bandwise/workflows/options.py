@@ -51,6 +51,9 @@ class NamingOptions(TypedDict, total=False):
 
 
 class ReadingOptions(NamingOptions, total=False):
+    relabel: Annotated[
+        File, "A CSV that names rows and gives them new cells, under headings such as new_label."
+    ]
     layout: reading.LayoutOption
     sheet: reading.SheetOption
     decimal: reading.DecimalOption

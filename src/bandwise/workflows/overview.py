@@ -4,22 +4,29 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageDraw
 
 from bandwise import io
-from bandwise.data import Axis, InputError, Spectra, counted, listing
+from bandwise.data import Axis, InputError, Spectra, collect_notes, counted, listing
+from bandwise.data.labels import in_order
+from bandwise.datasets.captures import capture_table, find_sources
 from bandwise.datasets.catalogue import Catalogue, Entry, open_capture
 from bandwise.datasets.workspace import Workspace
 from bandwise.imaging.scene import Scene, survey_in_colour
 from bandwise.io.cubes import read_captures
+from bandwise.io.cubes.masks import read_mask
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError
 from bandwise.report.maps import png
 from bandwise.report.palette import class_colours
 from bandwise.runtime.model import load
+from bandwise.tasks.classes.labels import label_column
+from bandwise.workflows.keywords import Chosen
+from bandwise.workflows.options import CubeOptions, ReadingOptions
 
 THUMBNAIL = (440, 240)  # twice the size at which it is shown
 DRAWN_SPECTRA = 40
@@ -135,3 +142,62 @@ def _drawn(spectra: Spectra) -> bytes | None:
     for down in height * (0.9 - 0.8 * (values - values.min()) / (np.ptp(values) or 1)):
         pen.line(list(zip(across, down, strict=True)), class_colours(1)[0] + "b0", 3)
     return png(picture.reduce(2))
+
+
+MOST_CLASSES = 250
+MAIN_FIGURES = ("balanced_accuracy", "rmse", "kept", "caught")
+
+
+class _AnyData(ReadingOptions, CubeOptions, total=False):
+    pass
+
+
+def answer_columns(data: Path, options: dict[str, Any]) -> tuple[dict[str, list[str]], str | None]:
+    """Each column that training could use, with its classes if it could hold any; and the likely label.
+
+    The classes of painted masks stand under the empty name.
+    """
+    given = Chosen(_AnyData, options).input(data)
+    if given.is_cubes:
+        sources = find_sources(given)
+        meta = capture_table(sources, given.reading.get("labels"))
+        table = Spectra(np.empty((len(meta), 0)), Axis(np.empty(0)), meta)
+        masks = [read_mask(source.mask).names.values() for source in sources if source.mask]
+    else:
+        table, masks = given.spectra(), []
+    columns = {str(title): in_order(table.column(str(title)))[:MOST_CLASSES] for title in table.meta}
+    if masks:
+        return columns | {"": in_order(np.array([name for names in masks for name in names]))}, None
+    with suppress(InputError), collect_notes():
+        return columns, label_column(table, None)
+    return columns, None
+
+
+def model_table(workspace: Workspace, names: list[str]) -> pd.DataFrame:
+    """One row for each model that opens, newest first, with the held-out figures that it keeps."""
+    rows = []
+    for name in sorted(names, key=lambda name: -workspace.inside(name).stat().st_mtime):
+        with suppress(InputError):  # its card in the folder says why
+            model = load(workspace.data(name))
+            figures = dict(model.info.validation or {})
+            rows.append(
+                {
+                    "name": Path(name).stem,
+                    "answers": listing(model.classes, 3),
+                    "model": model.info.model,
+                    "bands": len(model.axis),
+                    "held-out score": _main_figures(figures),
+                    "samples": int(figures.get("groups", 0)) or "",
+                    "file": name,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _main_figures(figures: dict[str, float]) -> str:
+    shown = [
+        f"{key.replace('_', ' ')} {value:.3g}"
+        for key, value in figures.items()
+        if key.startswith(MAIN_FIGURES)
+    ]
+    return listing(shown, 2) or "not validated"

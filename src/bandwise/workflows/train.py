@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from bandwise.classifiers.novelty import ONE_CLASS_MODELS
 from bandwise.data import Grouping, collect_notes, note, option
 from bandwise.datasets.inputs import Data
+from bandwise.datasets.loading import load_dataset
 from bandwise.io.writing import check_ending, check_not_inputs, check_outputs, check_writable, write_together
 from bandwise.report.page import Section
 from bandwise.tasks import TASKS
@@ -236,6 +237,12 @@ def train(data: Data | Sequence[Data], output: Output = None, **options: Unpack[
         ["train", *(part.path or "DATA" for part in given.parts), "-o", path or "model.onnx"], chosen.changed
     )
     return saved(TrainResult(**vars(trained), notes=list(notes), command=command), path)
+
+
+def samples_in(data: Data, **options: Unpack[TrainOptions]) -> Grouping:
+    """The replicate groups that `train` would find, without any fit."""
+    chosen = Chosen(TrainOptions, options)
+    return load_dataset(chosen.input(data), _training_task(chosen), chosen["seed"]).grouping
 
 
 def task_of(chosen: Chosen) -> Task:
