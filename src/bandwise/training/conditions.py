@@ -50,9 +50,8 @@ def check_conditions(dataset: Dataset, score: Scorer | None) -> list[ConditionCh
         elif condition.count > 1 and not condition.lies_within(dataset.groups):
             alike[condition.partition()].append(condition)
     for conditions in list(alike.values())[:MOST_SCORED]:
-        splits = condition_splits(conditions[0], strata, dataset.groups)
-        if len(alike) > 1:  # one way round each, so that training takes little longer
-            splits = splits[-1:]
+        # One way round is enough, and training then takes little longer.
+        splits = condition_splits(conditions[0], strata, dataset.groups)[-1:]
         with suppress(InputError):  # half of the data may be too little for a model that all of it supports
             if score and splits and (scores := score(splits, f"Holding out {conditions[0].plural}")):
                 tested = sum(len(test) for _, test in splits)

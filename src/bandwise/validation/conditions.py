@@ -23,7 +23,7 @@ ANSWER_WORDS = re.compile(r"class|label|group|code|category|type|target|grade|va
 WRITTEN_DATE = re.compile(r"\d\d?[-./ ](\d\d?|[a-z]{3,9})[-./ ]\d{2,4}\b|[a-z]{3,9}\.? \d\d?,? \d{4}\b")
 CLOCK = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d))?(?:[.,]\d+)? ?([ap]m)?")
 
-FOLDS = 2  # each costs a further fit
+FOLDS = 2
 TIED = 0.9  # the share of a stratum under one level, from which it counts as all there
 LEAST_TIED = 0.2  # the share of all rows that such strata must hold to put the whole score in doubt
 LONGEST_PAUSE = 30 * 60  # seconds, within one burst of scans
