@@ -65,7 +65,7 @@ def _browser():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         pytest.skip("the browser tests need Chromium on the PATH (Debian: apt-get install chromium)")
-    playwright.expect.set_options(timeout=60_000)
+    playwright.expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
         yield browser.new_context(viewport={"width": 1366, "height": 768}, reduced_motion="reduce")
@@ -76,7 +76,7 @@ def _browser():
 def page(_browser):
     """A tab. The test fails if a script fails in it, or if it asks for anything from another host."""
     tab, faults = _browser.new_page(), []
-    tab.set_default_timeout(60_000)
+    tab.set_default_timeout(30_000)
     tab.on("pageerror", lambda error: faults.append(error.message))
     tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     tab.on(

@@ -18,14 +18,15 @@ from nicegui import app as gui
 from nicegui import ui
 from starlette.requests import ClientDisconnect
 
-from bandwise.app import folder_page, tables_page, train_page, use_page
+from bandwise.app import capture_page, folder_page, tables_page, train_page, use_page
 from bandwise.app.guard import LOOPBACK, UPLOADS, Guard
 from bandwise.app.jobs import explained
 from bandwise.app.shell import Page, Session, empty_state, error_state, frame, link_button
 from bandwise.data import InputError, missing_file, option
+from bandwise.datasets.painted import NotSavedError
 from bandwise.datasets.workspace import OutsideError, Workspace
 
-PAGES = (folder_page.PAGE, tables_page.PAGE, train_page.PAGE, use_page.PAGE)
+PAGES = (folder_page.PAGE, capture_page.PAGE, tables_page.PAGE, train_page.PAGE, use_page.PAGE)
 USUAL_PORTS = (*range(8750, 8760), 0)
 STATIC = Path(__file__).parent / "static"
 # A file of the folder may be anyone's HTML: it runs no script, and loads nothing.
@@ -47,7 +48,7 @@ def serve(folder: Path, port: int | None, announce: Callable[[str], None]) -> No
             for job in session.jobs:
                 job.cancel()
 
-        app = FastAPI(openapi_url=None, lifespan=lifespan)
+        app = FastAPI(openapi_url=None, lifespan=lifespan, telemetry={"auto_configure": False})
         _add_routes(app, session)
         _add_pages(app, session)
         app.add_middleware(Guard, port=port, token=token)
@@ -70,20 +71,22 @@ def _listen(port: int | None) -> socket.socket:
 def _add_routes(app: FastAPI, session: Session) -> None:
     workspace = session.workspace
     app.mount("/static", StaticFiles(directory=STATIC))
+    app.include_router(capture_page.routes(session))
 
     @app.exception_handler(InputError)
     @app.exception_handler(OSError)
     @app.exception_handler(MemoryError)
     def refuse(request: Request, error: Exception) -> Response:
-        return PlainTextResponse(
-            workspace.plain(explained(error)), 403 if isinstance(error, OutsideError) else 400
-        )
+        """The painter sends a stroke again after 503, and gives it up after 400."""
+        status = 403 if isinstance(error, OutsideError) else 400
+        status = 503 if isinstance(error, NotSavedError | OSError) else status
+        return PlainTextResponse(workspace.plain(explained(error)), status)
 
     @app.get("/files/{name:path}")
     def file(name: str, download: bool = False) -> Response:
         if not (path := workspace.inside(name)).is_file():
             return PlainTextResponse(str(missing_file(name)), 404)
-        headers = {"Content-Security-Policy": FILE_POLICY, "Cache-Control": "no-cache"}
+        headers = {"Content-Security-Policy": FILE_POLICY}
         return FileResponse(path, headers=headers, filename=path.name if download else None)
 
     @app.put(UPLOADS + "{name:path}")

@@ -24,6 +24,7 @@ from bandwise.io.formats import TABLE_ENDINGS
 
 Kind = Literal["capture", "table", "sheet", "model", "outside"]
 MOST_FILES = 20_000
+PAINTERS_FOLDERS = ("masks", "lab")  # in the app's own, and of no use by themselves
 LEAST_SCANS = 3  # files of one spectrum each that make their folder a table
 LARGEST_SCAN = 2**21  # bytes
 _NO_DATA = re.compile(
@@ -45,6 +46,7 @@ class Entry:
 class Catalogue:
     entries: list[Entry] = field(default_factory=list)
     captures: dict[str, Capture] = field(default_factory=dict)  # with what the user's sheets say of each
+    mask_sheets: dict[str, str] = field(default_factory=dict)  # the sheet that gave a capture its mask
     is_cut_short: bool = False  # the folder has more than MOST_FILES files
 
     def names(self, *kinds: Kind) -> list[str]:
@@ -53,8 +55,9 @@ class Catalogue:
 
 def catalogue(workspace: Workspace) -> Catalogue:
     """Only headers and the starts of files are read, and each once for as long as it is unchanged."""
-    found, waiting, seen, count = Catalogue(), [workspace.root], set(), 0
+    found, waiting, count = Catalogue(), [workspace.root], 0
     scans: set[Path] = set()
+    seen = {workspace.root / OWN_FOLDER / name for name in PAINTERS_FOLDERS}
     while waiting and not found.is_cut_short:
         folder = waiting.pop(0)
         if (real := folder.resolve()) in seen:
@@ -75,7 +78,7 @@ def catalogue(workspace: Workspace) -> Catalogue:
     found.entries.sort(key=lambda entry: natural_order(entry.name))
     for entry in found.entries:
         if entry.kind == "sheet" and not entry.is_own:
-            _apply_sheet(workspace, entry.name, found.captures)
+            _apply_sheet(workspace, entry.name, found)
     return found
 
 
@@ -174,13 +177,14 @@ def _lists_captures(file: Path) -> bool:
     return io.is_capture_sheet(file)
 
 
-def _apply_sheet(workspace: Workspace, name: str, captures: dict[str, Capture]) -> None:
+def _apply_sheet(workspace: Workspace, name: str, found: Catalogue) -> None:
     """The first sheet that gives a capture its mask or references counts."""
     with suppress(InputError):  # the sheet's own card says why
         for row in read_captures(workspace.data(name)):
             key = Path(os.path.relpath(row.file, workspace.root)).as_posix()
-            if (capture := captures.get(key)) and not capture.mask:
-                captures[key] = replace(
+            if (capture := found.captures.get(key)) and not capture.mask:
+                found.mask_sheets |= {key: name} if row.mask else {}
+                found.captures[key] = replace(
                     capture,
                     mask=row.mask,
                     white=row.white or capture.white,

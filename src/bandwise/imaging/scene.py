@@ -229,11 +229,13 @@ STRETCH = (0.005, 0.995)
 
 def survey_in_colour(scene: Scene) -> tuple[Survey, Array]:
     """The survey and an 8-bit picture (lines, samples, 3), from one pass over the file."""
-    (brightness, *channels), status = scene.images(np.vstack([scene.brightness_weights, _channels(scene)]))
-    return Survey(brightness, status, scene), np.stack([_stretched(channel) for channel in channels], axis=-1)
+    (brightness, *channels), status = scene.images(
+        np.vstack([scene.brightness_weights, colour_weights(scene)])
+    )
+    return Survey(brightness, status, scene), np.stack([stretched(channel) for channel in channels], axis=-1)
 
 
-def _channels(scene: Scene) -> Floats:
+def colour_weights(scene: Scene) -> Floats:
     """Weights for true colour where the axis covers it, else for bands from its end, middle and start."""
     bands = np.flatnonzero(scene.needed)
     positions = scene.cube.axis.values[bands]
@@ -248,7 +250,7 @@ def _channels(scene: Scene) -> Floats:
     return weights
 
 
-def _stretched(channel: Floats) -> Array:
+def stretched(channel: Floats) -> Array:
     some = channel.ravel()[:: 1 + channel.size // 500_000]
     some = some[np.isfinite(some)]
     low, high = np.quantile(some, STRETCH) if len(some) else (0, 0)
