@@ -75,7 +75,9 @@ def test_a_study_ranks_by_the_least_error_and_resumes(make_mixtures, study_file,
     table = make_mixtures()
     result = bandwise.study(study_file, table, tmp_path / "out", value="protein")
     errors = result.table.query("measure == 'rmse'").set_index("variant")
-    alone = bandwise.train(table, value="protein", model="pls", settings={"components": 1}).scores.main.value
+    alone = bandwise.train(
+        table, value="protein", model="pls", folds=5, settings={"components": 1}
+    ).scores.main.value
     assert errors["mean"]["pls, components 1"] == pytest.approx(alone, 1e-4)
     assert errors["difference"]["pls, components 1"] == pytest.approx(alone - errors["mean"]["ridge"], 1e-3)
     assert errors["difference_low"]["pls, components 1"] > 0
@@ -87,5 +89,5 @@ def test_a_study_of_several_quantities_has_their_mean_r2(make_mixtures, study_fi
     table = make_mixtures()
     table.loc[:19, "fat"] = None
     found = bandwise.study(study_file, table, value="protein,fat").table.set_index("variant")
-    alone = bandwise.train(table, value="protein,fat", model="ridge").scores.main.value
+    alone = bandwise.train(table, value="protein,fat", model="ridge", folds=5).scores.main.value
     assert (set(found["measure"]), found["mean"]["ridge"]) == ({"r2"}, pytest.approx(alone, 1e-4))

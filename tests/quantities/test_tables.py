@@ -167,3 +167,8 @@ def test_the_fewest_samples_train(make_mixtures):
     assert (
         bandwise.train(make_mixtures(6), value="protein", folds=2).scores.quantities["protein"].samples == 6
     )
+
+
+@pytest.mark.parametrize(("samples", "asked", "folds"), [(99, None, 10), (100, None, 5), (99, 5, 5)])
+def test_a_small_table_has_more_folds(make_mixtures, samples, asked, folds):
+    assert bandwise.train(make_mixtures(samples), value="fat", model="ridge", folds=asked).folds == folds

@@ -35,6 +35,7 @@ class Task(Protocol):
     name: ClassVar[str]  # in the registry of models, and in a model file
     answer: ClassVar[str]  # what users call the known answer of a spectrum, such as "label"
     calibrates_folds: ClassVar[bool]  # whether calibration bears on the scores
+    small_set_folds: ClassVar[int]  # by default, where there are few samples
     paints: ClassVar[bool]  # whether answers hold for single pixels, as a mask's do
 
     @classmethod

@@ -42,6 +42,7 @@ class Genuine:
     name: ClassVar[str] = "genuine"
     answer: ClassVar[str] = "label"
     calibrates_folds: ClassVar[bool] = False
+    small_set_folds: ClassVar[int] = 5
     paints: ClassVar[bool] = True
 
     genuine: str | None = None  # None where the data has one class

@@ -23,6 +23,9 @@ from bandwise.training.fit import Fit, Learner, calibrated, cross_validate, fit,
 from bandwise.training.spec import ModelSpec
 from bandwise.validation.splits import Split
 
+FOLDS = 5
+SMALL_SET = 100  # samples
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -84,9 +87,15 @@ def note_idle_choices(dataset: Dataset, spec: ModelSpec) -> None:
         note(f"{spec.model} runs on the CPU: {option('device')} is for networks.")
 
 
-def plan_splits(dataset: Dataset, folds: int, seed: int) -> list[Split]:
+def fold_count(dataset: Dataset, asked: int | None) -> int:
+    if asked is not None:
+        return asked
+    return dataset.task.small_set_folds if dataset.grouping.count < SMALL_SET else FOLDS
+
+
+def plan_splits(dataset: Dataset, folds: int | None, seed: int) -> list[Split]:
     """The outer folds. They are refused where they test too little to give a score."""
-    if folds == 0:
+    if (folds := fold_count(dataset, folds)) == 0:
         return []
     if folds == 1:
         raise InputError(

@@ -19,6 +19,7 @@ from bandwise.tasks.genuine import ClassesOrGenuine
 from bandwise.training.insights import Insights
 from bandwise.training.run import (
     Trained,
+    fold_count,
     note_idle_choices,
     plan_splits,
     prepare,
@@ -80,7 +81,11 @@ class DatasetOptions(LabelOptions, ValueOptions, SeedOptions, CubeOptions, Readi
 
 
 class FoldOptions(TypedDict, total=False):
-    folds: Annotated[int, Field(5, ge=0, le=1000), "Validation folds; 0 skips validation."]
+    folds: Annotated[
+        int | None,
+        Field(ge=0, le=1000),
+        "Validation folds; 0 skips validation. Default: 5, or 10 for quantities of under 100 samples.",
+    ]
 
 
 class CatchOptions(TypedDict, total=False):
@@ -230,7 +235,7 @@ def train(data: Data | Sequence[Data], output: Output = None, **options: Unpack[
         elif chosen["line_rate"]:
             from bandwise.training.line_rate import fast_enough
 
-            spec = fast_enough(dataset, spec, chosen["line_rate"], chosen["folds"])
+            spec = fast_enough(dataset, spec, chosen["line_rate"], fold_count(dataset, chosen["folds"]))
         splits = plan_splits(dataset, chosen["folds"], spec.seed)
         trained = validate_and_fit(dataset, spec, splits, checkpoints_for(path))
     command = command_line(

@@ -16,7 +16,7 @@ from bandwise.execution.journal import Journal
 from bandwise.io.toml_file import read_toml
 from bandwise.io.writing import check_not_inputs
 from bandwise.report.page import Section
-from bandwise.training.run import note_idle_choices, plan_splits, prepare, validate_and_fit
+from bandwise.training.run import FOLDS, note_idle_choices, plan_splits, prepare, validate_and_fit
 from bandwise.training.spec import ModelSpec
 from bandwise.tuning.search import MOST_TRIALS, Search, SearchPlan, fit_tuned, plan_searches, run_searches
 from bandwise.tuning.spaces import extremes, own_space, usual_space, with_paper_length
@@ -129,7 +129,7 @@ def tune(data: Data, output: Output = None, **options: Unpack[TuneOptions]) -> T
                 spec.with_settings(tried).check(dataset.axis)
         searches, splits = plan_searches(
             dataset,
-            plan_splits(dataset, chosen["folds"], spec.seed),
+            plan_splits(dataset, FOLDS if chosen["folds"] is None else chosen["folds"], spec.seed),
             chosen["nested"],
             own or usual_space(dataset.axis, spec),
             chosen["search_folds"] or SEARCH_FOLDS[spec.protocol],

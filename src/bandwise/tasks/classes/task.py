@@ -43,6 +43,7 @@ class Classes:
     name: ClassVar[str] = "classes"
     answer: ClassVar[str] = "label"
     calibrates_folds: ClassVar[bool] = True
+    small_set_folds: ClassVar[int] = 5
     paints: ClassVar[bool] = True
 
     label: str | None = None

@@ -47,6 +47,9 @@ class Quantities:
     name: ClassVar[str] = "quantities"
     answer: ClassVar[str] = "value"
     calibrates_folds: ClassVar[bool] = False
+    small_set_folds: ClassVar[int] = (
+        10  # a small calibration errs clearly more without a fifth of its samples
+    )
     paints: ClassVar[bool] = False
 
     value: str | None = None  # the columns, with commas between them
