@@ -1,4 +1,4 @@
-"""The Tables page's figures, as Plotly takes them. A large table is shown by a sample of its rows."""
+"""The app's figures, as Plotly takes them. A large table is shown by a sample of its rows."""
 
 from dataclasses import dataclass
 from html import escape
@@ -18,6 +18,7 @@ from bandwise.report.palette import class_colours, colour_levels
 MOST_POINTS, MOST_LINES, MOST_BANDS = 2500, 80, 300
 MOST_NAMES = 24  # in a legend; more are coloured in order along a scale
 SHADES = 8
+RATE_POINTS = 4
 GREY = "#c3cad2"
 
 Figure = dict[str, Any]
@@ -106,6 +107,23 @@ def spectra_figure(found: Exploration, colouring: Colouring, selected: Indices) 
         for at in np.unique(colouring.places[shown])
     ]
     return _figure(traces, spectra.axis.title, (spectra.signal or "value").capitalize(), "zoom")
+
+
+def reject_rate_figure(history: list[list[float]]) -> Figure:
+    """From (seconds, objects, rejected) so far, as a share of the objects of each few points."""
+    seconds, objects, rejected = np.array(history).reshape(-1, 3).T
+    before = np.maximum(np.arange(len(seconds)) - RATE_POINTS, -1)
+    new_objects, new_rejects = (counts - np.append(counts, 0)[before] for counts in (objects, rejected))
+    in_minutes = len(seconds) and seconds[-1] > 600
+    trace = {
+        "x": seconds / (60 if in_minutes else 1),
+        "y": 100 * new_rejects / np.where(new_objects > 0, new_objects, np.nan),
+        "mode": "lines",
+        "line": {"color": "#d55e00"},
+    }
+    figure = _figure([trace], "Minutes" if in_minutes else "Seconds", "% of the objects", "zoom")
+    figure["layout"]["yaxis"]["rangemode"] = figure["layout"]["xaxis"]["rangemode"] = "tozero"
+    return figure | {"config": {"staticPlot": True}}
 
 
 def _scatter(

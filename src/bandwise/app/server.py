@@ -18,7 +18,7 @@ from nicegui import app as gui
 from nicegui import ui
 from starlette.requests import ClientDisconnect
 
-from bandwise.app import capture_page, folder_page, tables_page, train_page, use_page
+from bandwise.app import capture_page, folder_page, line_page, tables_page, train_page, use_page
 from bandwise.app.guard import LOOPBACK, UPLOADS, Guard
 from bandwise.app.jobs import explained
 from bandwise.app.shell import Page, Session, empty_state, error_state, frame, link_button
@@ -26,7 +26,14 @@ from bandwise.data import InputError, missing_file, option
 from bandwise.datasets.painted import NotSavedError
 from bandwise.datasets.workspace import OutsideError, Workspace
 
-PAGES = (folder_page.PAGE, capture_page.PAGE, tables_page.PAGE, train_page.PAGE, use_page.PAGE)
+PAGES = (
+    folder_page.PAGE,
+    capture_page.PAGE,
+    tables_page.PAGE,
+    train_page.PAGE,
+    use_page.PAGE,
+    line_page.PAGE,
+)
 USUAL_PORTS = (*range(8750, 8760), 0)
 STATIC = Path(__file__).parent / "static"
 # A file of the folder may be anyone's HTML: it runs no script, and loads nothing.

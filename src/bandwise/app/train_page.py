@@ -9,7 +9,13 @@ import pandas as pd
 from nicegui import ui
 
 import bandwise
-from bandwise.app.forms import chooser, download_button, filled, input_of, option_fields, show_report
+from bandwise.app.forms import (
+    chooser,
+    filled,
+    input_of,
+    option_fields,
+    show_output,
+)
 from bandwise.app.grid import show_grid
 from bandwise.app.jobs import Job, explained, field_label, off_loop
 from bandwise.app.shell import (
@@ -17,9 +23,7 @@ from bandwise.app.shell import (
     Session,
     address,
     empty_state,
-    error_state,
     link_button,
-    show_command,
     watch,
 )
 from bandwise.data import InputError
@@ -27,7 +31,7 @@ from bandwise.datasets.catalogue import Catalogue, catalogue
 from bandwise.training.registry import MODELS
 from bandwise.workflows.keywords import keywords_of
 from bandwise.workflows.overview import answer_columns, model_table
-from bandwise.workflows.train import report_path, samples_in
+from bandwise.workflows.train import samples_in
 
 QUESTIONS = {"classes": "Which class?", "quantities": "How much?", "genuine": "Is it genuine?"}
 FURTHER = (
@@ -143,7 +147,7 @@ class TrainView:
         with self.shown.clear():
             done = await watch(self.session, job)
             if done:
-                self._show_output(*done)
+                show_output(self.session, *done)
             await self.show_models()
         for button in self.buttons:
             button.enable()
@@ -166,7 +170,7 @@ class TrainView:
 
     async def open(self, model: Path) -> None:
         with self.shown.clear():
-            self._show_output(model, None)
+            show_output(self.session, model, None)
             await self.show_models()
 
     def _options(self) -> dict[str, Any]:
@@ -189,21 +193,6 @@ class TrainView:
             return output, self._call(job, output, name=name, **options).command
 
         await self.follow(self.session.start(title, work, address("/train", name)))
-
-    def _show_output(self, output: Path, command: str | None) -> None:
-        name, report = self.session.workspace.name_of(output), report_path(output)
-        with ui.row().classes("w-full items-center no-wrap"):
-            ui.label(output.name).classes("section-title ellipsis")
-            ui.space()
-            download_button("Download", name)
-            if output.suffix == ".onnx":
-                link_button("Use this model", address("/use", name), "play_arrow").classes("text-no-wrap")
-        if report.exists():
-            show_report(self.session.workspace.name_of(report))
-        else:
-            error_state(self.session, f"{name} has no report beside it.")
-        if command:
-            show_command(self.session, command)
 
 
 async def build(session: Session, file: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from nicegui import ui
 
 import bandwise
-from bandwise.app.forms import Fields, chooser, download_button, filled, input_of
+from bandwise.app.forms import RuleFields, chooser, download_button, input_of
 from bandwise.app.grid import show_grid
 from bandwise.app.jobs import Job, off_loop
 from bandwise.app.shell import (
@@ -42,28 +42,14 @@ class UseView:
     def _form(self, file: str) -> None:
         self.model = chooser("Model", self.found.names("model"), file)
         self.data = chooser("New data", self.found.names("table", "sheet", "capture"), file, optional=True)
-        with ui.column().classes("w-full") as self.rules:
-            ui.label("Rules for objects").classes("caption")
-            self.fields: Fields = {
-                "accept": ui.select([], label="Accept only", multiple=True).classes("w-full"),
-                "reject": ui.input_chips("Reject", new_value_mode="add-unique")
-                .props("outlined dense")
-                .classes("w-full"),
-            }
-            ui.label(
-                "Type a rule and press Enter: rot=5% of the pixels, plastic=50px in one patch, or moisture>14. "
-                "An unknown object is always rejected."
-            ).classes("muted samples")
+        self.rules = RuleFields(self.apply)
         self.rules.visible = False
         self.model.on_value_change(self.read_model)
-        for field in (self.data, *self.fields.values()):
-            field.on_value_change(self.apply)
+        self.data.on_value_change(self.apply)
 
     async def read_model(self) -> None:
         model = await off_loop(lambda: bandwise.load(self.session.workspace.data(self.model.value)))
-        self.fields["accept"].visible = model.head.votes
-        self.fields["accept"].set_options(model.classes, value=[])
-        self.fields["reject"].value = []
+        self.rules.offer(model)
         await self.apply()
 
     async def apply(self) -> None:
@@ -84,7 +70,7 @@ class UseView:
         output = self.outputs.setdefault(
             (model, name), workspace.new_output("results", stem, "" if has_objects else ".csv")
         )
-        rules = filled(self.fields) if has_objects else {}
+        rules = self.rules.options()
 
         def work() -> tuple[Prediction, str]:
             if earlier:  # it writes the same files

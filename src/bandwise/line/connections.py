@@ -1,4 +1,4 @@
-"""Wiring a sorter to what the user asked for: valves, a PLC, a folder of rejects, and files to watch."""
+"""Wiring a sorter to what the user asked for: valves, a PLC, a screen, a folder of rejects, and files to watch."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bandwise.data import InputError, note, option
+from bandwise.line.monitor import Monitor
 from bandwise.line.plc import ModbusServer
 from bandwise.line.rejects import RejectKeeper
 from bandwise.line.reloading import Reloader
@@ -27,6 +28,7 @@ class Connections:
     keep_rejects: Path | None = None
     keep_size: float = 1000.0  # MB
     reload: bool = False
+    monitor: Path | None = None
 
     def __post_init__(self) -> None:
         needed = {"valves": self.valves, "delay": self.delay, "eject": self.eject}
@@ -59,6 +61,8 @@ class Connections:
                 reloader = stack.enter_context(Reloader(sorter, files))
                 line.checks["refused"] = lambda: bool(reloader.refused)
                 line.figures["reloads"] = lambda: reloader.replaced
+            if self.monitor:
+                line.watchers.append(stack.enter_context(Monitor(line, self.monitor)))
             yield stack.enter_context(line)  # last, so that the valves close first
         _warn(line)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from io import BytesIO
@@ -198,3 +199,13 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     matplotlib = find_spec("matplotlib")
     assert matplotlib and matplotlib.origin
     return ImageFont.truetype(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+
+
+def belt_picture(grey: Image.Image, marks: Array, colours: Sequence[str]) -> Image.Image:
+    """A belt with each marked object outlined. `marks` counts from 1 into `colours`."""
+    picture, edges = np.array(grey.convert("RGB")), _outlines(marks)
+    for mark, colour in enumerate(colours, 1):
+        own, rgb = marks == mark, np.array(ImageColor.getrgb(colour))
+        picture[own] = 0.7 * picture[own] + 0.3 * rgb
+        picture[own & edges] = rgb
+    return Image.fromarray(picture)

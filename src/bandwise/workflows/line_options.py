@@ -53,6 +53,7 @@ class ConnectionOptions(TypedDict, total=False):
         "Send a state once it is settled, early with each verdict, or when it is due.",
     ]
     modbus: Annotated[str | None, "Serve the state over Modbus TCP: a port on loopback, or HOST:PORT."]
+    monitor: Annotated[File, "Keep this file (.json) up to date, for the operator's screen in the app."]
     keep_rejects: Annotated[File, "Save the rejected objects' cubes in this folder."]
     keep_size: Annotated[float, Field(1000.0, gt=0), "Stop saving them when the folder holds this many MB."]
     reload: Annotated[
