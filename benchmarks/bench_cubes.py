@@ -25,18 +25,28 @@ from bandwise.runtime.cube_map import classify_pixels
 from bandwise.simulate import Belt, write_captures
 
 LINES, SAMPLES, BANDS = 2000, 640, 224
-PEER = "Spectral Python + chemotools + scikit-learn"
-PEER_BLOCK = 8  # lines; the peer is slower on larger blocks
+PEER = "NumPy with the model folded"
+PEER_BLOCK = 2  # lines; the peer is slower on larger blocks
 GROUPS, GROUPS_FOR_PEER = 8375, 200
 
 
 def peer_map(pipeline, scene, white, dark):
-    white, dark = (spectral.open_image(str(path)).load().mean(axis=0) for path in (white, dark))
-    raw, classes = spectral.open_image(str(scene)).open_memmap(), []
+    """The derivative and LDA are one matrix, and SNV is applied to its few results."""
+    white, dark = (np.asarray(spectral.open_image(str(path)).load()).mean(axis=0) for path in (white, dark))
+    weights = pipeline[1].transform(np.eye(BANDS)) @ pipeline[2].coef_.T
+    weights = np.c_[weights - weights.mean(axis=0), np.full(BANDS, 1 / BANDS)].astype(np.float32)
+    raw = spectral.open_image(str(scene)).open_memmap()
+    offset, gain, block = (
+        np.empty_like(raw[:PEER_BLOCK], np.float32) for _ in range(3)
+    )  # in the file's order
+    offset[:], gain[:], classes = dark, 1 / (white - dark), []
     for start in range(0, len(raw), PEER_BLOCK):
-        reflectance = (raw[start : start + PEER_BLOCK] - np.asarray(dark)) / np.asarray(white - dark)
-        classes.append(pipeline.predict(reflectance.reshape(-1, BANDS)))
-    return np.concatenate(classes).reshape(raw.shape[:2])
+        np.subtract(raw[start : start + PEER_BLOCK], offset, out=block)
+        block *= gain
+        sums = block @ weights
+        spread = np.sqrt(np.einsum("lsb,lsb->ls", block, block) / BANDS - sums[..., -1] ** 2)
+        classes.append((sums[..., :-1] / spread[..., None] + pipeline[2].intercept_).argmax(axis=2))
+    return np.concatenate(classes)
 
 
 def our_map(model, *paths):
@@ -59,8 +69,8 @@ def maps(folder):
         write_envi(scene, tray.cube, interleave)
         found = {}
         ours = best_time(lambda found=found: found.update(ours=our_map(model, scene, *references)))
-        peer = best_time(lambda found=found: found.update(peer=peer_map(pipeline, scene, *references)), 1)
-        compare(f"Class map of {SAMPLES} × {LINES:,} × {BANDS} raw, {interleave}", ours, peer, PEER, 10)
+        peer = best_time(lambda found=found: found.update(peer=peer_map(pipeline, scene, *references)))
+        compare(f"Class map of {SAMPLES} × {LINES:,} × {BANDS} raw, {interleave}", ours, peer, PEER, 3)
         right = {name: np.mean((truth[best] == tray.mask)[on_objects]) for name, best in found.items()}
         show("  object pixels right", f"{right['ours']:.4f}; the peer {right['peer']:.4f}")
     options = ["--white", captures.white, "--dark", captures.dark]

@@ -9,9 +9,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from bench_auto import RECIPES, prepare
 from harness import DATA, compare, run_python, show
 from ikpls.numpy import PLS as FastPLS
+from peers import RECIPES, prepare
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from threadpoolctl import threadpool_limits

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from harness import DATA, best_time, compare, show
+from peers import stepwise_search, wilks_lambda
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
@@ -25,7 +26,7 @@ from bandwise.simulate import spectra_table
 from bandwise.validation.splits import codes, grouped_folds
 
 CAMERA_BANDS = 240
-TIMED_SUBSETS = 30
+TIMED_SUBSETS, WILKS_SUBSETS = 30, 20_000
 
 
 def plain_fitness(X, y, splits):
@@ -73,16 +74,15 @@ def speed():
     def cross_validate(subsets):
         return best_time(lambda: [plain_fitness(X[:, subset], y, splits) for subset in subsets])
 
-    peer = cross_validate([rng.choice(224, 4, replace=False) for _ in range(TIMED_SUBSETS)])
-    name = f"scikit-learn on {TIMED_SUBSETS} subsets"
-    for job, rerank in (
-        (f"All {comb(224, 4):,} four-band subsets", False),
-        ("The same, with reranking", True),
-    ):
-        selector = Exact(4, rerank=rerank, search_range=(1, 224))
-        compare(
-            job, best_time(lambda selector=selector: selector.fit(X, y)), peer, name, None if rerank else 1
-        )
+    criterion, some = wilks_lambda(X, y), np.argsort(rng.random((WILKS_SUBSETS, 224)))[:, :4]
+    peer = best_time(lambda: criterion(some)) * comb(224, 4) / WILKS_SUBSETS
+    ours = best_time(lambda: Exact(4, rerank=False, search_range=(1, 224)).fit(X, y))
+    compare(
+        f"All {comb(224, 4):,} four-band subsets", ours, peer, "NumPy's determinants, scaled from a sample"
+    )
+    ours = best_time(lambda: FewBand().fit(Exact(4).fit_transform(X, y), y))
+    peer = best_time(lambda: stepwise_search(X, y, np.arange(len(y))))
+    compare("Choosing four bands and fitting on them", ours, peer, "stepwise selection and an SVM search", 2)
 
     MLPWSR(2, epochs=1, search_at=4).fit(X[:, :12], y)  # compiles the SVM, and starts PyTorch
     selector, start = MLPWSR(), time.perf_counter()

@@ -1,4 +1,4 @@
-"""resnet3d beside the same network in plain PyTorch, window by window: maps, training and memory.
+"""resnet3d beside the same network in plain PyTorch: maps, training and memory.
 
 `--full` lets plain training run until it reaches the accuracy, not only until it has lost by the target.
 """
@@ -75,15 +75,22 @@ def map_speed(cube, protocol, copies):
     length = module.layout.start.positions
     plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
     assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
-    cut = window_cutter(np.random.default_rng(0).normal(size=(16, 16, length)))
+    plain = plain.to(memory_format=torch.channels_last_3d)
 
     @torch.inference_mode()
-    def peer(batch):
-        return best_time(lambda: [plain(cut(at)) for at in np.arange(256).reshape(-1, batch)]) * pixels / 256
+    def peer(side):
+        """Seconds for the scene, scaled from one tile. Reading and calibrating are not counted."""
+        tile = torch.randn(1, 1, length, side + 6, side + 6).to(memory_format=torch.channels_last_3d)
+
+        def scores():
+            pooled = nn.functional.avg_pool3d(plain[:-3](tile), (1, 3, 3), 1)
+            return plain[-1](pooled.permute(0, 3, 4, 1, 2).flatten(3))
+
+        assert scores().shape[1:3] == (side, side)
+        return best_time(scores) * pixels / side**2
 
     job = f"Map of {pixels:,} pixels × 200 bands, {protocol} protocol ({pixels / ours:,.0f} pixels/s)"
-    compare(job, ours, peer(1), "PyTorch window by window, scaled from 256", 200)
-    compare(job, ours, peer(64), "PyTorch on batches of 64 windows, scaled from 256")
+    compare(job, ours, min(map(peer, (16, 32, 64, 128))), "PyTorch on whole tiles of the best size", 10)
 
 
 def maps(cube):
