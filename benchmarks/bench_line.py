@@ -2,6 +2,7 @@
 
 `python benchmarks/bench_line.py [MINUTES]`. The receiver plays each datagram as a controller would, from its line or
 from when it arrived, whichever is later. An object is blown off where air hits at least half of its pixels.
+On a busy Linux machine, start it with `chrt -r 1`, as the line's own computer should start `sort`.
 """
 
 import multiprocessing
@@ -162,6 +163,8 @@ def report(job, figures):
         figure = f"median {median:.2f} ms, 99th percentile {slowest:.2f} ms"
         show(f"  datagram after {since} last line", figure, "2 ms", slowest < 2)
     memory = figures["memory"]
+    latency = figures["latency_ms"]
+    show("  any line sorted after", f"median {latency['p50']:.2f} ms, 99th percentile {latency['p99']:.2f} ms")
     show("  memory, processor", f"{memory[1]:.0f} MB, then {memory[-1]:.0f} MB; {figures['cpu']:.2f} cores")
 
 

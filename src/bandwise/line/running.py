@@ -1,5 +1,6 @@
 """A sorter at work in a machine: its verdicts go to the valves, and its state to whoever asks."""
 
+import gc
 import math
 import threading
 import time
@@ -65,6 +66,9 @@ class Line:
         self._clock = threading.Thread(target=self._keep_time, name="bandwise-valves", daemon=True)
 
     def __enter__(self) -> Self:
+        if self._rate:
+            # A full collection of the libraries' objects stops every thread for longer than the way to the valves.
+            gc.freeze()
         self._clock.start()
         return self
 
@@ -73,6 +77,8 @@ class Line:
         self._clock.join()
         if self.valves:
             self.valves.close(self.sorter.open_boxes().tolist())
+        if self._rate:
+            gc.unfreeze()
 
     def push(
         self,
