@@ -101,10 +101,12 @@ def stalled(batches, after, seconds):
             time.sleep(seconds)
 
 
-def fill_disk():
-    import resource  # no file of this process may grow any more
+def fill_disk(full=True):
+    """While it is full, no file of this process may grow."""
+    import resource
 
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+    most = resource.getrlimit(resource.RLIMIT_FSIZE)[1]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0 if full else most, most))
 
 
 def run(model, tray, folder, seconds, fault=None, **connections):
@@ -139,6 +141,8 @@ def run(model, tray, folder, seconds, fault=None, **connections):
         line.watchers.append(watch)
         write_objects(line.run(source), folder / "objects.jsonl", stop, line.log_has_failed)
     figures = {**line.summary(), "memory": memory, "cpu": (time.process_time() - cpu) * RATE / lines}
+    if fault == "disk full":
+        fill_disk(False)
     if fault == "receiver killed":
         return figures | {"alarms": line.state().alarms}
     with socket.socket(type=socket.SOCK_DGRAM) as last:
@@ -164,7 +168,9 @@ def report(job, figures):
         show(f"  datagram after {since} last line", figure, "2 ms", slowest < 2)
     memory = figures["memory"]
     latency = figures["latency_ms"]
-    show("  any line sorted after", f"median {latency['p50']:.2f} ms, 99th percentile {latency['p99']:.2f} ms")
+    show(
+        "  any line sorted after", f"median {latency['p50']:.2f} ms, 99th percentile {latency['p99']:.2f} ms"
+    )
     show("  memory, processor", f"{memory[1]:.0f} MB, then {memory[-1]:.0f} MB; {figures['cpu']:.2f} cores")
 
 
