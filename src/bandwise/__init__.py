@@ -32,6 +32,7 @@ _HOMES = {
     "sort": "workflows.sort",
     "study": "workflows.study",
     "train": "workflows.train",
+    "transfer": "workflows.transfer",
     "tune": "workflows.tune",
 }
 __all__ = list(_HOMES)

@@ -19,6 +19,7 @@ from bandwise.workflows.select import select as select
 from bandwise.workflows.sort import sort as sort
 from bandwise.workflows.study import study as study
 from bandwise.workflows.train import train as train
+from bandwise.workflows.transfer import transfer as transfer
 from bandwise.workflows.tune import tune as tune
 
 __version__: str

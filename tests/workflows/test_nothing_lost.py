@@ -19,6 +19,10 @@ QUICK = {"model": "lda", "folds": 0}
 # Each job, and the output that the user names in it.
 JOBS = {
     "train": (lambda: bandwise.train("t.csv", "out/a.onnx", label="label", **QUICK), "a.onnx"),
+    "transfer": (
+        lambda: bandwise.transfer("m.onnx", "out/a.onnx", old="t.csv", new="t.csv", method="offset"),
+        "a.onnx",
+    ),
     "explore": (lambda: bandwise.explore("t.csv", "out/a.html"), "a.html"),
     "extract": (lambda: bandwise.extract("captures.csv", "out/a.csv"), "a.csv"),
     "picture": (lambda: bandwise.predict("m.onnx", TRAY, "out/a.png"), "a.png"),

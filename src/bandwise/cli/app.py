@@ -14,7 +14,7 @@ import bandwise
 # Each module has a function for each of its commands, which calls the job of the same name.
 COMMANDS = {
     **dict.fromkeys(["demo", "info", "explore", "convert", "extract"], "files"),
-    **dict.fromkeys(["train", "select", "tune", "finetune", "study"], "training"),
+    **dict.fromkeys(["train", "select", "tune", "finetune", "transfer", "study"], "training"),
     **dict.fromkeys(["predict", "evaluate"], "applying"),
     **dict.fromkeys(["sort", "record"], "sort"),
     "app": "browser",

@@ -92,6 +92,31 @@ def finetune(
     finish_training(as_json, result, output)
 
 
+def transfer(
+    model: ModelArgument,
+    new: Annotated[Path, typer.Option("--new", help="Spectra from the new instrument or season.")],
+    output: ModelOutput,
+    old: Annotated[
+        Path | None, typer.Option("--old", help="The same samples on the model's instrument.")
+    ] = None,
+    training: Annotated[
+        Path | None, typer.Option("--training", help="The data that the model was trained on.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Move a model to another instrument, or update it for a new season.
+
+    Example: bandwise transfer corn.onnx --old lab.csv --new plant.csv --training corn.csv -o corn-plant.onnx
+    """
+    from bandwise.report.transfer import verdict_lines
+    from bandwise.workflows.train import report_path
+
+    result = bandwise.transfer(model, output, new=new, old=old, training=training, **options)
+    lines = [*verdict_lines(result), *result.advice(), f"Model: {output}", f"Report: {report_path(output)}"]
+    finish(as_json, result.summary(), lines, [output, report_path(output)])
+
+
 BandsOutput = Annotated[
     Path | None,
     output_option("The CSV to write, with its report beside it as .html. Default: NAME-bands.csv, here."),
@@ -174,4 +199,10 @@ def study(
     finish(as_json, result.summary(), lines, [output], result.failures)
 
 
-EPILOGS = {"train": models_help, "tune": models_help, "select": methods_help}
+def transfer_help() -> str:
+    from bandwise.training.transfer.methods import METHODS
+
+    return "\n".join(["\b", "Methods:", *(f"  {name}: {one.description}" for name, one in METHODS.items())])
+
+
+EPILOGS = {"transfer": transfer_help, "train": models_help, "tune": models_help, "select": methods_help}

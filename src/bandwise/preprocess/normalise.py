@@ -157,3 +157,13 @@ class Absorbance(Transform):
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         logarithm = graph.op("Log", graph.op("Max", x, LEAST_REFLECTANCE))
         return graph.per_spectrum("absorbance", x, graph.op("Mul", logarithm, -1 / np.log(10)))
+
+
+class Reflectance(Transform):
+    """10 to the power of −A, which undoes `Absorbance`."""
+
+    def _apply(self, X: Floats, out: Floats) -> None:
+        np.exp(X * np.float32(-np.log(10)), out=out)
+
+    def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
+        return graph.op("Exp", graph.op("Mul", x, -np.log(10)))

@@ -114,10 +114,31 @@ class Graph:
         from onnx import helper
 
         names = ["" if value is None else self._name(value) for value in inputs]
-        node = helper.make_node(kind, names, [], **attributes)
+        return self._add(helper.make_node(kind, names, [], **attributes), outputs)
+
+    def embed(self, other: onnx.GraphProto, x: Tensor) -> dict[str, Tensor]:
+        """The outputs of a graph that this builder once made, for the input `x`. Its constants lose their names."""
+        from onnx import NodeProto, numpy_helper
+
+        names = {one.name: self.constant(numpy_helper.to_array(one)).name for one in other.initializer}
+        names |= {other.input[0].name: self._name(x), "": ""}
+        for node in other.node:
+            copy = NodeProto(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
+            copy.input.extend(names[name] for name in node.input)
+            results = self._add(copy, len(node.output))
+            names |= {name: result.name for name, result in zip(node.output, results, strict=True)}
+        return {output.name: Tensor(names[output.name]) for output in other.output}
+
+    def linear_scores(self, outputs: Tensor) -> Affine:
+        """Of a linear model: its values, or what its probabilities are the softmax of."""
+        step = self._scores.get(outputs.name, outputs).pending
+        assert step is not None
+        return step
+
+    def _add(self, node: onnx.NodeProto, outputs: int) -> list[Tensor]:
         key = (outputs, node.SerializeToString())
         if key not in self._known:
-            self._known[key] = f"{kind}{len(self._nodes)}"
+            self._known[key] = f"{node.op_type}{len(self._nodes)}"
             node.output.extend(f"{self._known[key]}_{index}" for index in range(outputs))
             self._nodes.append(node)
         return [Tensor(f"{self._known[key]}_{index}") for index in range(outputs)]

@@ -37,6 +37,18 @@ class Quantity(BaseModel):
         return np.asarray(np.interp(predicted, (self.low, self.high), self.margins))
 
 
+class Ancestor(BaseModel):
+    """A model that was moved to another instrument, and how."""
+
+    name: str
+    sha256: str
+    axis: str
+    validation: dict[str, float] | None = None  # on its own instrument
+    methods: dict[str, float]  # each one's share
+    standards: int
+    validated: bool  # False where the new spectra had neither answers nor counterparts
+
+
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
@@ -66,6 +78,7 @@ class ModelInfo(BaseModel):
     merged: dict[str, str] = {}  # label to the class that it was joined into
     mask_values: dict[str, int] = {}  # each class's number in the training masks, which maps keep
     validation: dict[str, float] | None = None
+    ancestry: list[Ancestor] = []  # the models that it was transferred from, oldest first
     data_sha256: str = ""
     training_sketch: list[str] = []  # hashes of a few training spectra, and of the training captures
     versions: dict[str, str] = {}

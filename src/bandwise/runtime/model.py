@@ -154,8 +154,9 @@ class Model:
             )
         if (novelty[whole] > 1).sum() > max(len(values) / 2, 4):
             note(
-                "Most spectra are unlike the training data. If they are the same product, check that they are in "
-                "the same form: absorbance or reflectance, percent or fraction, and the same band order."
+                "Most spectra are unlike the training data. If they are the same product on another instrument, "
+                "move the model to it with `transfer`. Otherwise check that they are in the same form: "
+                "absorbance or reflectance, percent or fraction, and the same band order."
             )
         verdicts, usual = self.head.verdicts(outputs, novelty), self.info.usual_batch
         shifted = usual.is_shifted(values, novelty, outputs) if usual else None

@@ -14,8 +14,8 @@ LEAST_DEVIATIONS = 3.09  # chance gives it about once in a thousand batches
 SHIFTED = (
     "As a whole, this batch is unlike the training data, so the model's validated score may not hold for it, "
     "even for spectra that are not unknown. The usual causes are another instrument, lot or season, or much "
-    "foreign material. Check some of its samples by the reference method; if they disagree, add them to the "
-    "training data, or move the model to the new instrument with transfer."
+    "foreign material. Check some of its samples by the reference method; if they disagree, `transfer` "
+    "updates the model from them, or moves it to another instrument."
 )
 
 

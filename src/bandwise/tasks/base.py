@@ -96,3 +96,15 @@ class Task(Protocol):
 
     def doubtful(self, target: Target, held: HeldOut) -> tuple[Floats, pd.DataFrame]:
         """For each held-out row: how surely its given answer is wrong, from 0 to 1, and columns to show."""
+
+    @classmethod
+    def as_trained(cls, info: ModelInfo) -> Self:
+        """The task that reads a saved model's training data as it was read then."""
+
+    def expected(self, info: ModelInfo, answers: pd.DataFrame, where: str) -> Floats:
+        """The outputs that a faultless model would give for these answers; NaN where it has no right one."""
+
+    def transferred(
+        self, info: ModelInfo, held_out: Floats, expected: Floats, old: Floats | None, groups: Indices
+    ) -> Head:
+        """The head on a new instrument, from its held-out outputs, the `expected` ones and the `old` one's."""

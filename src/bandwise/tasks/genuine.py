@@ -178,6 +178,18 @@ class Genuine:
         }
         return np.where(truth > 0, 1 - held.novelty, 0).clip(0), pd.DataFrame(shown)
 
+    @classmethod
+    def as_trained(cls, info: ModelInfo) -> Self:
+        return cls(info.classes[0], info.label, Classes.as_trained(info).merge)
+
+    def expected(self, info: ModelInfo, answers: pd.DataFrame, where: str) -> Floats:
+        return Classes().expected(info, answers, where)
+
+    def transferred(
+        self, info: ModelInfo, held_out: Floats, expected: Floats, old: Floats | None, groups: Indices
+    ) -> GenuineHead:
+        return GenuineHead.stored_in(info)
+
 
 @dataclass(frozen=True)
 class ClassesOrGenuine(Classes):

@@ -1,5 +1,6 @@
 """The cheap check of a spectrum's shape and level, which the sorter can afford for every pixel."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -157,6 +158,21 @@ class Screen:
         novelty = op("Sqrt", op("Max", *graph.ops("Split", 2, larger, axis=1, num_outputs=2)))
         sound = op("And", op("Less", size, MOST_POWER), op("Less", novelty, MOST_NOVELTY))
         return op("Squeeze", op("Where", sound, novelty, MOST_NOVELTY), [1])
+
+
+def spectra_like(known: Mapping[str, Floats], count: int, seed: int) -> Floats:
+    """Random spectra that fill the limits of a saved screen, from its constants, as its training spectra did."""
+    rng, basis, centre = np.random.default_rng(seed), known["basis"], known["centre"]
+    bands, spread = len(basis), np.linalg.pinv(known["whitening"].astype(np.float64))
+    scaled = centre + rng.normal(size=(count, len(centre))) @ spread
+    # A quarter of the squared limit is about what usual spectra have beside the components.
+    noise = rng.normal(size=(count, bands)) * np.sqrt(known["shape_limits"][1] / 4 / bands)
+    shapes = scaled @ basis.T + noise - noise @ basis @ basis.T
+    if bands <= FEW_BANDS:
+        return shapes * known["contrast_range"][0]
+    reach = known["level_limits"][0]
+    reach -= np.clip(reach / 2, *(2 * np.log(LEVEL_MARGINS)))
+    return shapes * np.exp((known["level_centres"][0] + reach * rng.uniform(-1, 1, (count, 1))) / 2)
 
 
 def _without_blanks(X: Floats, y: Indices) -> Indices:

@@ -204,6 +204,21 @@ class Classes:
         }
         return np.where(called != truth, confidence, 0), pd.DataFrame(shown)
 
+    @classmethod
+    def as_trained(cls, info: ModelInfo) -> Self:
+        return cls(info.label, [f"{label}={name}" for label, name in info.merged.items()])
+
+    def expected(self, info: ModelInfo, answers: pd.DataFrame, where: str) -> Floats:
+        truth, classes = _numbered_as_trained(info, answers.iloc[:, 0], where)
+        outputs = np.eye(len(classes), len(info.classes))
+        outputs[len(info.classes) :] = np.nan
+        return outputs[truth]
+
+    def transferred(
+        self, info: ModelInfo, held_out: Floats, expected: Floats, old: Floats | None, groups: Indices
+    ) -> ClassHead:
+        return ClassHead.stored_in(info)
+
     def _named_column(self, table: Spectra, trained: ModelInfo | None) -> str | None:
         if self.label is None and trained and trained.label in table.meta.columns:
             return trained.label

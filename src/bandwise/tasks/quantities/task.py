@@ -62,6 +62,7 @@ class Quantities:
         return {
             "quantities": {
                 one.name: found.get(one.name, dict.fromkeys(FIGURES))
+                | ({"rmse": one.rmse} if info.ancestry else {})
                 | {"unit": one.unit, "range": [one.low, one.high], "margins": one.margins}
                 for one in info.quantities
             },
@@ -224,6 +225,46 @@ class Quantities:
             shown = {"quantity": np.array(target.names, object)[worst[1]], **shown}
         doubt = np.where(sizes[worst] > SUSPECT, 1 - 1 / np.maximum(sizes[worst], 1), 0)
         return doubt, pd.DataFrame(shown)
+
+    @classmethod
+    def as_trained(cls, info: ModelInfo) -> Self:
+        return cls(",".join(one.name for one in info.quantities))
+
+    def expected(self, info: ModelInfo, answers: pd.DataFrame, where: str) -> Floats:
+        outputs = np.full((len(answers), len(info.quantities)), np.nan)
+        outputs[:, _places_in_model(info, list(map(str, answers.columns)), where)] = self._numbers(
+            answers, where
+        )[0]
+        return outputs
+
+    def transferred(
+        self, info: ModelInfo, held_out: Floats, expected: Floats, old: Floats | None, groups: Indices
+    ) -> QuantityHead:
+        """The larger of two errors: against the answers, and against the old instrument plus that one's own.
+
+        The first alone would flatter where the old model was trained on the standards.
+        """
+        found: list[list[Quantity]] = [[] for _ in info.quantities]
+        for reference in [expected] if old is None else [expected, old]:
+            for column, rows, measured, predicted in _pairs(reference, held_out):
+                one, samples = info.quantities[column], len(np.unique(groups[rows]))
+                own = np.array([one.rmse, *one.margins]) * (reference is old)
+                rmse = np.sqrt(np.mean((predicted - measured) ** 2))
+                rmse, *ends = np.hypot(
+                    own, [rmse, *margins(measured, predicted, samples, (one.low, one.high))]
+                )
+                update = {"rmse": float(rmse), "margins": tuple(map(float, ends)), "samples": samples}
+                found[column].append(one.model_copy(update=update))
+        quantities = []
+        for one, errors, values in zip(info.quantities, found, expected.T, strict=True):
+            if not errors:
+                note(f"No new sample has '{one.name}', so its intervals are still the old instrument's.")
+            ends = {
+                "low": np.nanmin([one.low, *values]).item(),
+                "high": np.nanmax([one.high, *values]).item(),
+            }
+            quantities.append(max(errors or [one], key=lambda error: error.rmse).model_copy(update=ends))
+        return QuantityHead(quantities)
 
     def _numbers(self, answers: pd.DataFrame, where: str) -> tuple[Floats, list[str]]:
         """(rows, columns) with NaN gaps, and each column's unit."""

@@ -1,0 +1,90 @@
+"""Comparing the methods by leaving standards out, and blending them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bandwise.data import Array, Floats, Indices
+from bandwise.execution.threads import run_jobs
+from bandwise.training.transfer.material import Material
+from bandwise.training.transfer.members import Blend, Member
+from bandwise.training.transfer.methods import AUTO, METHODS, Fitting
+from bandwise.validation.splits import Split, grouped_folds
+
+FOLDS = 5
+POWER = 3.0  # shares fall as this power of the held-out loss
+LEAST_SHARE = 0.1  # of the largest
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Held-out outputs have a row for each standard, which had no say in the fits or in their shares."""
+
+    blend: Blend
+    held_out: Floats
+    shares: dict[str, float]  # of each method in the blend
+    by_method: dict[str, Floats]  # the held-out outputs of each method alone
+    as_old: Floats  # the held-out standards, standardised to the old model's inputs
+
+
+def standard_folds(material: Material) -> list[Split]:
+    standards = material.standards
+    return grouped_folds(np.zeros(len(standards), np.intp), standards.groups, FOLDS, material.seed)
+
+
+def compare(material: Material, methods: list[str], asked: str) -> Comparison:
+    everything, splits = np.arange(len(material.standards)), standard_folds(material)
+    jobs = [
+        partial(_members, material, methods, rows) for rows in (everything, *(train for train, _ in splits))
+    ]
+    final, *folds = run_jobs(jobs, "Comparing methods", material.model.info.level != "pixel")
+    names = np.array([name for name, _ in final])
+    inputs = material.inputs(material.standards.new)
+    alone = np.empty((len(names), *material.reference.shape))
+    for members, (_, test) in zip(folds, splits, strict=True):
+        alone[:, test] = [material.link.outputs(one.scores(material, inputs[test])) for _, one in members]
+
+    def blend(members: list[tuple[str, Member]], allowed: Array, rows: Indices) -> tuple[Blend, Floats]:
+        shares = np.zeros(len(names))
+        shares[allowed] = _shares(material, alone[allowed], rows)
+        return Blend.of(material, [member for _, member in members], shares), shares
+
+    def held_out(allowed: Array) -> Floats:
+        outputs = np.empty(material.reference.shape)
+        for members, (train, test) in zip(folds, splits, strict=True):
+            outputs[test] = material.link.outputs(blend(members, allowed, train)[0].scores(inputs[test]))
+        return outputs
+
+    allowed = (names == methods[-1]) | (asked == AUTO)
+    chosen, shares = blend(final, allowed, everything)
+    as_old = np.empty((len(inputs), len(material.model.axis)))
+    for members, (train, test) in zip(folds, splits, strict=True):
+        standardisation = blend(members, allowed, train)[0].standardisation if material.has_outputs else None
+        as_old[test] = (standardisation or Fitting(material, train).base.map)(inputs[test])
+    return Comparison(
+        chosen,
+        held_out(allowed),
+        {name: float(shares[names == name].sum()) for name in methods},
+        {name: held_out(names == name) for name in methods},
+        as_old,
+    )
+
+
+def _members(material: Material, methods: list[str], rows: Indices) -> list[tuple[str, Member]]:
+    fitting = Fitting(material, rows)
+    return [(name, member) for name in methods for member in METHODS[name].members(fitting)]
+
+
+def _shares(material: Material, held_out: Floats, rows: Indices) -> Floats:
+    """By how well each member agrees, on these standards, with their answers and with the old instrument."""
+    references = [(material.standards.expected, True)] * bool(material.standards.answered[rows].any())
+    references += [] if material.old_outputs is None else [(material.old_outputs, False)]
+    losses = [
+        [material.link.loss(outputs[rows], reference[rows], is_answer) for reference, is_answer in references]
+        for outputs in held_out
+    ]
+    logarithms = np.nan_to_num(np.log(losses).mean(axis=1), nan=1e3, posinf=1e3)
+    shares = np.exp(-POWER * (logarithms - logarithms.min()))
+    shares[shares < LEAST_SHARE] = 0
+    return shares / shares.sum()
