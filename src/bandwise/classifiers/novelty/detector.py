@@ -25,7 +25,7 @@ from bandwise.data import Floats, Indices
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.validation.splits import grouped_folds
 
-FOLDS = 20
+FOLDS = 10
 MOST_COLUMNS = 256  # more bands are averaged in runs
 MOST_PROTOTYPES = 512
 LEAST_HELD_OUT = 4

@@ -166,7 +166,8 @@ def fit_space(
     points, means = values @ whitening, means @ whitening
     least_square = LEAST_DISTANCE * max(float(np.median(np.sum((points - means[y]) ** 2, axis=1))), 0.1)
     space = Space(view, least_length, centre, whitening, means, points[prototypes.rows], least_square)
-    held_out = [_held_out(space, points, y, prototypes, rows) for rows in folds]
+    to_prototypes = squared_distances(points, space.prototypes)
+    held_out = [_held_out(space, points, y, prototypes, rows, to_prototypes[rows]) for rows in folds]
     return space, Squares(*map(np.vstack, zip(*held_out, strict=True)))
 
 
@@ -185,7 +186,9 @@ def inverse_root(matrix: Floats) -> Floats:
     return lapack.dtrtri(cholesky(matrix, check_finite=False))[0]
 
 
-def _held_out(space: Space, points: Floats, y: Indices, prototypes: Prototypes, rows: Indices) -> Squares:
+def _held_out(
+    space: Space, points: Floats, y: Indices, prototypes: Prototypes, rows: Indices, to_prototypes: Floats
+) -> Squares:
     """Exact distances without these rows in the means, the prototypes or the scatter, and without a refit.
 
     By Woodbury's identity, taking m rows out of the scatter adds m coordinates to the whitened space.
@@ -196,9 +199,11 @@ def _held_out(space: Space, points: Floats, y: Indices, prototypes: Prototypes, 
     means = space.means - members @ residuals / (counts - members.sum(axis=1))[:, None]
     share = np.eye(len(rows)) - members[classes] / counts[classes]
     extra = residuals.T @ inverse_root(len(y) * share - residuals @ residuals.T)
-    own, means, stored = (np.hstack([each, each @ extra]) for each in (points[rows], means, space.prototypes))
-    to_prototypes = squared_distances(own, stored)
-    to_prototypes[:, np.isin(prototypes.rows, rows, kind="table")] = np.inf
+    own, means = (np.hstack([each, each @ extra]) for each in (points[rows], means))
+    to_prototypes = to_prototypes + squared_distances(own[:, points.shape[1] :], space.prototypes @ extra)
+    is_held = np.zeros(len(y), bool)
+    is_held[rows] = True
+    to_prototypes[:, is_held[prototypes.rows]] = np.inf
     return _squares(own, means, to_prototypes, prototypes.starts, space.least_square)
 
 

@@ -28,8 +28,8 @@ FalseAlarms = Annotated[float, Field(gt=0, le=0.5)]
 
 MOST_ROWS = 2000
 QUANTILES = 40
-MOST_REFITS = 5
-REFIT_ROWS = 1000
+MOST_REFITS = 4
+REFIT_ROWS = 600
 SCREEN_WIDENING = 3.0  # of its squared limits: beside the detector, the screen is for faulty scans alone
 
 
