@@ -10,6 +10,7 @@ from sklearn.metrics import silhouette_score
 
 from bandwise.cli.app import run
 from bandwise.simulate import DECAYED, write_captures
+from bandwise.studies import findings
 from bandwise.studies.design import PRESETS, read_design, variants_of
 from bandwise.training.spec import ModelSpec
 from bandwise.workflows.study import study
@@ -25,7 +26,7 @@ def figures(folder):
 
 @pytest.mark.parametrize(
     ("name", "rows"),
-    [("honey", [30]), ("tobacco", [8, 4, 2, 8]), ("blueberry", [5, 4, 2]), ("almond", [34, 4])],
+    [("honey", [30]), ("tobacco", [8, 4, 2, 8]), ("blueberry", [6, 4, 2]), ("almond", [34, 4])],
 )
 def test_a_preset_has_the_papers_grid_beside_auto_and_can_be_printed(name, rows, capsys):
     assert run(["study", name, "--show"]) == 0
@@ -47,7 +48,7 @@ def test_honey_samples_cubes_and_keeps_each_captures_spectra_together(tmp_path):
     assert "heat-map" in figures(tmp_path / "out") and "kernel-weights-cnn-bn" in figures(tmp_path / "out")
 
 
-def test_the_silhouette_is_that_of_the_normalised_classes(make_table, tmp_path):
+def test_the_silhouette_is_that_of_the_normalised_classes(make_table, tmp_path, monkeypatch):
     table = make_table()
     (tmp_path / "s.toml").write_text(
         'models = "lda"\nrecipes = "snv"\ndetails = "silhouette"', encoding="utf-8"
@@ -58,6 +59,9 @@ def test_the_silhouette_is_that_of_the_normalised_classes(make_table, tmp_path):
     assert found.details.silhouettes == {
         "snv": pytest.approx(silhouette_score(snv, table["label"]), abs=1e-4)
     }
+    monkeypatch.setattr(findings, "SILHOUETTE_ROWS", 20)
+    study(tmp_path / "s.toml", table, tmp_path / "out", quick=True)
+    assert "a random 20 of the 30 spectra" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
 def test_tobacco_times_steps_and_subsamples(make_table, tmp_path):
@@ -67,7 +71,10 @@ def test_tobacco_times_steps_and_subsamples(make_table, tmp_path):
     every = result.runs
     assert not result.failures and (every.query("model == 'cnn-msra'")["step_milliseconds"] > 0).all()
     assert set((every["training_spectra"] + every["test_spectra"])[every["spectra"] == "500"]) == {500}
-    assert "curves" in figures(tmp_path) and "confusion" in figures(tmp_path)
+    depth = result.findings.experiments[0].details
+    assert len(depth.curves_together) == 8 and "depth-curves-together" in figures(tmp_path)
+    assert depth.classes.counts.to_numpy().tolist() == [[255, 255, 204, 51]] * 2
+    assert "data-curves" in figures(tmp_path) and "confusion" in figures(tmp_path)
     assert "specificity" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -81,7 +88,17 @@ def test_almond_labels_snv_as_needing_every_band_and_follows_the_elimination(mak
     chosen = result.runs.query("bands == '4'")["chosen_bands"]
     assert set(chosen.str.split().map(len)) == {4} and result.runs["training_positive_f1"].max() == 1
     assert len(ablation.details.elimination) == 4
-    assert all((points[0][0], points[-1][0]) == (12, 10) for points in ablation.details.elimination.values())
+    assert all((points[0][0], points[-1][0]) == (12, 4) for points in ablation.details.elimination.values())
+    details, name = selectors.details, "svm, no recipe, mlpw-sr, 4 bands"
+    assert details.selector_rates[name] in (1e-4, 1e-3, 1e-2, 1e-1)
+    for matrices, split, measure, size in [
+        (details.training_confusions, "grouped", "training_accuracy", selectors.sizes[0]),
+        (details.confusions, "grouped", "accuracy", selectors.sizes[1]),
+        (details.fold_confusions, "grouped-folds", "accuracy", len(table)),
+    ]:
+        counts = matrices[name].to_numpy()
+        assert counts.sum() == size
+        assert np.trace(counts) / size == pytest.approx(selectors.of(split, measure)["mean"][name])
     assert "elimination" in figures(tmp_path) and "confusion" in figures(tmp_path)
 
 
@@ -97,9 +114,11 @@ def test_blueberry_detects_grades_and_transfers(tmp_path):
         "blueberry", fruit.sheet, folder, positive=DECAYED, transfer=other.sheet, settings=settings, **BRIEF
     )
     networks, windows, _ = result.findings.experiments
-    assert not result.failures and len(networks.details.detections) == 6
+    assert not result.failures and len(networks.details.detections) == 7
     assert networks.of("grouped", "detection_rate")["mean"]["auto"] == 1
     assert networks.of("grouped", "grade_accuracy")["mean"]["auto"] == 1
+    assert list(networks.details.searches["resnet3d, tuned"]["trial"]) == [0, 1, 2]
+    assert networks.details.probabilities["auto"].min() > 0.8
     assert networks.details.grades["resnet3d"].to_numpy().sum() == 2
     assert [len(history.epochs) for history in windows.details.watched.values()] == [1, 1]
     transfer = result.runs.query("experiment == 'Transfer' and split == 'random'").set_index("variant")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,6 +64,12 @@ class Dataset:
     @property
     def all_rows(self) -> Indices:
         return np.arange(len(self))
+
+    def on_bands(self, kept: Indices) -> Dataset:
+        """With only these bands, before any windows are read."""
+        if len(kept) == len(self.axis):
+            return self
+        return replace(self, axis=self.axis[kept], values=self.values[:, kept], steps=self.steps[kept])
 
     def learned(self, rows: Indices) -> Indices:
         """Those of the rows that a fit may learn from."""

@@ -1,6 +1,6 @@
 """Figures of spectra and scores, and the pieces that other figures share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,11 +89,16 @@ def score_figure(plot: ScorePlot, classes: Sequence[str]) -> Figure:
 def heat_map(shades: pd.DataFrame, texts: Array, xlabel: str = "", ylabel: str = "") -> Figure:
     """Cells shaded from 0 to 1, each with its text; an empty text draws nothing."""
     rows, columns = shades.shape
-    longest = max(len(short(label)) for label in [*shades.index, *shades.columns])
+    longest = _longest_label(shades)
     figure, axes = new_axes(
         min(1.3 + 0.42 * rows + 0.04 * longest, WIDTH), min(1.6 + 0.7 * columns + 0.08 * longest, WIDTH)
     )
-    levels = shades.to_numpy(float)
+    _draw_heat_map(axes, shades, texts, xlabel, ylabel)
+    return figure
+
+
+def _draw_heat_map(axes: Axes, shades: pd.DataFrame, texts: Array, xlabel: str, ylabel: str) -> None:
+    levels, (rows, columns), longest = shades.to_numpy(float), shades.shape, _longest_label(shades)
     axes.pcolormesh(levels, cmap="Blues", vmin=0, vmax=1.1, rasterized=shades.size > 900)
     axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(rows, 0))
     axes.tick_params(length=0)
@@ -111,13 +116,32 @@ def heat_map(shades: pd.DataFrame, texts: Array, xlabel: str = "", ylabel: str =
                 column + 0.5, row + 0.5, texts[row, column], ha="center", va="center", size=size
             )
             label.set(color=colour, in_layout=False)
-    return figure
+
+
+def _longest_label(table: pd.DataFrame) -> int:
+    return max(len(short(label)) for label in [*table.index, *table.columns])
 
 
 def confusion_figure(confusion: pd.DataFrame) -> Figure:
+    return heat_map(*_confusion_cells(confusion), "Called", "True class")
+
+
+@styled
+def confusion_panels(confusions: Mapping[str, pd.DataFrame]) -> Figure:
+    """Matrices of the same classes side by side, each under its title."""
+    first = next(iter(confusions.values()))
+    figure = Figure(figsize=(WIDTH, 1.4 + 0.35 * len(first) + 0.04 * _longest_label(first)))
+    panels = figure.subplots(1, len(confusions), sharey=True)
+    for axes, (title, confusion) in zip(panels, confusions.items(), strict=True):
+        _draw_heat_map(axes, *_confusion_cells(confusion), "Called", "True class" * (axes is panels[0]))
+        axes.set_title(title)
+    return figure
+
+
+def _confusion_cells(confusion: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
     counts = confusion.to_numpy()
     shares = confusion / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return heat_map(shares, np.where(counts > 0, counts.astype(str), ""), "Called", "True class")
+    return shares, np.where(counts > 0, counts.astype(str), "")
 
 
 @styled

@@ -10,16 +10,26 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
 from bandwise.data.wording import capitalised, short
+from bandwise.networks import History
 from bandwise.report import study_tables as tables
 from bandwise.report.detection import detection_figure
-from bandwise.report.figures import ACCENT, WIDTH, confusion_figure, heat_map, new_axes
-from bandwise.report.network import HEADINGS, curves_figure, kernel_density_figure
+from bandwise.report.figures import (
+    ACCENT,
+    WIDTH,
+    class_spectra_figure,
+    confusion_figure,
+    confusion_panels,
+    heat_map,
+    new_axes,
+)
+from bandwise.report.network import HEADINGS, MARKED_EPOCHS, curves_figure, kernel_density_figure
 from bandwise.report.page import Block, Code, Picture, Section, Table, render_page, styled, verdict_section
 from bandwise.report.palette import class_colours
 from bandwise.report.scores import per_class_table
+from bandwise.report.tuning import history_figure
 from bandwise.report.verdict import versions_text
 from bandwise.studies.design import EVERY_BAND
-from bandwise.studies.findings import ExperimentFindings, StudyFindings, merit
+from bandwise.studies.findings import Details, ExperimentFindings, StudyFindings, merit
 
 LONGEST_NAME = 60
 LEAST_SPAN = 0.1  # of a heat map's shading, so that small differences look small
@@ -82,11 +92,32 @@ def accuracy_lines(
     return figure
 
 
+@styled
+def compared_curves(histories: Mapping[str, History]) -> Figure:
+    """Training accuracy and loss by step, with a line for each network."""
+    figure = Figure(figsize=(WIDTH, 3.4 + 0.2 * -(-len(histories) // 2)))
+    accuracy, loss = figure.subplots(1, 2, sharex=True)
+    for (name, history), colour in zip(histories.items(), class_colours(len(histories)), strict=True):
+        epochs = pd.DataFrame(history.epochs).set_index("steps")
+        style = {"marker": "." if len(epochs) <= MARKED_EPOCHS else "", "color": colour, "linewidth": 1.2}
+        accuracy.plot(epochs["accuracy"], label=short(name, LONGEST_NAME), **style)
+        loss.plot(epochs["loss"], **style)
+    of_quantities = history.training.loss == "squared-error"
+    accuracy.set(xlabel="Step", title="Variance explained" if of_quantities else "Accuracy")
+    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+    loss.set(xlabel="Step", title="Loss", ylim=(0, None))
+    loss.xaxis.set(major_locator=MaxNLocator(4, integer=True, min_n_ticks=1), major_formatter="{x:,.0f}")
+    figure.legend(loc="outside lower center", ncols=2, fontsize=8.5)
+    return figure
+
+
 def _plain(name: str) -> str:
     return name.replace("select.", "").replace("_", " ")
 
 
 MOST_DRAWN = 120  # variants in one figure
+MOST_IN_PANELS = 5  # classes of confusion matrices that stand side by side
+MOST_WINNERS = 20
 
 
 @dataclass
@@ -186,8 +217,21 @@ def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]
 def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]:
     details, title = experiment.details, experiment.title
     source = f"first repeat, {tables.SPLITS[experiment.splits[0]]}"
+    if classes := details.classes:
+        yield f"The classes, and how they were split ({source}):"
+        yield Table(classes.counts.reset_index(names="class"))
+        figure = class_spectra_figure(
+            classes.axis, list(classes.counts.index), *classes.spectra, classes.signal
+        )
+        yield gallery.add(f"{title} spectra", figure, "The mean spectrum of each class.")
+    yield from _searches(details, title, source, gallery)
     if details.silhouettes:
-        yield "The silhouette of the classes runs from −1 to 1, and is higher where they lie further apart:"
+        used, there = details.silhouette_rows
+        covered = f"all {there:,} spectra" if used == there else f"a random {used:,} of the {there:,} spectra"
+        yield (
+            "The silhouette of the classes runs from −1 to 1, and is higher where they lie further apart. "
+            f"It is that of {covered}:"
+        )
         yield Table(pd.DataFrame(details.silhouettes.items(), columns=["recipe", "silhouette"]).round(3))
     for model, analyses in details.kernels.items():
         caption = f"Density of the kernel weights of {model} before BatchNorm is folded in ({source})."
@@ -198,6 +242,9 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
     for name, history in details.curves.items():
         caption = f"Training curves of {name} ({source}), from its training batches."
         yield gallery.add(f"{title} curves {name}", curves_figure(history), caption)
+    if details.curves_together:
+        caption = f"Training curves of the networks ({source}), from their training batches."
+        yield gallery.add(f"{title} curves together", compared_curves(details.curves_together), caption)
     if details.watched:
         lines = {
             name: [(epoch.number, epoch.validation_accuracy) for epoch in history.epochs]
@@ -207,22 +254,65 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
         yield gallery.add(f"{title} accuracy by epoch", accuracy_lines(lines, "Epoch"), caption)
     if details.bands:
         yield f"The bands chosen ({source}):"
-        yield Table(pd.DataFrame(details.bands.items(), columns=["variant", "bands"]))
+        table = pd.DataFrame(details.bands.items(), columns=["variant", "bands"])
+        if details.selector_rates:
+            table["learning rate found"] = table["variant"].map(details.selector_rates)
+        yield Table(table)
     if details.elimination:
         figure = accuracy_lines(details.elimination, "Bands left", falling=True)
-        yield gallery.add(f"{title} elimination", figure, f"Accuracy as MLPW-SR drops bands ({source}).")
+        caption = (
+            f"Accuracy on the bands left after each round of MLPW-SR ({source}). In the tables, a set of up to four "
+            "is instead the best subset of an earlier round's bands."
+        )
+        yield gallery.add(f"{title} elimination", figure, caption)
     if details.detections:
         caption = f"Detection rate against false positives per image ({source}). The tables give it at one."
         yield gallery.add(f"{title} detection", detection_figure(details.detections), caption)
     for name, grades in details.grades.items():
         caption = f"Objects by their grade in the mask and in the map of {name} ({source})."
         yield gallery.add(f"{title} grades {name}", confusion_figure(grades), caption)
-    for name, confusion in details.confusions.items():
-        caption = f"Confusion matrix of {name} ({source}). Shading is the share of the true class."
-        yield gallery.add(f"{title} confusion {name}", confusion_figure(confusion), caption)
+    yield from _confusions(details, title, source, gallery)
+    if details.probabilities:
+        yield f"For the test spectra of each class, the mean probability given to that class ({source}):"
+        table = pd.DataFrame(details.probabilities).dropna(how="all")
+        yield Table(table.reset_index(names="class"), list(table.columns))
     for name, classes in details.per_class.items():
         yield f"Each class, for {name} ({source}):"
         yield per_class_table(classes)
+
+
+def _searches(details: Details, title: str, source: str, gallery: Gallery) -> Iterator[Block]:
+    if len(winners := details.winners):
+        yield (
+            "Each tuned run searched its settings by TPE, on folds of its own training spectra. "
+            "No trial saw that run's test spectra. The winners (runs.csv has them all):"
+        )
+        shown = winners.drop(columns="fold") if (winners["fold"] == 1).all() else winners
+        yield Table(shown.head(MOST_WINNERS))
+    for name, trials in details.searches.items():
+        caption = f"The search of {name} ({source}). Trial 0 is the model's defaults."
+        yield gallery.add(f"{title} search {name}", history_figure(trials), caption)
+
+
+def _confusions(details: Details, title: str, source: str, gallery: Gallery) -> Iterator[Block]:
+    parts = {
+        "Training": details.training_confusions,
+        "Test": details.confusions,
+        "Cross-validation": details.fold_confusions,
+    }
+    shading = "Shading is the share of the true class."
+    for name, tested in details.confusions.items():
+        matrices = {part: found[name] for part, found in parts.items() if name in found}
+        folds = " Cross-validation is on the grouped folds." * (name in details.fold_confusions)
+        if len(matrices) > 1 and len(tested) <= MOST_IN_PANELS:
+            caption = f"Confusion matrices of {name} ({source}).{folds} {shading}"
+            yield gallery.add(f"{title} confusion {name}", confusion_panels(matrices), caption)
+            continue
+        for part, matrix in matrices.items():
+            where = "first repeat, grouped folds" if matrix is details.fold_confusions.get(name) else source
+            kind = f"{part} confusion" if len(matrices) > 1 else "Confusion"
+            caption = f"{kind} matrix of {name} ({where}). {shading}"
+            yield gallery.add(f"{title} {kind} {name}", confusion_figure(matrix), caption)
 
 
 def _repeat(findings: StudyFindings) -> Section:

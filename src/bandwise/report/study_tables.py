@@ -36,6 +36,7 @@ MEASURES = {
     "rpd": ("RPD", 1, ".2f"),
     "parameters": ("parameters", 1, ",.0f"),
     "training_seconds": ("training (s)", 1, ",.1f"),
+    "search_seconds": ("search (s)", 1, ",.1f"),
     "test_seconds": ("test (s)", 1, ",.3f"),
     "step_milliseconds": ("step (ms)", 1, ",.1f"),
 }

@@ -14,17 +14,17 @@ from scipy import sparse
 
 from bandwise.data import Array, Floats, Indices, counted, note, option
 from bandwise.datasets.dataset import Dataset
-from bandwise.studies.design import ERRORS, EVERY_BAND, FACTORS, QuantityScore, Variant
+from bandwise.studies.design import ERRORS, EVERY_BAND, FACTORS, TPE, Cost, QuantityScore, Variant
 from bandwise.studies.material import Material
 from bandwise.studies.plan import Planned
 from bandwise.studies.runs import Run
 from bandwise.training.spec import SELECTOR_PREFIX
+from bandwise.tuning.search import Trial
 from bandwise.validation.agreement import figures_from_sums, sums_by_group
 from bandwise.validation.detection import DetectionCurve
 from bandwise.validation.metrics import RESAMPLES, TAIL, measures_from_counts
 
 MOST_UNITS = 2000  # more samples than this are resampled in random bundles
-AVERAGED = ("parameters", "training_seconds", "test_seconds", "step_milliseconds")
 
 Finished = tuple[Run, dict[str, Any]]
 Pair = tuple[Sequence[Finished], Sequence[Finished]]  # two variants' folds in one repeat
@@ -45,7 +45,9 @@ class Scorer(ABC):
             fitted = self._scores(self._counts(rows, called).sum(axis=0))
             found |= {f"training_{name}": fitted[name] for name in ("accuracy", "positive_f1")}
         found |= {
-            name: np.mean([result[name] for result in results]) for name in AVERAGED if name in results[0]
+            name: np.mean([result[name] for result in results])
+            for name in get_args(Cost)
+            if name in results[0]
         }
         if curve := pooled_curve(results):
             grades = pooled_grades(results)
@@ -157,7 +159,25 @@ def pooled_grades(results: Sequence[dict[str, Any]]) -> Array:
     return np.sum([result["grades"] for result in results if "grades" in result], axis=0)
 
 
-OWN_WORDS = {("recipe", "none"): "no recipe", ("selector", "none"): "all bands", ("bands", "all"): ""}
+def trials_of(result: dict[str, Any]) -> list[Trial]:
+    return [Trial.stored(fields) for fields in result.get("trials", [])]
+
+
+def winner_of(result: dict[str, Any]) -> str:
+    """The settings that a run's search chose, or nothing where it had no search."""
+    if not (trials := trials_of(result)):
+        return ""
+    settings = min(trials, key=lambda trial: trial.standing).settings
+    return " ".join(f"{name}={value}" for name, value in settings.items()) or "the defaults"
+
+
+OWN_WORDS = {
+    ("recipe", "none"): "no recipe",
+    ("selector", "none"): "all bands",
+    ("bands", "all"): "",
+    ("tuning", "none"): "",
+    ("tuning", TPE): "tuned",
+}
 
 
 def _words(factor: str, level: str) -> str:
@@ -243,6 +263,7 @@ class Analysis:
                     "test_spectra": len(run.test),
                     **({} if "failure" in result else self.scorer.measures([(run, result)])),
                     "chosen_bands": " ".join(f"{band:g}" for band in result.get("bands", [])),
+                    **({"chosen_settings": winner_of(result)} if run.tuning else {}),
                     "failure": result.get("failure", ""),
                     "key": run.key,
                 }

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveInt,
     ValidationError,
     model_validator,
 )
@@ -24,6 +25,7 @@ from bandwise.selection import SELECTORS
 from bandwise.training.registry import kind_of
 from bandwise.training.settings import checked_settings, settings_of
 from bandwise.training.spec import SELECTOR_PREFIX, ModelSpec
+from bandwise.tuning.search import MOST_TRIALS
 
 FORMAT = 1
 NONE = "none"
@@ -36,18 +38,28 @@ SplitKind = Literal["grouped", "random", "grouped-folds", "random-folds"]
 Score = Literal["accuracy", "balanced_accuracy", "macro_f1", "kappa", "positive_f1"]
 ClassMeasure = Literal[Score, "training_accuracy", "training_positive_f1", "detection_rate", "grade_accuracy"]
 QuantityScore = Literal["rmse", "sep", "r2", "rpd"]
-Measure = Literal[
-    ClassMeasure, QuantityScore, "parameters", "training_seconds", "test_seconds", "step_milliseconds"
-]
+Cost = Literal["parameters", "training_seconds", "search_seconds", "test_seconds", "step_milliseconds"]
+Measure = Literal[ClassMeasure, QuantityScore, Cost]
 ERRORS = ("rmse", "sep")  # they are in the quantity's unit, and less is better
-CLASS_DETAILS = ("silhouette", "accuracy-by-epoch", "confusion", "per-class", "elimination")
-Detail = Literal[
+CLASS_DETAILS = (
+    "classes",
     "silhouette",
-    "kernel-weights",
-    "curves",
     "accuracy-by-epoch",
     "confusion",
     "per-class",
+    "probabilities",
+    "elimination",
+)
+Detail = Literal[
+    "classes",
+    "silhouette",
+    "kernel-weights",
+    "curves",
+    "curves-together",
+    "accuracy-by-epoch",
+    "confusion",
+    "per-class",
+    "probabilities",
     "bands",
     "elimination",
 ]
@@ -86,6 +98,9 @@ class Experiment(BaseModel):
     recipe_first: bool = False
     settings: dict[str, Values] = {}
     spectra: Annotated[list[Annotated[int, Field(ge=10)] | Literal["all"]], One, Some, Distinct] = ["all"]
+    tuned: Annotated[list[str], One, Distinct] = []  # models that also run with searched settings
+    trials: Annotated[int | None, Field(ge=1, le=MOST_TRIALS)] = None
+    search_folds: Annotated[int | None, Field(ge=2, le=20)] = None
     transfer: bool = False
     protocol: Literal["default", "paper"] = "default"
     baseline: str = "auto"
@@ -108,6 +123,10 @@ class Experiment(BaseModel):
             raise ValueError(f"measures must start with one of {', '.join(scores)}")
         if self.recipe_first and (self.transfer or self.needs_maps):
             raise ValueError("recipe_first gives no model file, which transfer, detection and grades need")
+        for model in set(self.tuned) - set(self.models):
+            raise ValueError(f"tuned names {model}, which is not among the models")
+        if self.tuned and self.transfer:
+            raise ValueError("tuned is not for a transfer experiment")
         return self
 
     def for_target(self, target: Target) -> Self:
@@ -138,6 +157,7 @@ class _File(BaseModel):
     format: int = FORMAT
     title: str = ""
     about: str = ""
+    usual_crop: Annotated[list[PositiveInt], Field(min_length=2, max_length=2)] | None = None  # in nm
     data: dict[str, Any] = {}
     quick: dict[str, Any] = {}
     experiments: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=100)] = [{}]
@@ -212,7 +232,8 @@ EVERY_BAND = " (needs every band)"  # after a recipe that comes before the bands
 MOST_RUNS = 50_000
 # These guide a selector, and are nothing to a model without one.
 NO_SELECTION: dict[str, Any] = {"search_range": None, "spacing": 0.0, "filter_width": 0.0}
-FACTORS = ("model", "recipe", "selector", "bands", "spectra", "features")
+FACTORS = ("model", "recipe", "selector", "bands", "spectra", "features", "tuning")
+TPE = "TPE"
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,6 +244,7 @@ class Variant:
     spectra: int | None = None
     frozen: bool = False
     is_baseline: bool = False
+    tuned: bool = False
 
     def matches(self, focus: dict[str, list[Any]]) -> bool:
         found = {**self.factors, "recipe": self.recipe_first or self.spec.preprocess}
@@ -237,7 +259,7 @@ def variants_of(experiment: Experiment, base: ModelSpec) -> list[Variant]:
     """A setting goes to the models and selectors that have it."""
     axes: list[list[Any]] = [experiment.models, experiment.recipes, experiment.selectors, experiment.bands]
     size = prod(len(axis) or 1 for axis in [*axes, *experiment.settings.values()])
-    size *= len(experiment.spectra) * len(experiment.splits)
+    size *= len(experiment.spectra) * len(experiment.splits) * (1 + bool(experiment.tuned))
     if size * experiment.repeats > MOST_RUNS:
         raise InputError(
             f"its grid has {size * experiment.repeats:,} runs, past the limit of {MOST_RUNS:,}. "
@@ -253,7 +275,9 @@ def variants_of(experiment: Experiment, base: ModelSpec) -> list[Variant]:
                 Variant({"model": baseline.model} | size_factor, baseline, None, most, is_baseline=True)
             )
         for factors, spec, first, frozen in _combinations(experiment, base):
-            made.append(Variant(factors | size_factor, spec, first, most, frozen))
+            for tuned in [False, True] if spec.model in experiment.tuned else [False]:
+                tuning = {"tuning": TPE if tuned else NONE} if experiment.tuned else {}
+                made.append(Variant(factors | tuning | size_factor, spec, first, most, frozen, tuned=tuned))
         for variant in made:
             _ = variant.spec.window  # refuses an unknown model, or a window that it cannot have
             found.setdefault(tuple(variant.factors.items()), variant)

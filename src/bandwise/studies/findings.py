@@ -7,27 +7,60 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import silhouette_score
 
+from bandwise.data import Array, Axis, Floats, Indices, Scores
+from bandwise.datasets.dataset import Dataset
 from bandwise.networks import Epoch, History, KernelWeights
 from bandwise.networks.training import Training
 from bandwise.preprocess import recipe_steps
 from bandwise.runtime.grading import GRADES
-from bandwise.studies.analysis import Analysis, ClassScorer, pooled_curve, pooled_grades, verdicts
+from bandwise.studies.analysis import (
+    Analysis,
+    ClassScorer,
+    Finished,
+    pooled_curve,
+    pooled_grades,
+    trials_of,
+    verdicts,
+    winner_of,
+)
 from bandwise.studies.design import ERRORS, Variant
+from bandwise.studies.runs import Run
+from bandwise.training.insights import stratum_spectra
+from bandwise.tuning.search import Search
 from bandwise.validation.detection import DetectionCurve
 from bandwise.validation.metrics import score
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """What the data holds of each class."""
+
+    counts: pd.DataFrame  # a row for each class
+    axis: Axis
+    spectra: tuple[Floats, Floats]  # means and standard deviations
+    signal: str | None
 
 
 @dataclass(eq=False)
 class Details:
     """From the first repeat on the first split. Each is empty unless the experiment asks for it."""
 
+    classes: Classes | None = None
     silhouettes: dict[str, float] = field(default_factory=dict)  # by recipe
+    silhouette_rows: tuple[int, int] = (0, 0)  # how many spectra they cover, and how many there are
+    searches: dict[str, pd.DataFrame] = field(default_factory=dict)  # a row for each trial
+    winners: pd.DataFrame = field(default_factory=pd.DataFrame)  # of every search, in any repeat and split
     kernels: dict[str, dict[str, KernelWeights]] = field(default_factory=dict)  # by model, then variant
     curves: dict[str, History] = field(default_factory=dict)
+    curves_together: dict[str, History] = field(default_factory=dict)
     watched: dict[str, History] = field(default_factory=dict)  # with the test accuracy of each epoch
     confusions: dict[str, pd.DataFrame] = field(default_factory=dict)
+    training_confusions: dict[str, pd.DataFrame] = field(default_factory=dict)
+    fold_confusions: dict[str, pd.DataFrame] = field(default_factory=dict)  # of a later split, grouped-folds
     per_class: dict[str, pd.DataFrame] = field(default_factory=dict)
+    probabilities: dict[str, "pd.Series[float]"] = field(default_factory=dict)  # of the true class, by class
     bands: dict[str, str] = field(default_factory=dict)
+    selector_rates: dict[str, float] = field(default_factory=dict)  # where the selector searched for one
     elimination: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # bands left, accuracy
     detections: dict[str, DetectionCurve] = field(default_factory=dict)
     grades: dict[str, pd.DataFrame] = field(default_factory=dict)  # true grades in rows
@@ -81,8 +114,9 @@ class StudyFindings:
 
 Table = TypeVar("Table", pd.Series, pd.DataFrame)
 
-SILHOUETTE_ROWS = 3000
+SILHOUETTE_ROWS = 10_000  # the time grows as the square; the honey paper has 8,375
 MOST_FOCUSED = 8
+MOST_TOGETHER = 12  # curves in one figure
 
 
 def experiment_findings(analysis: Analysis) -> ExperimentFindings:
@@ -143,29 +177,90 @@ def _details(analysis: Analysis) -> Details:
             details.bands[name] = (
                 ", ".join(f"{band:.5g}" for band in result["bands"]) + f" {dataset.axis.unit}"
             )
+            if "selector_rate" in result:
+                details.selector_rates[name] = result["selector_rate"]
+        if (
+            "curves-together" in wanted
+            and "history" in result
+            and len(details.curves_together) < MOST_TOGETHER
+        ):
+            details.curves_together[name] = _history(result["history"])
+        if "probabilities" in wanted and all("probability_sums" in one for one in results):
+            details.probabilities[name] = _mean_probabilities(dataset, folds)
+        if (run := folds[0][0]).tuning and len(details.searches) < MOST_FOCUSED:
+            details.searches[name] = Search(run.train, [], run.tuning.space, trials_of(result)).table()
         if curve := pooled_curve(results):
             details.detections[name] = curve
     for variant in _focused(analysis, list(first)):
-        name, results = analysis.names[variant], [result for _, result in first[variant]]
-        if "curves" in wanted and "history" in results[0]:
-            details.curves[name] = _history(results[0]["history"])
-        if {"confusion", "per-class"} & set(wanted):
-            rows, called = verdicts(first[variant])
-            scores = score(dataset.target.values[rows], called, dataset.target.names, dataset.groups[rows])
-            if "confusion" in wanted:
-                details.confusions[name] = scores.confusion
-            if "per-class" in wanted:
-                details.per_class[name] = scores.per_class
-        if name in details.detections:
-            details.grades[name] = pd.DataFrame(pooled_grades(results), GRADES, [*GRADES, "unknown"])
+        _add_focused(details, analysis, variant)
+    details.winners = _winners(analysis)
     for cell in analysis.planned.watched:
         if history := analysis.results[cell.run.key].get("history"):
             details.watched[analysis.names[cell.variant]] = _history(history)
+    if "classes" in wanted:
+        details.classes = _classes(dataset, analysis.planned.cells[0].run)
     if "silhouette" in wanted:
+        rows = np.random.default_rng(analysis.scorer.seed).permutation(len(dataset))[:SILHOUETTE_ROWS]
+        details.silhouette_rows = len(rows), len(dataset)
         details.silhouettes = {
-            recipe: _silhouette(analysis, recipe) for recipe in experiment.recipes or ["none"]
+            recipe: _silhouette(dataset, rows, recipe) for recipe in experiment.recipes or ["none"]
         }
     return details
+
+
+def _add_focused(details: Details, analysis: Analysis, variant: Variant) -> None:
+    """The details that take a figure or a table for each variant."""
+    experiment, dataset, name = analysis.planned.experiment, analysis.scorer.dataset, analysis.names[variant]
+    wanted, folds = experiment.details, analysis.repeats[variant, experiment.splits[0], 0]
+    run, result = folds[0]
+
+    def scores(rows: Indices, called: Array) -> Scores:
+        return score(dataset.target.values[rows], called, dataset.target.names, dataset.groups[rows])
+
+    if "curves" in wanted and "history" in result:
+        details.curves[name] = _history(result["history"])
+    if "confusion" in wanted:
+        details.confusions[name] = scores(*verdicts(folds)).confusion
+        if "training_predicted" in result and len(folds) == 1:
+            trained = scores(run.train, np.array(result["training_predicted"]))
+            details.training_confusions[name] = trained.confusion
+        if "grouped-folds" in experiment.splits[1:] and (
+            crossed := analysis.repeats.get((variant, "grouped-folds", 0))
+        ):
+            details.fold_confusions[name] = scores(*verdicts(crossed)).confusion
+    if "per-class" in wanted:
+        details.per_class[name] = scores(*verdicts(folds)).per_class
+    if name in details.detections:
+        grades = pooled_grades([result for _, result in folds])
+        details.grades[name] = pd.DataFrame(grades, GRADES, [*GRADES, "unknown"])
+
+
+def _classes(dataset: Dataset, run: Run) -> Classes:
+    target = dataset.target
+    members = {
+        "samples": np.unique(np.column_stack([target.values, dataset.groups]), axis=0)[:, 0],
+        "spectra": target.values,
+        "training spectra": target.values[run.train],
+        "test spectra": target.values[run.test],
+    }
+    counts = {name: np.bincount(classes, minlength=len(target.names)) for name, classes in members.items()}
+    return Classes(pd.DataFrame(counts, target.names), dataset.axis, stratum_spectra(dataset), dataset.signal)
+
+
+def _mean_probabilities(dataset: Dataset, folds: list[Finished]) -> "pd.Series[float]":
+    """For each class: the mean probability that its test spectra were given of being that class."""
+    names = dataset.target.names
+    sums = pd.Series(np.sum([result["probability_sums"] for _, result in folds], axis=0), names)
+    return sums / np.bincount(dataset.target.values[verdicts(folds)[0]], minlength=len(names))
+
+
+def _winners(analysis: Analysis) -> pd.DataFrame:
+    rows = [
+        (analysis.names[cell.variant], cell.split, cell.repeat + 1, cell.fold + 1, winner)
+        for cell in analysis.planned.cells
+        if (winner := winner_of(analysis.results[cell.run.key]))
+    ]
+    return pd.DataFrame(rows, columns=["variant", "split", "repeat", "fold", "settings"])
 
 
 def _focused(analysis: Analysis, variants: list[Variant]) -> list[Variant]:
@@ -184,11 +279,7 @@ def merit(values: Table, measure: str) -> Table:
     return -values if measure in ERRORS else values
 
 
-def _silhouette(analysis: Analysis, recipe: str) -> float:
-    dataset = analysis.scorer.dataset
-    rows = np.random.default_rng(analysis.scorer.seed).permutation(len(dataset.target.values))[
-        :SILHOUETTE_ROWS
-    ]
+def _silhouette(dataset: Dataset, rows: Indices, recipe: str) -> float:
     values = dataset.values[rows]
     for _, step in recipe_steps(recipe, dataset.axis):
         values = step.fit_transform(values)

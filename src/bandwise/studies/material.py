@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bandwise.data import Indices
+from bandwise.data import Axis, Indices, note, option
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.execution.journal import digest
+from bandwise.preprocess import leading_crop
 
 CLASSES_FOR_TRANSFER = 4
+COVERED_SHARE = 0.9  # a camera of 400 to 1000 nm often ends a few bands short
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +57,25 @@ class Material:
             return None
         is_new = self.dataset.target.values % 2 == 1
         return np.flatnonzero(~is_new), np.flatnonzero(is_new)
+
+
+def usual_range(axis: Axis, ends: list[int] | None) -> str | None:
+    """A study file's `usual_crop` as a range, where the axis covers it and has bands outside it."""
+    if not ends or not axis.unit:
+        return None
+    (low, high), positions = sorted(ends), axis.positions_in("nm")
+    covered = min(positions.max(), high) - max(positions.min(), low)
+    inside = (low <= positions) & (positions <= high)
+    if covered < COVERED_SHARE * (high - low) or inside.all() or not inside.any():
+        return None
+    note(
+        f"The study uses only {low} to {high} nm, which is {inside.sum():,} of the {len(axis):,} bands. "
+        f"{option('crop', 'none')} keeps them all."
+    )
+    return f"{low}-{high}nm"
+
+
+def cropped(dataset: Dataset, crop: str) -> Dataset:
+    if crop.casefold() == "none":
+        return dataset
+    return dataset.on_bands(leading_crop(f"crop:{crop}", dataset.axis)[0])

@@ -13,8 +13,10 @@ from bandwise.imaging.sampling import buffer_for, keep_apart
 from bandwise.preprocess import recipe_steps
 from bandwise.studies.design import NONE, Experiment, SplitKind, Variant
 from bandwise.studies.material import Material
-from bandwise.studies.runs import Run
+from bandwise.studies.runs import Run, Tuning
 from bandwise.training.registry import TORCH_SELECTORS
+from bandwise.tuning.search import SEARCH_FOLDS, TRIALS
+from bandwise.tuning.spaces import described, usual_space
 from bandwise.validation.splits import Split, grouped_folds
 
 
@@ -62,8 +64,7 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
         note("Recipes are computed from the chosen bands alone: a camera has no others.")
     if experiment.focus and not any(one.matches(experiment.focus) for one in variants):
         note(f"'{experiment.title}': no variant matches focus, so the details are those of the best.")
-    for variant in variants:
-        _check(variant, material, experiment)
+    tunings = {variant: _checked_tuning(variant, material, experiment) for variant in variants}
     identities = {variant: variant.spec.identity() | {"seed": None} for variant in variants}
     window = max(variant.spec.window for variant in variants)
 
@@ -88,6 +89,9 @@ def plan_experiment(experiment: Experiment, variants: list[Variant], material: M
             extras,
             run.recipe_first,
         ]
+        if tuning := tunings[variant]:
+            run = replace(run, tuning=tuning)
+            identity += [described(tuning.space), tuning.trials, tuning.folds]
         if variant.frozen:
             # Where one data set is both source and target, the features must not see the test samples.
             shared = material.target is material.dataset and kind.startswith("grouped")
@@ -136,11 +140,19 @@ def _extras(experiment: Experiment, variant: Variant, repeat: int, fold: int) ->
     return [name for name in wanted if wanted[name]]
 
 
-def _check(variant: Variant, material: Material, experiment: Experiment) -> None:
-    dataset = material.subject(experiment.transfer and not variant.frozen)
+def _checked_tuning(variant: Variant, material: Material, experiment: Experiment) -> Tuning | None:
+    """Refuse a variant that the data's bands do not allow, and give its search if it has one."""
+    axis = material.subject(experiment.transfer and not variant.frozen).axis
     try:
-        recipe_steps(variant.recipe_first or "", dataset.axis)
-        variant.spec.check(dataset.axis)
+        recipe_steps(variant.recipe_first or "", axis)
+        variant.spec.check(axis)
+        if not variant.tuned:
+            return None
+        return Tuning(
+            usual_space(axis, variant.spec),
+            experiment.trials or TRIALS[experiment.protocol],
+            experiment.search_folds or SEARCH_FOLDS[experiment.protocol],
+        )
     except InputError as error:
         row = ", ".join(f"{name} {value}" for name, value in variant.factors.items() if value != "all")
         raise InputError(f"'{experiment.title}', {row}: {error.marked}") from None

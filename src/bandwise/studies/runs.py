@@ -29,11 +29,22 @@ from bandwise.training.export import export, versions
 from bandwise.training.fit import Fit, Fold, cross_validate, fit
 from bandwise.training.frozen import on_bands, with_features
 from bandwise.training.spec import ModelSpec
+from bandwise.tuning.search import Search, SearchPlan, run_searches, search_within
+from bandwise.tuning.spaces import Space, with_paper_length
 
 WATCHED_ROWS = 1000
 DENSITY_POINTS = 256
 
 _versions = cache(versions)
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The search that chooses a run's settings."""
+
+    space: Space
+    trials: int
+    folds: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +58,21 @@ class Run:
     recipe_first: str | None = None
     source: Indices | None = None  # the rows that frozen features are learned from
     captures: tuple[str, ...] = ()  # to map, for detections and grades
+    tuning: Tuning | None = None
     checkpoint: Path | None = None
+    trials_file: Path | None = None  # from which its search resumes
 
 
 def perform_run(material: Material, run: Run) -> dict[str, Any]:
     dataset, spec = material.subject(run.on_target), run.spec
     if spec.uses_torch:
         import_module("torch")  # loading it is no part of the training time
+    result: dict[str, Any] = {}
+    if run.tuning:
+        search = _searched(dataset, run, run.tuning)
+        spec = spec.with_settings(search.best.settings)
+        result["trials"] = [asdict(trial) for trial in search.trials]
+        result["search_seconds"] = sum(trial.seconds for trial in search.trials)
     watched = None
     if "watch" in run.extras:
         watched = run.test[balanced_rows(dataset.target.strata[run.test], WATCHED_ROWS, 0)]
@@ -67,7 +86,18 @@ def perform_run(material: Material, run: Run) -> dict[str, Any]:
         return fit(seen, spec, rows, checkpoint, novelty=bool(run.captures), watched=watched)
 
     (fold,) = cross_validate(learn, [(run.train, run.test)], checkpoints=[run.checkpoint])
-    return _recorded(fold, run) | (map_measures(fold.fit, material, run.captures) if run.captures else {})
+    result |= _recorded(fold, run)
+    return result | (map_measures(fold.fit, material, run.captures) if run.captures else {})
+
+
+def _searched(dataset: Dataset, run: Run, tuning: Tuning) -> Search:
+    """`tune`'s search, within the run's training rows."""
+    spec = with_paper_length(run.spec, tuning.space)
+    seen = _transformed(dataset, run.recipe_first, run.train) if run.recipe_first else dataset
+    search = search_within(seen, run.train, tuning.space, tuning.folds, spec.seed)
+    with Journal(run.trials_file) as journal:
+        run_searches(seen, spec, [search], SearchPlan(tuning.trials, seed=spec.seed), journal, 1, None)
+    return search
 
 
 def _recorded(fold: Fold, run: Run) -> dict[str, Any]:
@@ -80,18 +110,23 @@ def _recorded(fold: Fold, run: Run) -> dict[str, Any]:
         "training_seconds": fold.fit_seconds,
         "versions": _versions(),
     }
+    if fitted.dataset.target.classes is not None:
+        truth = fitted.dataset.target.values[run.test]
+        given = fold.held.outputs[np.arange(len(truth)), truth]
+        result["probability_sums"] = np.bincount(truth, given, len(fitted.dataset.target.names)).tolist()
     if history := getattr(fitted.estimator, "history_", None):
         result |= _network(fitted.estimator, "kernels" in run.extras)
         # A run that resumed from a checkpoint had trained before this clock started.
         result["training_seconds"] = max(fold.fit_seconds, history.epochs[-1].seconds)
     if fitted.selector:
         result["bands"] = fitted.dataset.axis.values[fitted.bands].tolist()
+        if run.spec.settings.get("select.learning_rate") == "search":
+            result["selector_rate"] = fitted.selector.learning_rate_
     if "training" in run.extras:
         result["training_predicted"] = fitted.predict(run.train).decided.tolist()
     if "elimination" in run.extras and fitted.selector:
         result["elimination"] = [
-            (int(stage.bands), _score_on(fitted.dataset, stage.columns, run))
-            for stage in fitted.selector.history_
+            (int(stage.bands), _score_on(fitted, stage.columns, run)) for stage in fitted.selector.history_
         ]
     return result
 
@@ -111,11 +146,12 @@ def _transformed(dataset: Dataset, recipe: str, train: Indices) -> Dataset:
     return replace(dataset, values=values, axis=axis)
 
 
-def _score_on(dataset: Dataset, bands: Indices, run: Run) -> float:
+def _score_on(fitted: Fit, bands: Indices, run: Run) -> float:
     """The held-out score of the run's model on the bands left after a round of elimination."""
-    narrow = replace(dataset, values=dataset.values[:, bands], axis=dataset.axis[bands])
+    dataset = fitted.dataset
     (fold,) = cross_validate(
-        partial(fit, narrow, run.spec.without_selection(), novelty=False), [(run.train, run.test)]
+        partial(fit, dataset.on_bands(bands), fitted.spec.without_selection(), novelty=False),
+        [(run.train, run.test)],
     )
     assert fold.held
     return dataset.task.loss(dataset.target[run.test], fold.held.outputs)[0]
@@ -200,6 +236,8 @@ def finish_runs(
             known = len(notes)
             if done.item.checkpoint:
                 done.item.checkpoint.unlink(missing_ok=True)
+            if done.item.trials_file and done.result:
+                done.item.trials_file.unlink(missing_ok=True)
             advance()
     if folder:
         with suppress(OSError):  # it may hold another grid's unfinished run
@@ -208,5 +246,7 @@ def finish_runs(
 
 
 def _with_checkpoint(run: Run, folder: Path | None) -> Run:
-    """One run with a paper's settings can take hours, so it resumes too."""
+    """One run with a paper's settings, or with a search, can take hours, so it resumes too."""
+    if folder and run.tuning:
+        run = replace(run, trials_file=folder / f"{run.key}.trials")
     return replace(run, checkpoint=folder / run.key) if folder and run.spec.protocol == "paper" else run

@@ -57,9 +57,7 @@ def prepare(
         nonlocal recipe
         if spec.preprocess:
             kept, recipe = leading_crop(spec.preprocess, dataset.axis)
-            if len(kept) < len(dataset.axis):
-                values, steps = dataset.values[:, kept], dataset.steps[kept]
-                dataset = replace(dataset, axis=dataset.axis[kept], values=values, steps=steps)
+            dataset = dataset.on_bands(kept)
         if spec.filter_width:
             dataset = replace(dataset, filter_span=(dataset.axis.values.min(), dataset.axis.values.max()))
         return at_wavelengths(dataset, wavelengths, spec.filter_width) if wavelengths else dataset

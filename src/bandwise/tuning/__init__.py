@@ -1,1 +1,1 @@
-"""The search behind `tune`."""
+"""The search behind `tune`, and behind a study's tuned models."""

@@ -28,10 +28,12 @@ from bandwise.networks import DivergedError
 from bandwise.tasks.base import HeldOut
 from bandwise.training.fit import Fit, cross_validate, fit
 from bandwise.training.spec import ModelSpec
-from bandwise.tuning.spaces import Space
+from bandwise.tuning.spaces import Space, described
 from bandwise.validation.splits import Split
 
 MOST_TRIALS = 10_000
+TRIALS = {"default": 30, "paper": 50}  # by protocol
+SEARCH_FOLDS = {"default": 3, "paper": 5}
 RANDOM_TRIALS = 7  # before TPE has enough to learn from
 TRIALS_BEFORE_PRUNING = 4
 TPE_DRAWS, RANDOM_DRAWS = 3, 300  # for settings that were not tried before
@@ -248,18 +250,8 @@ def _keys(dataset: Dataset, spec: ModelSpec, searches: list[Search], plan: Searc
     way = {"sampler": plan.sampler, "no_pruning": plan.no_pruning, "round_size": plan.round_size}
     common = dataset.digest(), spec.identity(), way
     return [
-        digest(
-            *common,
-            {name: _described(values) for name, values in search.space.items()},
-            *chain.from_iterable(search.splits),
-        )
-        for search in searches
+        digest(*common, described(search.space), *chain.from_iterable(search.splits)) for search in searches
     ]
-
-
-def _described(values: Any) -> list[Any]:
-    """In our own terms, so that a key does not depend on Optuna's version."""
-    return [getattr(values, name, None) for name in ("choices", "low", "high", "log", "step")]
 
 
 def _rounded(settings: dict[str, Any], space: Space) -> dict[str, Any]:
@@ -298,10 +290,13 @@ def plan_searches(
                 f"{option('nested', True)} scores every sample, in about {len(splits) + 1} times as long."
             )
         parts, splits = [train], [(train, test)]
+    return [search_within(dataset, rows, space, folds, seed) for rows in parts], splits
+
+
+def search_within(dataset: Dataset, rows: Indices, space: Space, folds: int, seed: int) -> Search:
+    """A search, not yet run, whose trials train and are scored on these rows alone."""
     measure = dataset.task.measures(dataset.target)[0]
-    return [
-        Search(rows, _inner_splits(dataset, rows, folds, seed), space, measure=measure) for rows in parts
-    ], splits
+    return Search(rows, _inner_splits(dataset, rows, folds, seed), space, measure=measure)
 
 
 def fit_tuned(

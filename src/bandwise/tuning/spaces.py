@@ -54,6 +54,8 @@ BY_PROTOCOL: dict[str, dict[str, Any]] = {
         "optimiser": ["sgd", "rmsprop", "adam"],
     },
 }
+# The blueberry paper counts the weights' start among the settings to search.
+INITIALISATION = {"initialisation": ["msra", "xavier", "uniform"]}
 
 
 class Span(BaseModel):
@@ -76,6 +78,8 @@ def usual_space(axis: Axis, spec: ModelSpec) -> Space:
     """Without what `spec` fixes, and without the recipes that the spectra have too few bands for."""
     model = spec.model
     entries = NETWORK | BY_PROTOCOL[spec.protocol] if spec.kind.torch else CLASSIC[model]
+    if spec.kind.windows and spec.protocol == "paper":
+        entries = entries | INITIALISATION
     fixed = {key.replace("-", "_") for key in spec.settings}
     entries = {name: entries[name] for name in entries if name in settings_of(spec.builder).keys() - fixed}
     if spec.preprocess is None and not spec.kind.windows:
@@ -142,6 +146,12 @@ def with_paper_length(spec: ModelSpec, space: Space) -> ModelSpec:
     ):
         return spec.with_settings({"epochs": PAPER_EPOCHS})
     return spec
+
+
+def described(space: Space) -> dict[str, list[Any]]:
+    """In our own terms, so that a journal's key does not depend on Optuna's version."""
+    parts = ("choices", "low", "high", "log", "step")
+    return {name: [getattr(values, part, None) for part in parts] for name, values in space.items()}
 
 
 def extremes(space: Space) -> Iterator[dict[str, Any]]:

@@ -13,6 +13,7 @@ from bandwise.data.errors import placed
 from bandwise.data.labels import find_class
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Data, Input
+from bandwise.datasets.loading import load_dataset
 from bandwise.execution.journal import Journal
 from bandwise.io.own_files import recorded_figures
 from bandwise.io.writing import check_not_inputs, check_outputs, dump_csv, replacing_together, write_bytes
@@ -30,15 +31,15 @@ from bandwise.studies.design import (
     study_file,
 )
 from bandwise.studies.findings import StudyFindings, experiment_findings
-from bandwise.studies.material import Material
+from bandwise.studies.material import Material, cropped, usual_range
 from bandwise.studies.plan import Planned, plan_experiment, runs_in_order
 from bandwise.studies.runs import finish_runs
 from bandwise.tasks import TASKS
 from bandwise.tasks.base import Task
 from bandwise.tasks.classes import Classes
 from bandwise.training.export import versions
-from bandwise.training.run import prepare
 from bandwise.training.spec import ModelSpec
+from bandwise.tuning.search import MOST_TRIALS
 from bandwise.workflows.extract import ExtractOptions, extract
 from bandwise.workflows.keywords import Chosen, command_line, keywords, spelled_out
 from bandwise.workflows.options import File, GradeOptions, Output, WorkerOptions
@@ -47,14 +48,18 @@ from bandwise.workflows.train import CameraOptions, DatasetOptions, SettingOptio
 REPORT, RUNS, SUMMARY, RECORD = "report.html", "runs.csv", "summary.csv", "record.json"
 JOURNAL, FIGURES = "journal.sqlite", "figures"
 NOT_ABOUT_DATA = ("settings", "quick", "jobs", "cluster")
+OVERRIDES = {"repeats", "trials", "protocol", "settings"}  # of every experiment's own values
 
 
 class StudyOptions(DatasetOptions, SettingOptions, CameraOptions, GradeOptions, WorkerOptions, total=False):
     quick: Annotated[bool, Field(False), "A smaller grid with short training, for a first look."]
     repeats: Annotated[int | None, Field(ge=1, le=MOST_REPEATS), "Repeats, in place of the file's."]
+    trials: Annotated[
+        int | None, Field(ge=1, le=MOST_TRIALS), "Trials of each search, in place of the file's."
+    ]
     protocol: Annotated[Literal["default", "paper"] | None, "Training settings, in place of the file's."]
     positive: Annotated[str | None, "The class whose F1, detections and grades are measured."]
-    crop: Annotated[str | None, "Use only this range of the spectra, such as 450-1000."]
+    crop: Annotated[str | None, "Use only this range of the spectra, such as 450-1000, or none to use all."]
     sample: Annotated[str | None, "For cubes: draw groups of pixels as extract does, as in 25x30."]
     transfer: Annotated[File, "Data with other classes, for a transfer experiment."]
     transfer_mask: Annotated[File, "The mask of that data, if it is one cube."]
@@ -132,7 +137,7 @@ def study(
     task = chosen.alternative(TASKS, "classes" if chosen["value"] is None else "quantities")
     # The protocol and the settings reach a run through its experiment.
     base = chosen.fill(ModelSpec, task=task.name, protocol="default", settings={})
-    overrides = {name: chosen[name] for name in chosen.changed.keys() & {"repeats", "protocol", "settings"}}
+    overrides = {name: chosen[name] for name in chosen.changed.keys() & OVERRIDES}
     grids = checked_grids(design, base, chosen["quick"], overrides)
     specs = [variant.spec for _, variants in grids for variant in variants]
     for spec in [] if chosen["cluster"] else specs:  # a cluster's GPUs cannot be seen from here
@@ -143,7 +148,7 @@ def study(
         raise InputError(f"{option('sample')} is for cubes, but {given.name} holds spectra. Leave it out.")
     _check_folder(folder, [design.path, chosen["transfer"], chosen["transfer_mask"], *given.files()])
     with collect_notes() as notes:
-        material = _read_material(given, task, chosen, max(spec.window for spec in specs))
+        material = _read_material(given, task, chosen, max(spec.window for spec in specs), design)
         _check_folder(folder, [*material.dataset.files, *material.target.files])
         try:
             plans = [planned for grid in grids if (planned := plan_experiment(*grid, material))]
@@ -207,6 +212,7 @@ def _refuse_idle_options(chosen: Chosen, experiments: list[Experiment]) -> None:
     about_transfer = ("transfer_mask", "transfer_label", "transfer_group")
     needs = {
         **dict.fromkeys(NO_SELECTION, (selects, "a study with selectors")),
+        "trials": (any(experiment.tuned for experiment in experiments), "a study with a tuned model"),
         "grade_limits": (grades, f"{option('positive')} and a study that measures grades"),
         "transfer": (transfers, "a transfer experiment on classes"),
         **dict.fromkeys(about_transfer, (chosen["transfer"], f"the data that {option('transfer')} names")),
@@ -216,20 +222,26 @@ def _refuse_idle_options(chosen: Chosen, experiments: list[Experiment]) -> None:
             raise InputError(f"{option(name)} needs {need}. Leave it out.")
 
 
-def _read_material(given: Input, task: Task, chosen: Chosen, window: int) -> Material:
-    def read(given: Input, task: Task, crop: str | None = None) -> Dataset:
-        spec = ModelSpec(task.name, seed=chosen["seed"], preprocess=crop and f"crop:{crop}")
-        return prepare(given, task, spec, window=window)[0]
+def _read_material(given: Input, task: Task, chosen: Chosen, window: int, design: Design) -> Material:
+    crop = chosen["crop"]
+
+    def narrow(dataset: Dataset) -> Dataset:
+        nonlocal crop  # the study's own data settles it for the transfer's too
+        crop = crop or usual_range(dataset.axis, design.tables.usual_crop) or NONE
+        return cropped(dataset, crop)
+
+    def read(given: Input, task: Task) -> Dataset:
+        return load_dataset(given, task, chosen["seed"], narrow, window)
 
     source = _sampled(given, chosen) if chosen["sample"] and given.is_cubes else given
-    dataset = target = read(source, task, chosen["crop"])
+    dataset = target = read(source, task)
     if chosen["transfer"]:
         label, group = (None, None) if chosen["transfer_mask"] else (chosen["label"], chosen["group"])
         other = Input(
             chosen["transfer"], group=chosen["transfer_group"] or group, mask=chosen["transfer_mask"]
         )
         try:
-            target = read(other, Classes(chosen["transfer_label"] or label), chosen["crop"])
+            target = read(other, Classes(chosen["transfer_label"] or label))
         except InputError as error:
             named = f" {option('transfer_label')} and {option('transfer_group')} name its columns." * (
                 "column" in str(error)

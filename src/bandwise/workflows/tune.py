@@ -18,7 +18,16 @@ from bandwise.io.writing import check_not_inputs
 from bandwise.report.page import Section
 from bandwise.training.run import FOLDS, note_idle_choices, plan_splits, prepare, validate_and_fit
 from bandwise.training.spec import ModelSpec
-from bandwise.tuning.search import MOST_TRIALS, Search, SearchPlan, fit_tuned, plan_searches, run_searches
+from bandwise.tuning.search import (
+    MOST_TRIALS,
+    SEARCH_FOLDS,
+    TRIALS,
+    Search,
+    SearchPlan,
+    fit_tuned,
+    plan_searches,
+    run_searches,
+)
 from bandwise.tuning.spaces import extremes, own_space, usual_space, with_paper_length
 from bandwise.workflows.keywords import Chosen, command_line, keywords, spelled_out
 from bandwise.workflows.options import Output, WorkerOptions
@@ -30,9 +39,6 @@ from bandwise.workflows.train import (
     saved,
     task_of,
 )
-
-TRIALS = {"default": 30, "paper": 50}
-SEARCH_FOLDS = {"default": 3, "paper": 5}
 
 
 class TuneOptions(FitOptions, WorkerOptions, total=False):
