@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
-from bandwise.data.wording import capitalised, short
+from bandwise.data.wording import capitalised, counted, short
 from bandwise.networks import History
 from bandwise.report import study_tables as tables
 from bandwise.report.detection import detection_figure
@@ -28,7 +28,7 @@ from bandwise.report.palette import class_colours
 from bandwise.report.scores import per_class_table
 from bandwise.report.tuning import history_figure
 from bandwise.report.verdict import versions_text
-from bandwise.studies.design import EVERY_BAND
+from bandwise.studies.design import EVERY_BAND, TPE
 from bandwise.studies.findings import Details, ExperimentFindings, StudyFindings, merit
 
 LONGEST_NAME = 60
@@ -40,6 +40,9 @@ def score_map(factors: pd.DataFrame, means: pd.DataFrame, measure: str) -> Figur
 
     `means` has a row for each of `factors` and a column for each split.
     """
+    if "tuning" in factors:  # few models are tuned, so a column for it would be mostly empty
+        models = factors["model"].where(factors["tuning"] != TPE, factors["model"] + ", tuned")
+        factors = factors.assign(model=models).drop(columns="tuning")
     varying = [name for name in factors.columns if factors[name].nunique() > 1] or ["model"]
     down = max(varying, key=lambda name: factors[name].nunique())
     across = [name for name in varying if name != down]
@@ -170,7 +173,7 @@ def _method(experiment: ExperimentFindings) -> Iterator[Block]:
         repeats = f"Figures are the mean ± sd of {experiment.repeats} repeats, {how}."
     yield (
         f"{experiment.about} Training uses {settings} settings{f', with {fixed}' if fixed else ''}. The first "
-        f"split trains on {train:,} spectra and tests {test:,}, from {samples:,} held-out groups. {repeats}"
+        f"split trains on {train:,} spectra and tests {test:,}, from {counted(samples, 'held-out group')}. {repeats}"
     )
     if experiment.copies:
         yield "Every spectrum is a sample of its own here, so the random split is the grouped one and cannot leak."
@@ -194,7 +197,7 @@ def _scores(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block]
     measure, in_percent = tables.measure_name(key), ", in percent" * tables.is_share(key)
     title, splits = experiment.title, [split for split in experiment.splits if split not in experiment.copies]
     yield f"{capitalised(measure)}{in_percent}:"
-    yield tables.leading_table(experiment)
+    yield from tables.leading_tables(experiment)
     factors = experiment.factors.drop(experiment.baselines)
     means = pd.DataFrame({split: experiment.of(split, key)["mean"] for split in splits[:2]})
     is_grid = len(splits) + (factors.nunique() > 1).sum() > 2 or not gallery.files
@@ -285,7 +288,7 @@ def _searches(details: Details, title: str, source: str, gallery: Gallery) -> It
     if len(winners := details.winners):
         yield (
             "Each tuned run searched its settings by TPE, on folds of its own training spectra. "
-            "No trial saw that run's test spectra. The winners (runs.csv has them all):"
+            "No trial trained or was scored on that run's test set. The winners (runs.csv has them all):"
         )
         shown = winners.drop(columns="fold") if (winners["fold"] == 1).all() else winners
         yield Table(shown.head(MOST_WINNERS))

@@ -102,17 +102,26 @@ def mean_and_sd(experiment: ExperimentFindings, split: str, measure: str) -> "pd
     return pd.Series([text(*row) for row in rows.itertuples(index=False)], rows.index)
 
 
-def leading_table(experiment: ExperimentFindings) -> Table:
-    """The first measure on every split, with what each random split adds to its grouped one."""
+def leading_tables(experiment: ExperimentFindings) -> list[Table]:
+    """The first measure on every split. All four splits are too wide for one table, so the folds go apart."""
+    splits = experiment.splits
+    if len(splits) < len(SPLITS):
+        return [_leading_table(experiment, splits)]
+    alike = [split for split in splits if split.endswith("folds") == splits[0].endswith("folds")]
+    return [_leading_table(experiment, part) for part in (alike, [one for one in splits if one not in alike])]
+
+
+def _leading_table(experiment: ExperimentFindings, splits: list[str]) -> Table:
+    """With what each random split adds to its grouped one."""
     measure, table = experiment.measures[0], _factors(experiment)
     signed = partial(number_text, measure=measure, sign="+")
-    for split in experiment.splits:
+    for split in splits:
         table[SPLITS[split]] = mean_and_sd(experiment, split, measure)
         honest = split.replace("random", "grouped")
         if honest != split and honest in experiment.splits and split not in experiment.copies:
             gain = experiment.of(split, measure)["mean"] - experiment.of(honest, measure)["mean"]
             table["leak" if split == "random" else "leak in folds"] = gain.map(signed)
-    if len(experiment.differences):
+    if len(experiment.differences) and experiment.splits[0] in splits:
         texts = {
             name: f"{signed(difference)}\u00a0({signed(low)}\u00a0to\u00a0{signed(high)})"
             for name, difference, low, high in experiment.differences.itertuples()
