@@ -185,6 +185,7 @@ def test_every_model_accepts_the_whole_of_its_usual_space(table, protocol):
                 "l2",
                 "learning_rate",
                 "optimiser",
+                "initialisation",
             }
             assert set(space["optimiser"].choices) == {"sgd", "rmsprop", "adam"}
 

@@ -236,6 +236,14 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
             f"It is that of {covered}:"
         )
         yield Table(pd.DataFrame(details.silhouettes.items(), columns=["recipe", "silhouette"]).round(3))
+    if details.kernels:
+        last = {
+            (model, name): analysis.table[list(HEADINGS)].iloc[-1]
+            for model, analyses in details.kernels.items()
+            for name, analysis in analyses.items()
+        }
+        yield f"The kernel weights of each network's last convolution ({source}). Those of every layer follow."
+        yield Table(pd.DataFrame(last).T.rename(columns=HEADINGS).reset_index(names=["model", "variant"]))
     for model, analyses in details.kernels.items():
         caption = f"Density of the kernel weights of {model} before BatchNorm is folded in ({source})."
         yield gallery.add(f"{title} kernel weights {model}", kernel_density_figure(analyses), caption)
@@ -279,9 +287,9 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
         yield f"For the test spectra of each class, the mean probability given to that class ({source}):"
         table = pd.DataFrame(details.probabilities).dropna(how="all")
         yield Table(table.reset_index(names="class"), list(table.columns))
-    for name, classes in details.per_class.items():
+    for name, measures in details.per_class.items():
         yield f"Each class, for {name} ({source}):"
-        yield per_class_table(classes)
+        yield per_class_table(measures)
 
 
 def _searches(details: Details, title: str, source: str, gallery: Gallery) -> Iterator[Block]:
