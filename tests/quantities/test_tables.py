@@ -73,6 +73,17 @@ def test_a_value_outside_the_range_is_flagged_and_keeps_its_number(both, make_mi
     assert out["predicted_protein"].between(16.5, 18.5).all()
 
 
+def test_limits_reject_rows_and_so_does_doubt(both, make_mixtures):
+    new = make_mixtures(30, seed=1).assign(rejected="by hand")
+    new.iloc[1, 10] = np.nan
+    result = bandwise.predict(both.model, new, reject=["protein<10", "fat>5"])
+    out = result.table
+    wanted = out["is_unknown"] | (out["predicted_protein"] < 10) | (out["predicted_fat"] > 5)
+    assert out["rejected"].equals(wanted)
+    assert {"", "gap", "protein<10", "fat>5"} <= set(out["reason"])
+    assert (result.summary()["rejected"], out["input_rejected"][0]) == (wanted.sum(), "by hand")
+
+
 def test_a_gap_has_no_number(both, make_mixtures):
     new = make_mixtures(3, seed=1)
     new.iloc[1, 10] = np.nan

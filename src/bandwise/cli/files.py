@@ -54,8 +54,10 @@ def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
-        return listing((f"{name or 'empty'} ({count})" for name, count in value.items()), 24)
-    if isinstance(value, list):
+        return listing(
+            (f"{name or 'empty'} ({_text(part)})" for name, part in value.items() if part != ""), 24
+        )
+    if isinstance(value, list | tuple):
         return listing(map(_text, value), 20)
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 

@@ -105,12 +105,14 @@ def value_legend_picture(found: ValueMap, objects: Objects, table: pd.DataFrame)
     """Each quantity's map with numbered objects, beside its colour bar."""
     regions = _shown(objects.regions)
     is_rejected = np.isin(regions, table["object"][table["rejected"]])
+    is_unknown = np.isin(regions, table["object"][table["is_unknown"]])
     outlines, rejected = _outlines(regions), _outlines(regions * is_rejected)
     rejected |= np.roll(rejected, 1, axis=0) | np.roll(rejected, 1, axis=1)
-    height = max(len(regions), BAR_HEIGHT + 3 * ROW_HEIGHT + 2 * MARGIN) + MARGIN
+    height = max(len(regions), BAR_HEIGHT + 4 * ROW_HEIGHT + 2 * MARGIN) + MARGIN
     page = Image.new("RGB", (regions.shape[1] + BAR_ROOM, height * len(found.quantities) - MARGIN), "white")
     for index, one in enumerate(found.quantities):
         picture = _shown(np.asarray(value_picture(found, index).convert("RGB"))).copy()
+        picture[is_unknown] = UNKNOWN_COLOUR
         picture[outlines], picture[rejected] = 255, REJECTED_COLOUR
         shown = _numbered(Image.fromarray(picture), table, len(picture) / len(found.values))
         page.paste(shown, (0, index * height))
@@ -128,6 +130,7 @@ def _draw_colour_bar(page: Image.Image, one: Quantity, left: int, top: int) -> N
         text = f"– {one.high - share * (one.high - one.low):.3g}"
         draw.text((left + ROW_HEIGHT, top + share * BAR_HEIGHT), text, "black", font, anchor="lm")
     draw.text((left, top + BAR_HEIGHT + MARGIN), "Red: rejected", REJECTED_COLOUR, font)
+    draw.text((left, top + BAR_HEIGHT + MARGIN + ROW_HEIGHT), "Grey: unknown", UNKNOWN_COLOUR, font)
 
 
 def _in_value_colours(levels: Array) -> Image.Image:

@@ -51,6 +51,7 @@ from bandwise.runtime.verdicts import Verdicts
 LEAST_BELT = 0.02  # of an image, for it to lie on the belt that the model remembers
 # A belt from the first line is used where it explains the picture as well as a look at all of it does.
 SHARED_PIXELS, MOST_SWELLING = 0.75, 1.6
+MAPPED_RIM = 3  # pixels at most; a large object's mean leaves out many more
 NO_CRITERIA = Criteria()
 _EXTENTS = ("first_line", "last_line", "length", "width", "roundness")
 _IN_MILLIMETRES = ("length_mm", "width_mm", "area_mm2")
@@ -78,7 +79,10 @@ class MappedScene:
 
     def value_map(self, model: Model) -> ValueMap:
         """It takes a further pass over the cube. Rims are left out, since the belt mixes into them."""
-        wanted = self.objects.cores() > 0 if self.objects.count else np.ones(self.lit.shape, bool)
+        wanted = np.ones(self.lit.shape, bool)
+        if self.objects.count:
+            inner = ndimage.binary_erosion(self.objects.regions > 0, iterations=MAPPED_RIM, border_value=1)
+            wanted = inner | (self.objects.cores() > 0)
         return measure_pixels(model, self.lit, wanted)
 
 

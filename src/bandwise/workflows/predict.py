@@ -15,8 +15,8 @@ from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
 from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
 from bandwise.runtime.heads import Head
-from bandwise.runtime.model import Model, load
-from bandwise.runtime.rules import Criteria
+from bandwise.runtime.model import Model, load, rename_clashes
+from bandwise.runtime.rules import Criteria, Rule
 from bandwise.runtime.samples import first_scans, sample_verdicts
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.workflows.keywords import Chosen, spelled_out
@@ -46,6 +46,7 @@ class Prediction:
     maps: dict[str, Any] = field(default_factory=dict)  # by capture, where no output was named
     graded: bool = False
     has_objects: bool = False
+    has_limits: bool = False  # on the quantities of a table
     shifted: bool | None = None  # whether the batch as a whole is unlike the training data
 
     def summary(self) -> dict[str, Any]:
@@ -55,7 +56,9 @@ class Prediction:
             **self.head.summary(self.table),
             "unknown": float(unknown.mean()) if len(unknown) else 0.0,
             "shifted": self.shifted,
-            **({"rejected": int(self.table["rejected"].sum())} if self.has_objects else {}),
+            **(
+                {"rejected": int(self.table["rejected"].sum())} if self.has_objects or self.has_limits else {}
+            ),
             **({"grades": self.table["grade"].value_counts().to_dict()} if self.graded else {}),
             "written": [str(path) for path in self.written],
             "failures": self.failures,
@@ -85,7 +88,10 @@ def predict(
             )
         if given.is_cubes:
             return _predict_captures(model, given, path, chosen)
-        for name in sorted(chosen.changed.keys() & JudgingOptions.__annotations__):
+        rules = () if model.head.votes else Criteria.asked(model, chosen["reject"]).rules
+        limits = [rule for rule in rules if rule.test in ("<", ">")]
+        served = {"reject"} if limits and len(limits) == len(rules) else set()
+        for name in sorted((chosen.changed.keys() - served) & JudgingOptions.__annotations__.keys()):
             raise InputError(f"{option(name)} is about objects, so it needs cubes. Leave it out.")
         if chosen.changed.keys() & {"jobs", "cluster"}:
             raise InputError(
@@ -100,11 +106,26 @@ def predict(
             table = _sample_table(model, spectra, verdicts, given.group)
         else:
             table = with_index(model.table(spectra, verdicts), data, spectra)
+    table = _with_limits(table, limits) if limits else table
     if path:
         write_csv(path, table, "%.6g")
     return Prediction(
-        table, model.head, [path] if path else [], list(spectra.unread.values()), shifted=verdicts.shifted
+        table,
+        model.head,
+        [path] if path else [],
+        list(spectra.unread.values()),
+        has_limits=bool(limits),
+        shifted=verdicts.shifted,
     )
+
+
+def _with_limits(table: pd.DataFrame, limits: list[Rule]) -> pd.DataFrame:
+    """Rows of quantities are rejected as objects are: where they are unknown, or past a limit."""
+    passed = [table[f"predicted_{rule.name}"].map(rule.is_passed_by) for rule in limits]
+    reasons = np.select(
+        [table["is_unknown"], *passed], [table["reason"], *(rule.text for rule in limits)], ""
+    )
+    return rename_clashes(table, ["rejected"]).assign(reason=reasons, rejected=reasons != "")
 
 
 def _sample_table(model: Model, spectra: Spectra, scans: Verdicts, group: str) -> pd.DataFrame:
