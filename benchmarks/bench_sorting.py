@@ -1,4 +1,4 @@
-"""The line sorter beside chemotools + scikit-learn, on simulated 640-pixel frames.
+"""The line sorter beside NumPy with the model folded, and chemotools + scikit-learn, on simulated 640-pixel frames.
 
 The sorter's times include finding, judging and JSON-encoding the objects. The peer's end at a class per pixel.
 """
@@ -18,6 +18,7 @@ from chemotools.scatter import StandardNormalVariate
 from harness import best_time, compare, run_bandwise, show
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import bandwise
 from bandwise.io.cubes import write_envi
@@ -29,7 +30,7 @@ BACKGROUND, REJECT = 0.15, {"decayed": 0.05}
 PEER = "chemotools + scikit-learn"
 
 
-def sorter_for(model, belt, background=BACKGROUND):
+def sorter_for(model, belt, background=None):
     return bandwise.Sorter(model, belt.white, belt.dark, background=background, reject=REJECT)
 
 
@@ -60,6 +61,21 @@ def peer_for(training, belt):
     return classify
 
 
+def folded_peer_seconds(model, belt):
+    """Calibration in place, one matrix product and the best class, line by line on one thread."""
+    dark = np.ascontiguousarray(belt.dark.values.mean(axis=0, dtype=np.float32).T)
+    gain = 1 / (np.ascontiguousarray(belt.white.values.mean(axis=0, dtype=np.float32).T) - dark)
+    weights, values = np.ascontiguousarray(model.linear_form().weights.T), np.empty_like(dark)
+
+    def job():
+        for frame in belt.cube.values:
+            np.multiply(np.subtract(frame.T, dark, out=values), gain, out=values)
+            (weights @ values).argmax(axis=0)
+
+    with threadpool_limits(1):
+        return best_time(job, 5) / LINES
+
+
 def peer_seconds_per_line(classify, frames, **options):
     """At whichever number of lines per call suits it best."""
 
@@ -80,6 +96,9 @@ def full_spectrum(trained, folder):
     show(
         "The same, against the goal", f"{1 / ours:,.0f} lines/s, {peer / ours:.3g}x", "80x", peer / ours >= 80
     )
+    with threadpool_limits(1):
+        pushing = best_time(lambda: sorter.push(frames), 7) / LINES
+    compare("The same without JSON", pushing, folded_peer_seconds(trained.model, belt), "NumPy, folded", 3)
     reading = best_time(frames.max, 7) / LINES
     show(
         "Reading the same bytes alone, on one core",

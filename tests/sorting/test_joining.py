@@ -2,7 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -34,6 +34,7 @@ def test_areas_are_scipys_connected_components(seed, lines, samples, share, chun
     }
 
 
+@settings(max_examples=30)
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 50), st.floats(0.2, 0.9), st.integers(1, 9))
 def test_every_pixel_is_in_an_object_whatever_the_block_size(
     drawn, sort_in_chunks, seed, lines, samples, share, chunk

@@ -133,7 +133,7 @@ def test_spans_sum_the_calibrated_and_repaired_spectra(table_model, samples, dty
     rows, edges = np.nonzero(np.diff(measured, axis=1, prepend=False, append=False))
     spans = np.column_stack([np.zeros_like(rows[::2]), rows[::2], edges[::2], edges[1::2]])
     sums, raw = np.zeros((1, len(model.axis)), np.float32), band_rows(optics.scene.cube.values)
-    optics.add_spectra(raw, (0, len(raw), 0), np.full(len(raw), 0.5, np.float32), spans, sums)
+    optics.add_spectra(raw, (0, len(raw), 0), np.tile(np.float32([0.5, 1]), (len(raw), 1)), spans, sums)
     assert sums[0] == pytest.approx(2 * spectra.sum(axis=0), rel=1e-5)
 
 

@@ -3,6 +3,7 @@
 numba has no public way to extend its cache, so pyproject.toml bounds its version.
 """
 
+import logging
 import re
 import sys
 import zlib
@@ -49,7 +50,10 @@ class _SafeCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(Exception):  # a file cut short by a power cut fails to unpickle in many ways
-            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            loaded = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+            if loaded is None:
+                _announce()
+            return loaded
         with suppress(OSError):
             self.flush()  # type: ignore[no-untyped-call]
         return None
@@ -57,6 +61,15 @@ class _SafeCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):  # the disk is full, or a damaged index could not be replaced
             super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
+@cache
+def _announce() -> None:
+    """Once, and only to someone who is waiting at a terminal: it says nothing of the result."""
+    if sys.stderr and sys.stderr.isatty():
+        logging.getLogger("bandwise").warning(
+            "Compiling, once for this installation. It takes up to a minute."
+        )
 
 
 @cache

@@ -129,9 +129,8 @@ def surface_of(survey: Survey, foreground: Foreground) -> Surface:
     if survey.scene is not None:
         _bridge(present, survey.scene.calibration.unlit)
     state[present] |= PRESENT
-    return Surface(
-        *map(np.ascontiguousarray, (state, survey.brightness, np.abs(image - usual, dtype=np.float32)))
-    )
+    images = state, survey.brightness, np.abs(image - usual, dtype=np.float32), np.zeros_like(state)
+    return Surface(*map(np.ascontiguousarray, images))
 
 
 def objects_on(surface: Surface, shaping: Shaping, min_area: int | None) -> Objects:

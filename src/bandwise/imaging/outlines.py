@@ -35,12 +35,17 @@ THINNEST_PART = 2.5  # half-width in pixels; anything thinner is a stalk or a ra
 SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
 SUSPECT_SIZE = 1.2  # times the usual area, from which a shallow neck may be where two objects meet
 MOST_PIECES = 32
+# Two notches show where objects overlap, in an area of these shares of the usual one and of the largest.
+NOTCHED_SIZE, NOTCHED_OF_LARGEST = 1.3, 0.8
+NOTCH = 0.63  # the share of a square around a pixel of the outline that the object covers; a straight edge has 0.55
+SMALLEST_SIDE = 0.35  # of the usual area
+SEAM_SHARE = 0.3  # of a part's half-width: beside a cut, its pixels may be the neighbour's
 RIM_SHARE = 0.15  # of an object's half-width
 GLARE_DEVIATIONS = 4.0
 GLARE_RATIO = 1.3  # to the object's median brightness, at the least
 MAD_TO_SD = 1.4826
 
-_FOUND, _FILLED = 1, 2  # how a pixel came into a crop
+_FOUND, _FILLED, _DEPTH = 1, 2, 4  # how a pixel came into a crop; the rest counts its depth before any cut
 
 
 class Surface(NamedTuple):
@@ -49,6 +54,7 @@ class Surface(NamedTuple):
     state: Array
     brightness: Floats
     contrast: Floats  # the distance from the belt's spectrum
+    kinds: Array  # bits for the materials that a pixel may be, from 2 up; 0 for none that is known
 
 
 class Shaping(NamedTuple):
@@ -226,7 +232,7 @@ def _outline(surface: Surface, areas: Indices, shaping: Shaping, keep_small: Arr
         if runs > height - 2:
             _fill_holes(surface.state, top, left, shape, stride, shaping)
         if shaping.trim:
-            _trim(surface.contrast, top, left, shape, stride)
+            _trim(_crop(surface.contrast, top, left, shape, stride), shape, stride)
         waiting = [(shape, stride, top, left)]
         while waiting:
             shape, stride, top, left = waiting.pop()
@@ -236,7 +242,8 @@ def _outline(surface: Surface, areas: Indices, shaping: Shaping, keep_small: Arr
             depths = _squared_depths(shape, stride)
             labels, parts, is_split = _divide(depths, stride, size, shaping)
             if is_split:
-                _crop_parts(shape, stride, top, left, labels, parts, waiting)
+                _follow_materials(surface.kinds, top, left, stride, depths, labels, parts)
+                _crop_parts(shape, stride, top, left, depths, labels, parts, waiting)
                 continue
             _list_pixels(surface, top, left, shape, stride, depths, labels, found, count)
             first, last = found.rows[found.starts[count]], found.rows[found.starts[count + 1] - 1]
@@ -323,13 +330,20 @@ def _fill_holes(state: Array, top: int, left: int, shape: Array, stride: int, sh
 
 
 @part()
-def _trim(contrast: Floats, top: int, left: int, shape: Array, stride: int) -> None:
-    """Peel off the blur around an object, so that its outline lies about halfway up from the belt."""
-    values, blurred = np.zeros(len(shape), np.float32), np.zeros(len(shape), np.uint8)
+def _crop(image: Floats, top: int, left: int, shape: Array, stride: int) -> Floats:
+    values = np.zeros(len(shape), np.float32)
     for row in range(1, len(shape) // stride - 1):
-        source, target = contrast[top + row, left + 1 : left + stride - 1], values[row * stride + 1 :]
+        source, start = image[top + row, left + 1 : left + stride - 1], row * stride + 1
+        target, inside = values[start:], shape[start:]
         for index in range(len(source)):
-            target[index] = source[index]
+            target[index] = source[index] if inside[index] else 0
+    return values
+
+
+@part()
+def _trim(values: Floats, shape: Array, stride: int) -> None:
+    """Peel off the blur around an object, so that its outline lies about halfway up from the belt."""
+    blurred = np.zeros(len(shape), np.uint8)
     over, before, here, after, under = _cross(values, stride)
     up, back, inside, ahead, down = _cross(shape, stride)
     for _ in range(WIDEST_BLUR):
@@ -399,6 +413,12 @@ def _divide(depths: Array, stride: int, size: int, shaping: Shaping) -> tuple[Ar
             labels, count = _basins(depths, stride, np.float64(1))
             if count > 1 and too_large:
                 return labels, count, True
+    if shaping.usual_area and size > max(
+        NOTCHED_SIZE * shaping.usual_area, NOTCHED_OF_LARGEST * shaping.largest_area
+    ):
+        sides = _cut_at_notches(depths, stride, size, SMALLEST_SIDE * shaping.usual_area)
+        if len(sides):
+            return sides, 2, True
     if too_large or count > MOST_PIECES:
         count = min(max(round(size / max(shaping.usual_area, 1)), 2), MOST_PIECES, size)
         labels = _even_pieces(depths, stride, count)
@@ -480,6 +500,69 @@ def _basins(depths: Array, stride: int, neck: float) -> tuple[Array, int]:
 
 
 @part()
+def _cut_at_notches(depths: Array, stride: int, size: int, least: float) -> Array:
+    """The two sides of the shortest cut from the deepest notch to another; nothing if there is no such cut."""
+    half_width, height = math.sqrt(_highest(depths)), len(depths) // stride
+    reach, covered = max(round(0.4 * half_width), 3), np.zeros(len(depths))
+    for at in range(len(depths)):
+        if depths[at] == 1:
+            for row in range(max(at // stride - reach, 0), min(at // stride + reach + 1, height)):
+                first, stop = max(at % stride - reach, 0), min(at % stride + reach + 1, stride)
+                for depth in depths[row * stride + first : row * stride + stop]:
+                    covered[at] += depth > 0
+    notch, deepest = NOTCH * (2 * reach + 1) ** 2, 0
+    for at in range(len(depths)):
+        deepest = at if covered[at] > covered[deepest] else deepest
+    sides, shortest = np.zeros(0, np.int64), 3 * half_width
+    for other in range(len(depths)):
+        down, right = other // stride - deepest // stride, other % stride - deepest % stride
+        if covered[other] < notch or not half_width < math.hypot(down, right) < shortest:
+            continue
+        labels, beyond = np.zeros(len(depths), np.int64), 0
+        for at in range(len(depths)):
+            if depths[at]:
+                is_beyond = (at // stride - deepest // stride) * right > (
+                    at % stride - deepest % stride
+                ) * down
+                labels[at], beyond = 1 + is_beyond, beyond + is_beyond
+        if min(beyond, size - beyond) >= least:
+            sides, shortest = labels, math.hypot(down, right)
+    return sides
+
+
+@part()
+def _follow_materials(
+    kinds: Array, top: int, left: int, stride: int, depths: Array, labels: Array, parts: int
+) -> None:
+    """Where one object lies over another of a different material, move the cut to its true edge."""
+    own, counts = np.zeros(len(labels), np.int64), np.zeros((parts + 1, 8), np.int64)
+    for at in range(len(labels)):
+        if labels[at]:
+            kind = kinds[top + at // stride, left + at % stride]
+            own[at] = kind & ~1 if kind else 1  # the lowest bit now stands for an unknown material
+            for bit in range(8):
+                counts[labels[at], bit] += own[at] >> bit & 1
+    usual = np.zeros(parts + 1, np.int64)
+    for label in range(1, parts + 1):
+        most = 0
+        for bit in range(8):
+            if counts[label, bit] > most:
+                usual[label], most = 1 << bit, counts[label, bit]
+    taker = np.zeros(len(labels), np.int64)
+    for _ in range(round(math.sqrt(_highest(depths)) / 2)):
+        moved = False
+        for at in range(len(labels)):
+            if own[at] and not own[at] & usual[labels[at]]:
+                for beside in (at - stride, at - 1, at + 1, at + stride):
+                    if own[at] & usual[labels[beside]]:
+                        taker[at], moved = labels[beside], True
+        if not moved:
+            return
+        for at in range(len(labels)):
+            labels[at] = taker[at] or labels[at]
+
+
+@part()
 def _even_pieces(depths: Array, stride: int, count: int) -> Array:
     """Compact pieces of about one size: k-means on the pixels' places, started from far apart."""
     labels, nearest = np.zeros(len(depths), np.int64), np.full(len(depths), np.inf)
@@ -512,6 +595,7 @@ def _crop_parts(
     stride: int,
     top: int,
     left: int,
+    depths: Array,
     labels: Array,
     parts: int,
     waiting: list[tuple[Array, int, int, int]],
@@ -525,13 +609,17 @@ def _crop_parts(
             boxes[label, BOTTOM], boxes[label, LEFT] = row, min(boxes[label, LEFT], column)
             boxes[label, RIGHT] = max(boxes[label, RIGHT], column)
     for label in range(parts, 0, -1):
+        if not boxes[label, BOTTOM]:
+            continue
         first, start = boxes[label, TOP] - 1, boxes[label, LEFT] - 1
         height, width = boxes[label, BOTTOM] - first + 2, boxes[label, RIGHT] - start + 2
         crop = np.zeros(height * width, np.uint8)
         for row in range(height):
             for column in range(width):
                 at = (first + row) * stride + start + column
-                crop[row * width + column] = shape[at] if labels[at] == label else 0
+                if labels[at] == label:
+                    depth = min(int(math.sqrt(depths[at])), 255 // _DEPTH)
+                    crop[row * width + column] = max(shape[at], shape[at] % _DEPTH + depth * _DEPTH)
         waiting.append((crop, width, top + first, left + start))
 
 
@@ -549,43 +637,50 @@ def _list_pixels(
 ) -> None:
     """Enter an object. On its rim, light from the belt mixes in; a thin object keeps its deepest pixels."""
     start = found.starts[number]
-    rows, columns, roles, pieces = (
-        found.rows[start:],
-        found.columns[start:],
-        found.roles[start:],
-        found.pieces[start:],
-    )
+    rows, columns, roles = found.rows[start:], found.columns[start:], found.roles[start:]
     found.half_widths[number] = half_width = math.sqrt(_highest(depths))
-    rim, count, deepest = int(max(1.5, RIM_SHARE * half_width) ** 2), 0, 0
+    rim = int(max(1.5, RIM_SHARE * half_width) ** 2)
+    contrast, seam = _crop(surface.contrast, top, left, shape, stride), int((SEAM_SHARE * half_width) ** 2)
+    zones = _zones(contrast, shape, stride, depths, rim, seam)
     own_depths, brightness = np.empty(len(shape), np.int32), np.empty(len(shape), np.float32)
-    states, contrast = surface.state, surface.contrast
+    count = deepest = in_mean = 0
     for row in range(top + 1, top + len(shape) // stride - 1):
-        for column in range(left + 1, left + stride - 1):
-            at = (row - top) * stride + column - left
-            if not shape[at]:
-                continue
-            state, depth = states[row, column], depths[at]
-            of_another = shape[at] == _FILLED and state & PRESENT  # an island, which has ended already
-            usable = not (state & (SPOILT | LIKE_BELT) or of_another)
-            role = CORE if depth > rim else 0
-            if not role:
-                strongest = np.float32(0)
-                for down in (-1, 0, 1):
-                    for right in (-1, 0, 1):
-                        if shape[at + down * stride + right]:
-                            strongest = max(strongest, contrast[row + down, column + right])
-                role = BLENDED if contrast[row, column] < BLEND * strongest else 0
-            rows[count], columns[count], roles[count] = row, column, role
-            own_depths[count], brightness[count] = depth * usable, surface.brightness[row, column]
-            if len(labels):
-                pieces[count] = labels[at] - 1
-            deepest, count = max(deepest, depth * usable), count + 1
+        states, levels = surface.state[row, left + 1 :], surface.brightness[row, left + 1 :]
+        first = (row - top) * stride + 1
+        inside, its_depths, its_zones = shape[first:], depths[first:], zones[first:]
+        for index in range(stride - 2):
+            if inside[index]:
+                # An island in a filled hole has ended already, as an object of its own.
+                unusable = SPOILT | LIKE_BELT | (PRESENT if inside[index] & _FILLED else 0)
+                usable, at = states[index] & unusable == 0, np.uint32(count)
+                rows[at], columns[at], brightness[at] = row, left + 1 + index, levels[index]
+                roles[at] = its_zones[index] | (usable & (its_zones[index] == CORE))
+                own_depths[at] = its_depths[index] * usable
+                deepest, in_mean, count = max(deepest, own_depths[at]), in_mean | roles[at], count + 1
     found.starts[number + 1] = start + count
-    least = max(min(rim + 1, deepest), 1)
-    for index in range(count):
-        if own_depths[index] >= least:
+    for index in range(0 if in_mean & IN_MEAN or not deepest else count):
+        if own_depths[index] == deepest:
             roles[index] = CORE | IN_MEAN
+    for index in range(count if len(labels) else 0):
+        found.pieces[start + index] = labels[(rows[index] - top) * stride + columns[index] - left] - 1
     _leave_out_glare(brightness[:count], roles)
+
+
+@part()
+def _zones(contrast: Floats, shape: Array, stride: int, depths: Array, rim: int, seam: int) -> Array:
+    """`CORE`, or on the rim `BLENDED` or nothing. A seam counts as blended."""
+    zones, across = np.zeros(len(shape), np.uint8), np.zeros(len(shape), np.float32)
+    middle, here, after = across[1:-1], contrast[1:], contrast[2:]
+    for at in range(len(middle)):
+        middle[at] = max(contrast[at], here[at], after[at])
+    over, _, beside, _, under = _cross(across, stride)
+    own, inside, depth, target = contrast[stride:], shape[stride:], depths[stride:], zones[stride:]
+    for at in range(len(beside)):
+        blended = own[at] < np.float32(BLEND) * max(over[at], beside[at], under[at])
+        uncut = np.int32(max(np.int32(inside[at] // _DEPTH) - 1, 0))
+        on_seam = (depth[at] <= seam) & (depth[at] < np.int32(uncut * uncut))
+        target[at] = BLENDED if on_seam else CORE if depth[at] > rim else BLENDED if blended else 0
+    return zones
 
 
 @part()

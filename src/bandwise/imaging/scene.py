@@ -54,7 +54,7 @@ class Scene:
     calibration: Calibration
     bands: BandMap  # from the cube's bands to `axis`
     axis: Axis
-    light: Floats | None = None  # on each line, as a share of the light that the calibration holds for
+    light: Floats | None = None  # (lines, 2): its strength and its colour, which are 1 as calibrated
 
     @classmethod
     def of(cls, cube: Cube, white: Cube | None = None, dark: Cube | None = None) -> Scene:
@@ -92,11 +92,22 @@ class Scene:
         """Finite values on all the cube's bands, and each pixel's status."""
         values, status = self.calibration.apply(np.asarray(self.cube.values[lines]), self.needed)
         if self.light is not None:
-            values /= self.light[lines, None, None]
+            values *= self.corrections(self.light[lines])[:, None]
         return values, status
 
+    def corrections(self, light: Floats) -> Floats:
+        """The factor for each of the cube's bands, under lights (..., 2) of a strength and a colour."""
+        return (1 - (light[..., 1:] - 1) * self.colour_ramp) / light[..., :1]
+
+    @cached_property
+    def colour_ramp(self) -> Floats:
+        """How each band changes as a glowing lamp cools: with its frequency. Standardised on the needed bands."""
+        axis = self.cube.axis
+        ramp = -1 / axis.values if axis.unit == "nm" and axis.values.min() > 0 else axis.values
+        return ((ramp - ramp[self.needed].mean()) / (ramp[self.needed].std() or 1)).astype(np.float32)
+
     def light_on(self, lines: slice) -> Floats:
-        return np.ones(lines.stop - lines.start, np.float32) if self.light is None else self.light[lines]
+        return np.ones((lines.stop - lines.start, 2), np.float32) if self.light is None else self.light[lines]
 
     def read(self, lines: slice | Indices) -> Floats:
         """(lines, samples, bands of `axis`), with NaN for a pixel that is saturated or has no data."""

@@ -180,7 +180,7 @@ def _survey(scene: Scene, pixels: Pixels) -> Survey:
         return scene.survey()
     state, brightness = pixels.state[:, : scene.shape[1]], pixels.brightness[:, : scene.shape[1]]
     status = np.where(np.isnan(brightness), MISSING, np.where(state & SPOILT, SATURATED, GOOD))
-    return Survey(brightness * pixels.light[:, None], status.astype(np.uint8), scene)
+    return Survey(brightness * pixels.light[:, :1], status.astype(np.uint8), scene)
 
 
 def _shows_remembered_belt(reader: Reader, pixels: Pixels) -> bool:

@@ -48,6 +48,7 @@ MOST_HIDDEN = 0.25  # of an object, in patches of any size
 # The same for unknown pixels, where no patch size was learned.
 PATCH_SHARE, PATCH_AREA, LEAST_PATCH_AREA = 0.1, 50, 12
 UNKNOWN_PATCH = "unknown patch"
+_FLAG_REASONS = {LOST: "lost lines", BAD_LIGHT: "light out of range", BLIND: "blind columns"}
 MOST_DEFECTS = 10  # of one kind, the largest first
 
 Adder = Callable[[Indices, Floats], None]  # adds the spectra of spans to sums; see `add_spectra`
@@ -208,9 +209,8 @@ class Judge:
         ruled = [
             pair for pair in self._class_rules if found.scores and self._holds(*pair, found, tally, defects)
         ]
-        if (
-            len(pieces) > 1 and not self._model.head.votes
-        ):  # one object of a clump must not hide in their mean
+        # One object of a clump must not hide in their mean.
+        if len(pieces) > 1 and not self._model.head.votes:
             measured = [scores for scores, _, _ in pieces if scores]
             doubt = doubt or max(map(self._model.head.doubt, measured), default="")
             ruled += [
@@ -236,13 +236,7 @@ class Judge:
         """Why the model cannot vouch for an object, if it cannot."""
         area, flags, (unknown, hidden) = found["area"], facts[ALL_FLAGS], facts[LACKING : LACKING + 2]
         if flags & (LOST | BAD_LIGHT | BLIND):
-            return (
-                "lost lines"
-                if flags & LOST
-                else "light out of range"
-                if flags & BAD_LIGHT
-                else "blind columns"
-            )
+            return next(reason for flag, reason in _FLAG_REASONS.items() if flags & flag)
         if hidden:
             least = max(min(HIDDEN_SHARE * area, HIDDEN_AREA), self._hidden_area)
             too_much = hidden > MOST_HIDDEN * area
@@ -259,6 +253,8 @@ class Judge:
             if ruled or unknown >= self._least_patch(area):
                 least = 1 if ruled else self._least_patch(area)
                 defects += _defects(UNKNOWN, found, _own(found, tally.marks) & KNOWN == 0, least)
+            if self._counting.sampled and any(rule.test == "area" for rule in self._unknown_rules):
+                novel = False  # a patch that the rule allows may have spoilt the mean
         if self._model.info.window > 1:
             novel = novel or 2 * facts[NOVEL_PIXELS] > area
         if novel or found.best == self._counting.belt_class:
@@ -293,7 +289,7 @@ class Judge:
         bit, least = self._own_bits[found.best], self._appearance.mixed_area if self._appearance else 0
         is_suspect = bit and facts[LACKING + bit.bit_length() - 1] >= least
         if is_suspect and (
-            others := _defects("other class", found, _own(found, tally.marks) & bit == 0, least)
+            others := _defects("other class", found, _own(found, tally.marks) & (bit | KNOWN) == KNOWN, least)
         ):
             defects += others
             return True

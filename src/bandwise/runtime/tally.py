@@ -33,28 +33,28 @@ ALL_FLAGS, NOVEL_PIXELS, LACKING = range(7, 10)
 
 
 class Pixels(NamedTuple):
-    """What is known of each pixel of some lines. The first three are a `Surface`."""
+    """What is known of each pixel of some lines. The first four are a `Surface`."""
 
     state: Array
     brightness: Floats  # NaN where there is a gap, or the column is unlit
     contrast: Floats
     fits: Array  # the bits of the groups of `Appearance` that hold it
     layers: Floats  # (lines, 1 or 0, samples): each pixel's best class, if pixels vote; not set on the belt
-    light: Floats  # (lines,)
+    light: Floats  # (lines, 2), as a `Scene` has it
     tags: Indices  # (lines, 4)
 
     @classmethod
     def room(cls, lines: int, samples: int, layers: int) -> Pixels:
         state, fits = np.zeros((2, lines, samples), np.uint8)
         brightness, contrast = np.zeros((2, lines, samples), np.float32)
-        light, tags = np.ones(lines, np.float32), np.zeros((lines, 4), np.int64)
+        light, tags = np.ones((lines, 2), np.float32), np.zeros((lines, 4), np.int64)
         return cls(
             state, brightness, contrast, fits, np.zeros((lines, layers, samples), np.float32), light, tags
         )
 
     @property
     def surface(self) -> Surface:
-        return Surface(self.state, self.brightness, self.contrast)
+        return Surface(self.state, self.brightness, self.contrast, self.fits)
 
 
 class Tally(NamedTuple):
@@ -126,7 +126,7 @@ def _locate(
         lines[index] = tags[np.uint32(rows[index]), NUMBER]
     facts[LAST_TIME], facts[FIRST_COLUMN], facts[LAST_COLUMN] = tags[rows[-1], TIME], left, right
     for row in range(rows[0], rows[-1] + 1):
-        correctable = LIGHT_RANGE[0] <= pixels.light[row] <= LIGHT_RANGE[1]
+        correctable = LIGHT_RANGE[0] <= pixels.light[row, 0] <= LIGHT_RANGE[1]
         facts[ALL_FLAGS] |= tags[row, FLAGS] | (0 if correctable else BAD_LIGHT)
         for start in (left - NARROWEST_BLIND, right + 1):
             blind = 0 <= start <= counting.samples - NARROWEST_BLIND

@@ -195,6 +195,8 @@ def _appearance(
     unknown &= (product.labels != IGNORED) & ~product.spoilt
     mixed = unknown.copy()
     for label in shown - set(parts):
+        shared[distances[label] <= 1] = np.inf  # the kernel does not ask further
+    for label in shown - set(parts):
         mixed |= members[label] & (np.minimum(distances[label], shared) > 1)
     areas = np.diff(product.starts)
     usual = float(np.median(areas))
@@ -203,7 +205,7 @@ def _appearance(
         classes={names[label]: clouds[label] for label in sorted(shown)},
         parts=[names[label] for label in parts],
         unpainted=clouds[UNPAINTED],
-        edge=clouds[RIM],
+        edge=[*clouds[RIM], *_blends([product.bins[members[label]] for label in sorted(shown)], rng)],
         usual_area=usual,
         largest_area=max(1.45 * usual, 1.15 * float(np.quantile(areas, 0.9))) * (1 + 1 / len(areas)),
         solid=solid,
@@ -211,6 +213,17 @@ def _appearance(
         mixed_area=max(_rare_size(product.largest_patches(mixed), false_alarms / 2), LEAST_PATCH),
         hidden_area=_rare_size(product.largest_patches(product.spoilt), false_alarms / 2),
     )
+
+
+def _blends(classes: list[Floats], rng: np.random.Generator) -> list[Cloud]:
+    """A cloud for the seam between touching objects of two classes, which training captures seldom show."""
+    if len(classes) < 2:
+        return []
+    some = np.concatenate([pixels[rng.integers(len(pixels), size=PIXELS_PER_CLOUD)] for pixels in classes])
+    share = rng.random((len(some), 1))
+    blends = share * some + (1 - share) * rng.permutation(some)
+    centre, covariance = _widened(*_mixture(blends, 1, rng)[0])
+    return [Cloud.of(centre, normal_limit(len(centre)) * covariance)]
 
 
 def _rare_size(sizes: Indices, false_alarms: float) -> int:
@@ -293,7 +306,8 @@ def _surface(capture: _Capture, belt: BeltLook | None) -> Surface:
     like_belt = (nearest(belt.clouds, capture.bins) <= 1) | (brightness == 0)
     state = np.where(like_belt, LIKE_BELT, PRESENT * np.isfinite(brightness)) + SPOILT * ~good
     contrast = np.linalg.norm(capture.bins - np.array(belt.clouds[0].centre, np.float32), axis=-1)
-    return Surface(state.astype(np.uint8), brightness, np.where(good, contrast, np.float32(0)))
+    no_kinds = np.zeros(good.shape, np.uint8)
+    return Surface(state.astype(np.uint8), brightness, np.where(good, contrast, np.float32(0)), no_kinds)
 
 
 def _product(captures: list[_Capture], surfaces: list[Surface], shaping: Shaping) -> tuple[_Product, float]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.imaging.calibration import FULL_SCALES, Calibration
+from bandwise.imaging.calibration import FULL_SCALES
+from bandwise.imaging.scene import Scene
 from bandwise.runtime.sorting import lanes
 from bandwise.runtime.sorting.lanes import (
     BLOCK,
@@ -35,7 +36,7 @@ _LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 class Detector(NamedTuple):
     """A line is worked in tiles of `WIDTH` columns. Bands are known by their place in `bands`."""
 
-    table: Floats  # per tile: for each place, WIDTH dark levels and then WIDTH gains
+    table: Floats  # per tile: for each place, WIDTH dark levels times their gains, and then the gains
     bands: Indices  # the frame's usable bands: first those that the model needs, in its order
     needed: int
     lit: Floats  # (1, samples); 0 where a column cannot be calibrated
@@ -44,17 +45,22 @@ class Detector(NamedTuple):
     first_repair: Indices  # (samples + 1,) by column
     ceiling: float
     full_scales: Floats  # where the ceiling is not stated, only these peaks are saturated
+    colour_ramp: Floats  # by place
     is_whole: bool  # whether each needed band is one of the model's
     no_data: float | None  # NaN where only non-finite values are gaps; None where there can be none
 
 
-def lay_out(calibration: Calibration, needed: Indices, floats: bool, is_whole: bool) -> Detector:
+def lay_out(scene: Scene, needed: Indices, floats: bool, is_whole: bool) -> Detector:
     """A line narrower than one tile is padded with unlit columns."""
+    calibration = scene.calibration
     bands = np.concatenate([needed, np.setdiff1d(np.flatnonzero(calibration.usable), needed)]).astype(
         np.int64
     )
     padding = (0, max(WIDTH - len(calibration.unlit), 0))
-    both = np.pad(np.stack([calibration.dark, calibration.gain])[:, :, bands], ((0, 0), padding, (0, 0)))
+    both = np.pad(
+        np.stack([calibration.dark * calibration.gain, calibration.gain])[:, :, bands],
+        ((0, 0), padding, (0, 0)),
+    )
     samples = both.shape[1]
     columns = np.minimum(np.arange(0, samples, WIDTH), samples - WIDTH)[:, None] + np.arange(WIDTH)
     table = aligned((len(columns), len(bands), 2, WIDTH))
@@ -78,6 +84,7 @@ def lay_out(calibration: Calibration, needed: Indices, floats: bool, is_whole: b
         np.searchsorted(dead.columns[kept], np.arange(samples + 1)).astype(np.int64),
         float(calibration.ceiling),
         np.array([] if calibration.ceiling_is_stated else FULL_SCALES, np.float32),
+        scene.colour_ramp[bands],
         is_whole,
         (np.nan if floats else None) if calibration.no_data is None else float(calibration.no_data),
     )
@@ -102,8 +109,15 @@ def calibrated(raw: Array, detector: Detector, tile: int, place: int) -> tuple[L
     counts = load(raw, (item(detector.bands, (place,)), tile_start(tile, raw.shape[1])))
     dark = load(detector.table, (tile, 2 * WIDTH * place))
     gain = load(detector.table, (tile, 2 * WIDTH * place + WIDTH))
-    values, counts = _without_gaps((counts - dark) * gain, counts, detector.no_data)
+    values, counts = _without_gaps(counts * gain - dark, counts, detector.no_data)
     return values, if_less(0, gain, counts, 0)
+
+
+@inlined
+def correction(detector: Detector, place: int, light: Floats) -> float:
+    """As `Scene.corrections`."""
+    one = np.float32(1)
+    return (one - (light[1] - one) * item(detector.colour_ramp, (place,))) * (one / light[0])
 
 
 @inlined
@@ -136,7 +150,7 @@ def repaired(raw: Array, detector: Detector, repair: int) -> tuple[float, float]
 
 @inlined
 def calibrate_tile(
-    raw: Array, detector: Detector, tile: int, light: float, values: Floats, spare: Floats
+    raw: Array, detector: Detector, tile: int, light: Floats, values: Floats, spare: Floats
 ) -> tuple[Lanes, Lanes]:
     """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
     samples, usable = raw.shape[1], len(detector.bands)
@@ -145,7 +159,7 @@ def calibrate_tile(
     for place in range(detector.needed):
         prefetch(raw, (detector.bands[place], ahead))
         value, counts = calibrated(raw, detector, tile, place)
-        store(values, (place, 0), value * (1 / light))
+        store(values, (place, 0), value * correction(detector, place, light))
         total, peak = total + value, larger(counts, peak)
     for place in range(detector.needed, usable):
         prefetch(raw, (detector.bands[place], ahead))
@@ -159,9 +173,10 @@ def calibrate_tile(
             stand_in, count = repaired(raw, detector, repair)
             spare[0, lane] += stand_in
             if place < detector.needed:
-                values[place, lane], spare[1, lane] = stand_in / light, max(spare[1, lane], count)
+                values[place, lane] = stand_in * correction(detector, place, light)
+                spare[1, lane] = max(spare[1, lane], count)
         total, peak = load(spare, (0, 0)), load(spare, (1, 0))
-    return total / (usable * light), peak
+    return total / (usable * light[0]), peak
 
 
 @inlined
@@ -212,16 +227,19 @@ def add_spectra(
         if rows[0] <= row < rows[1]:
             for place in range(0 if pending else detector.needed):
                 store(totals, (place, 0), filled(0))
-            line, gain, pending = raw[(row - rows[0] + rows[2]) % len(raw)], 1 / light[row], True
+            line, pending = raw[(row - rows[0] + rows[2]) % len(raw)], True
             for tile in range(start // WIDTH, (stop - 1) // WIDTH + 1):
                 columns = load(_LANE_NUMBERS, (0,)) + tile_start(tile, samples)
-                weights = if_less(columns, max(start, tile * WIDTH), 0, if_less(columns, stop, gain, 0))
+                weights = if_less(columns, max(start, tile * WIDTH), 0, if_less(columns, stop, 1, 0))
                 for place in range(detector.needed):
-                    value = weights * calibrated(line, detector, tile, place)[0]
-                    store(totals, (place, 0), load(totals, (place, 0)) + value)
+                    value = calibrated(line, detector, tile, place)[0] * correction(
+                        detector, place, light[row]
+                    )
+                    store(totals, (place, 0), load(totals, (place, 0)) + weights * value)
             for repair in range(detector.first_repair[start], detector.first_repair[stop]):
-                if detector.repairs[repair, 0] < detector.needed:
-                    sums[piece, detector.repairs[repair, 0]] += gain * repaired(line, detector, repair)[0]
+                place, stand_in = detector.repairs[repair, 0], repaired(line, detector, repair)[0]
+                if place < detector.needed:
+                    sums[piece, place] += stand_in * correction(detector, place, light[row])
         if pending and (index + 1 == len(spans) or spans[index + 1, 0] != piece):
             for place in range(detector.needed):
                 sums[piece, place] += lanes.total(load(totals, (place, 0)))

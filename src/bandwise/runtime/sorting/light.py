@@ -1,7 +1,8 @@
 """Following the light, from the brightness of the belt or of a white strip.
 
 A Kalman filter of the brightness and its trend takes each few lines' measurement for what its noise is
-worth, so a quiet belt is followed at once and a textured one slowly.
+worth, so a quiet belt is followed at once and a textured one slowly. A second one follows the light's
+colour in the same way, since a lamp reddens as it fades.
 """
 
 import math
@@ -12,7 +13,8 @@ from bandwise.data import Array
 from bandwise.runtime.sorting.lanes import inlined
 
 DRIFT, BEND = 2e-4, 3e-6  # the changes of the light and of its trend that are expected between measurements
-LEAST_CHANGE = 0.005  # smaller ones are not corrected
+LEAST_CHANGES = 0.005, 0.001  # of the strength and of the colour; smaller ones are not corrected
+FIRST_SPREAD = 0.02  # of what one line says of the brightness
 SETTLED = 0.003  # how well the brightness at the start must be known, before changes are measured from it
 MOST_SETTLING = 64  # measurements
 # Three surprises in a row, or many small ones to one side, show a change of the light and not a seam in the belt.
@@ -40,14 +42,17 @@ _FIELDS = (
     "settling_weight",
     "trained_spread",  # of the training captures' brightness, which is 1; 0 where they say nothing
     "surprises",  # their running mean, in standard deviations
+    "least_change",
+    "shown",  # pixels of belt in the last line
     "lost_lines",  # in a row, that showed no belt
 )
 
 
 def light_state() -> Array:
-    """One record, which the kernel updates."""
-    state = np.zeros(1, [(name, np.float64) for name in _FIELDS])
+    """A record for the strength and one for the colour, which the kernel updates."""
+    state = np.zeros(2, [(name, np.float64) for name in _FIELDS])
     state[["brightness", "anchor", "light", "lowest", "highest", "belt_ratio"]] = 1
+    state["least_change"] = LEAST_CHANGES
     return state
 
 
@@ -58,9 +63,24 @@ def settle(state: Array, light: float) -> None:
 
 
 def forget(state: Array) -> None:
-    """Believe the next measurement, whatever came before."""
+    """Let what came before count for little."""
     state[["total", "weight", "trend", "covariance", "surprises"]] = 0
-    state[["variance", "trend_variance"]] = 1, (SETTLED / MOST_SETTLING) ** 2
+    state[["variance", "trend_variance"]] = FIRST_SPREAD**2, (SETTLED / MOST_SETTLING) ** 2
+
+
+@inlined
+def measure(states: Array, weight: float, total: float, tilt: float) -> None:
+    """Add a line's pixels, with the sums of their brightness and tilt as corrected for the present light."""
+    strength, colour = states[0], states[1]
+    strength.lowest, strength.highest = (
+        min(strength.lowest, strength.light),
+        max(strength.highest, strength.light),
+    )
+    strength.total += total * strength.light
+    strength.weight += weight
+    if strength.expected:
+        colour.total += total / strength.expected * colour.light + tilt
+        colour.weight += total / strength.expected
 
 
 @inlined
@@ -89,7 +109,7 @@ def follow(states: Array) -> None:
     state.variance, state.covariance = (1 - gain) * state.variance, (1 - gain) * state.covariance
     if not state.settling:
         light = state.brightness / state.anchor
-        state.light = light if abs(light - 1) > max(LEAST_CHANGE, 3 * math.sqrt(state.variance)) else 1
+        state.light = light if abs(light - 1) > max(state.least_change, 3 * math.sqrt(state.variance)) else 1
         return
     state.settling_total += seen / noise
     state.settling_weight += 1 / noise

@@ -32,6 +32,7 @@ class Linear(NamedTuple):
     centre: Floats  # zeros where there is a scaling: it is then part of `bias`
     weights: Floats  # (bands, scores rounded up to a multiple of SCORES_AT_ONCE)
     weight_sums: Floats
+    centre_scores: Floats  # centre @ weights
     bias: Floats  # (scores,)
     positive: int  # the class that wins where its log odds reach `least_odds`, and only there; -1 for none
     least_odds: float
@@ -51,7 +52,7 @@ class Known(NamedTuple):
 
 
 _NOTHING = np.zeros(0, np.float32)
-NO_SCORES = Linear(NONE, NONE, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING, _NOTHING, -1, 0.0)
+NO_SCORES = Linear(NONE, NONE, _NOTHING, _NOTHING.reshape(0, 0), _NOTHING, _NOTHING, _NOTHING, -1, 0.0)
 
 
 def fused_form(model: Model) -> Linear | None:
@@ -75,7 +76,10 @@ def fused_form(model: Model) -> Linear | None:
         # ONNX Runtime's float32 probabilities round to 1 from log odds of about 17.
         threshold = min(decision.threshold, 1 - 2.0**-24)
         odds = float(np.log(threshold / (1 - threshold))) if threshold > 0 else -np.inf
-    arrays = (np.array(array, np.float32, order="C") for array in (centre, padded, weights.sum(axis=0), bias))
+    arrays = (
+        np.array(array, np.float32, order="C")
+        for array in (centre, padded, weights.sum(axis=0), centre @ weights, bias)
+    )
     return Linear._make([pointwise, scaling, *arrays, positive, odds])
 
 

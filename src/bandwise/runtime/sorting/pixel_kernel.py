@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.imaging.appearance import EDGE, MOST_BINS, Cloud
+from bandwise.imaging.appearance import MOST_BINS, SHARED, Cloud
 from bandwise.imaging.outlines import LIKE_BELT, NOVEL, PRESENT, SPOILT, WIDEST_BRIDGE
 from bandwise.runtime.sorting import lanes
 from bandwise.runtime.sorting.detector import (
     Detector,
     calibrate_tile,
     calibrated,
+    correction,
     repaired,
     saturated_lanes,
     tile_start,
@@ -37,7 +38,7 @@ from bandwise.runtime.sorting.lanes import (
     load,
     store,
 )
-from bandwise.runtime.sorting.light import follow
+from bandwise.runtime.sorting.light import follow, measure
 from bandwise.runtime.sorting.linear import (
     MINMAX,
     SCORES_AT_ONCE,
@@ -53,13 +54,14 @@ from bandwise.runtime.tally import Pixels
 
 LINES_AT_ONCE = 4  # share each fetch of the calibration table, and one measurement of the light
 BY_SPECTRUM, DARK_BELT, BRIGHT_BELT = range(3)  # how belt is told; the last two are by a level
-LEAST_BELT = 0.02  # of a line, under which the belt is lost
+LEAST_BELT, SUDDEN_LOSS = 0.02, 0.4  # under these shares of a line, or of the last line's belt, it is lost
 RETRY_LINES = 64  # between two searches for a lost belt
 BESIDE_OBJECTS = 0.05  # the weight in the light of belt that shadows and stray light may reach
 LASTING = 256  # lines without signal, after which a column is blind
 # Rows of a tile's sums, after its bins.
-PEAK, ORIGIN, ALL_BANDS, SQUARES, SCORES = range(MOST_BINS, MOST_BINS + 5)
+PEAK, ORIGIN, BRIGHTNESS, CONTRAST, TILT, ALL_BANDS, SQUARES, SCORES = range(MOST_BINS, MOST_BINS + 8)
 _ROWS = 4  # of a cloud's whitening, after which most pixels that lie outside it are known to
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 class Bins(NamedTuple):
@@ -69,11 +71,11 @@ class Bins(NamedTuple):
 
     @classmethod
     def of(cls, weights: Floats, shares: Floats) -> Bins:
-        rows = np.argsort(_spread_out(len(weights)))
+        rows = np.argsort(spread_out(len(weights)))
         spans = [
             (used[0], used[-1] + 1, row) for used, row in zip(map(np.flatnonzero, weights), rows, strict=True)
         ]
-        return cls(np.array(spans, np.int64), weights, shares[_spread_out(len(weights))].astype(np.float32))
+        return cls(np.array(spans, np.int64), weights, shares[spread_out(len(weights))].astype(np.float32))
 
 
 class Clouds(NamedTuple):
@@ -86,7 +88,7 @@ class Clouds(NamedTuple):
     @classmethod
     def of(cls, groups: Sequence[tuple[int, Sequence[Cloud]]], bins: int) -> Clouds:
         clouds = sorted(((bit, cloud) for bit, some in groups for cloud in some), key=lambda pair: -pair[0])
-        order = _spread_out(bins)
+        order = spread_out(bins)
         whitening = np.zeros((len(clouds), bins + 1, bins + -bins % _ROWS))
         centres = [np.array(cloud.centre)[order] for _, cloud in clouds]
         for index, (_, cloud) in enumerate(clouds):
@@ -107,10 +109,12 @@ class Background(NamedTuple):
     strip: Floats  # (samples,) 1 on the white strip
     has_strip: bool
     light: Array
+    tilts: Floats  # by row: the bins' weights in the colour of the light
+    corrections: Floats  # by place, for the light of the latest lines
     dark_runs: Array  # (samples,) for how many lines each column has had no signal, until that is lasting
 
 
-def _spread_out(bins: int) -> Indices:
+def spread_out(bins: int) -> Indices:
     """An order in which the first few bins span the spectrum."""
     return np.argsort(np.arange(bins) % _ROWS, kind="stable")
 
@@ -135,26 +139,34 @@ def read_lines(
 
     It stops at a line where the belt is lost, unless that is the first and has been `searched` already.
     """
-    state, done, samples = background.light[0], 0, raw.shape[2]
+    state, colour, done, samples = background.light[0], background.light[1], 0, raw.shape[2]
     streamed = len(linear.bias) > 0 and not linear.pointwise and linear.scaling != MINMAX
+    corrections = background.corrections
     while done < len(raw):
         stop = min(done + LINES_AT_ONCE - (count + done) % LINES_AT_ONCE, len(raw))
-        light, belt_scale = state.light, state.brightness * state.belt_ratio
-        _start_sums(raw[done:stop], detector, linear, sums)
+        for row in range(first_row + done, first_row + stop):
+            pixels.light[row, 0], pixels.light[row, 1] = state.light, colour.light
+        light, belt_scale = pixels.light[first_row + done], state.brightness * state.belt_ratio / state.light
+        # The camera's noise does not fade with the light.
+        belt_limit, limit = 1 / min(belt_scale * state.light, 1) ** 2, 1 / min(state.light, 1)
+        for place in range(detector.needed):
+            corrections[place] = correction(detector, place, light)
+        _start_sums(raw[done:stop], detector, corrections[0], sums)
         for index in range(len(bins.spans)):
             if streamed:
-                _add_bin_and_scores(raw[done:stop], detector, bins, index, linear, light, sums)
+                _add_bin_and_scores(raw[done:stop], detector, bins, index, linear, corrections, sums)
             else:
-                _add_bin(raw[done:stop], detector, bins, index, sums)
+                _add_bin(raw[done:stop], detector, bins, index, corrections, sums)
         for line in range(done, stop):
-            row, own = first_row + line, sums[line - done]
-            _add_the_rest(raw[line], detector, bins, background.test != BY_SPECTRUM, linear, streamed, own)
-            belt = weight = total = blind = filled(0)
+            row, own, by_level = first_row + line, sums[line - done], background.test != BY_SPECTRUM
+            _add_the_rest(raw[line], detector, bins, by_level, linear, streamed, light, own)
+            _summarise(own, bins, background, belt_scale, by_level and _has_all_bands(detector))
+            belt = weight = total = tilt = blind = filled(0)
             for tile in range(len(detector.table)):
                 at = (row, tile_start(tile, samples))
-                brightness, whole = _mean(own[tile], bins), _whole(own[tile], detector, at[1])
+                brightness, whole = load(own, (tile, BRIGHTNESS, 0)), _whole(own[tile], detector, at[1])
                 flags, on_belt, wanted = _tell(
-                    own[tile], brightness, whole, detector, background, light, belt_scale, pixels, at
+                    own[tile], brightness, whole, detector, background, belt_scale, belt_limit, pixels, at
                 )
                 belt, blind = belt + on_belt, blind + (1 - whole)
                 if background.has_strip:
@@ -162,47 +174,47 @@ def read_lines(
                 else:
                     counted = on_belt * (BESIDE_OBJECTS if any_positive(wanted) else 1)
                 weight, total = weight + counted, total + counted * brightness
-                fits = filled(0)
+                tilt, fits = tilt + counted * load(own, (tile, TILT, 0)), filled(0)
                 if any_positive(wanted):
-                    fits = _fits(own[tile], product, light, wanted)
+                    fits = _fits(own[tile], product, limit, wanted)
                     scores = own[tile, SCORES:]
                     if known is not None or (len(linear.bias) and not streamed):
                         calibrate_tile(raw[line], detector, tile, light, scratch[0], scratch[1])
                     if known is not None:
                         flags += if_less(novelty(scratch[0], known, scratch[1], scratch[2]), 1, 0, NOVEL)
                     if streamed:
-                        _finish_streamed(own[tile], brightness, linear, light)
+                        _finish_streamed(own[tile], brightness, linear)
                     elif len(linear.bias):
                         score_tile(scratch[0], linear, scores)
                     if len(linear.bias):
                         store(pixels.layers, (row, 0, at[1]), decide(scores, linear))
                 store(pixels.state, at, flags)
                 store(pixels.fits, at, fits)
-            if len(background.clouds.bits) and lanes.total(belt) < LEAST_BELT * samples:
+            shown = lanes.total(belt)
+            if len(background.clouds.bits) and shown < max(LEAST_BELT * samples, SUDDEN_LOSS * state.shown):
                 if state.lost_lines % RETRY_LINES == 0 and not (searched and line == 0):
                     return line
                 state.lost_lines += 1
             else:
                 state.lost_lines = 0
-            state.total += lanes.total(total)
-            state.weight += lanes.total(weight)
-            pixels.light[row] = light
-            state.lowest, state.highest = min(state.lowest, light), max(state.highest, light)
+            state.shown = shown
+            measure(background.light, lanes.total(weight), lanes.total(total), lanes.total(tilt))
             _count_dark(pixels.brightness[row], background.faintest, background.dark_runs)
             if any_positive(blind):
                 _bridge(pixels.state[row], pixels.brightness[row])
         if (count + stop) % LINES_AT_ONCE == 0:
-            follow(background.light)
+            follow(background.light[:1])
+            follow(background.light[1:])
         done = stop
     return done
 
 
 @inlined
-def _start_sums(raw: Array, detector: Detector, linear: Linear, sums: Floats) -> None:
+def _start_sums(raw: Array, detector: Detector, factor: float, sums: Floats) -> None:
     for line in range(len(raw)):
         for tile in range(len(detector.table)):
             store(sums, (line, tile, PEAK, 0), filled(0))
-            origin = calibrated(raw[line], detector, tile, 0)[0] if linear.scaling else filled(0)
+            origin = calibrated(raw[line], detector, tile, 0)[0] * factor
             store(sums, (line, tile, ORIGIN, 0), origin)
             for row in range(SQUARES, sums.shape[2]):
                 store(sums, (line, tile, row, 0), filled(0))
@@ -223,7 +235,9 @@ def _next_bin(raw: Array, detector: Detector, bins: Bins, index: int, tile: int)
 
 
 @inlined
-def _add_bin(raw: Array, detector: Detector, bins: Bins, index: int, sums: Floats) -> None:
+def _add_bin(
+    raw: Array, detector: Detector, bins: Bins, index: int, corrections: Floats, sums: Floats
+) -> None:
     first, stop, row = bins.spans[index, 0], bins.spans[index, 1], bins.spans[index, 2]
     for tile in range(len(detector.table)):
         band, ahead = _next_bin(raw, detector, bins, index, tile)
@@ -232,6 +246,7 @@ def _add_bin(raw: Array, detector: Detector, bins: Bins, index: int, sums: Float
             for place in range(first, stop):
                 lanes.prefetch(own, (band, ahead + place * WIDTH))
                 value, counts = calibrated(own, detector, tile, place)
+                value *= item(corrections, (place,))
                 total, peak = total + value * item(bins.weights, (index, place)), larger(counts, peak)
             store(sums, (line, tile, row, 0), total)
             store(sums, (line, tile, PEAK, 0), peak)
@@ -239,40 +254,63 @@ def _add_bin(raw: Array, detector: Detector, bins: Bins, index: int, sums: Float
 
 @inlined
 def _add_bin_and_scores(
-    raw: Array, detector: Detector, bins: Bins, index: int, linear: Linear, light: float, sums: Floats
+    raw: Array, detector: Detector, bins: Bins, index: int, linear: Linear, corrections: Floats, sums: Floats
 ) -> None:
-    """The same, with what the bin's bands add to the sums of `score_tile`."""
+    """The same, with what the bin's bands add to the sums of `score_tile`. Two lines share each weight's fetch."""
     first, stop, row = bins.spans[index, 0], bins.spans[index, 1], bins.spans[index, 2]
+    share = bins.weights[index, first]  # a model that folds has no interpolated bands
     for score in range(0, linear.weights.shape[1], SCORES_AT_ONCE):
         for tile in range(len(detector.table)):
             band, ahead = _next_bin(raw, detector, bins, index, tile)
-            for line in range(len(raw)):
-                own, its = raw[line], sums[line]
-                peak, origin = load(its, (tile, PEAK, 0)), load(its, (tile, ORIGIN, 0))
-                total = a = b = c = d = squares = filled(0)
+            for line in range(0, len(raw), 2):
+                one, two = raw[line], raw[min(line + 1, len(raw) - 1)]
+                peak, origin = load(sums, (line, tile, PEAK, 0)), load(sums, (line, tile, ORIGIN, 0))
+                peak2, origin2 = (
+                    load(sums, (line + 1, tile, PEAK, 0)),
+                    load(sums, (line + 1, tile, ORIGIN, 0)),
+                )
+                total = squares = total2 = squares2 = filled(0)
+                scores = scores2 = total, total, total, total
                 for place in range(first, stop):
-                    lanes.prefetch(own, (band, ahead + place * WIDTH))
-                    value, counts = calibrated(own, detector, tile, place)
-                    total, peak = total + value * item(bins.weights, (index, place)), larger(counts, peak)
-                    x = value - (origin if linear.scaling else filled(item(linear.centre, (place,))) * light)
-                    a, b, c, d = _add_four(a, b, c, d, x, linear.weights, place, score)
-                    squares += x * x
-                store(its, (tile, row, 0), total)
-                store(its, (tile, PEAK, 0), peak)
-                _add_to(its, tile, SCORES + score, a)
-                _add_to(its, tile, SCORES + score + 1, b)
-                _add_to(its, tile, SCORES + score + 2, c)
-                _add_to(its, tile, SCORES + score + 3, d)
-                if not score:
-                    _add_to(its, tile, SQUARES, squares)
+                    lanes.prefetch(one, (band, ahead + place * WIDTH))
+                    lanes.prefetch(two, (band, ahead + place * WIDTH))
+                    value, counts = calibrated(one, detector, tile, place)
+                    value2, counts2 = calibrated(two, detector, tile, place)
+                    x, x2 = (
+                        value * item(corrections, (place,)) - origin,
+                        value2 * item(corrections, (place,)) - origin2,
+                    )
+                    total, squares, peak = total + x, squares + x * x, larger(counts, peak)
+                    total2, squares2, peak2 = total2 + x2, squares2 + x2 * x2, larger(counts2, peak2)
+                    scores = _add_four(scores, x, linear.weights, place, score)
+                    scores2 = _add_four(scores2, x2, linear.weights, place, score)
+                _keep(sums[line], tile, row, total * share + origin, peak, squares, score, scores)
+                _keep(sums[line + 1], tile, row, total2 * share + origin2, peak2, squares2, score, scores2)
 
 
 @inlined
-def _add_four(
-    a: Lanes, b: Lanes, c: Lanes, d: Lanes, x: Lanes, weights: Floats, row: int, column: int
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a, b = a + x * item(weights, (row, column)), b + x * item(weights, (row, column + 1))
-    return a, b, c + x * item(weights, (row, column + 2)), d + x * item(weights, (row, column + 3))
+def _keep(
+    sums: Floats, tile: int, row: int, mean: Lanes, peak: Lanes, squares: Lanes, score: int, scores: Four
+) -> None:
+    store(sums, (tile, row, 0), mean)
+    store(sums, (tile, PEAK, 0), peak)
+    _add_to(sums, tile, SCORES + score, scores[0])
+    _add_to(sums, tile, SCORES + score + 1, scores[1])
+    _add_to(sums, tile, SCORES + score + 2, scores[2])
+    _add_to(sums, tile, SCORES + score + 3, scores[3])
+    if not score:
+        _add_to(sums, tile, SQUARES, squares)
+
+
+@inlined
+def _add_four(sums: Four, x: Lanes, weights: Floats, row: int, column: int) -> Four:
+    a, b = sums[0] + x * item(weights, (row, column)), sums[1] + x * item(weights, (row, column + 1))
+    return (
+        a,
+        b,
+        sums[2] + x * item(weights, (row, column + 2)),
+        sums[3] + x * item(weights, (row, column + 3)),
+    )
 
 
 @inlined
@@ -282,38 +320,62 @@ def _add_to(sums: Floats, tile: int, row: int, values: Lanes) -> None:
 
 @inlined
 def _add_the_rest(
-    raw: Array, detector: Detector, bins: Bins, by_level: bool, linear: Linear, streamed: bool, sums: Floats
+    raw: Array,
+    detector: Detector,
+    bins: Bins,
+    by_level: bool,
+    linear: Linear,
+    streamed: bool,
+    light: Floats,
+    sums: Floats,
 ) -> None:
     """A level is of the mean of all usable bands, and dead elements have so far counted as 0."""
     usable, samples = len(detector.bands), raw.shape[1]
-    apart = by_level and not (detector.is_whole and usable == detector.needed)
+    apart = by_level and not _has_all_bands(detector)
     for tile in range(len(detector.table) if apart or len(detector.repairs) else 0):
         own, start, total = sums[tile], tile_start(tile, samples), filled(0)
         for place in range(usable if apart else 0):
             lanes.prefetch(raw, (detector.bands[place], (tile + 3) * WIDTH))
             total += calibrated(raw, detector, tile, place)[0]
-        store(own, (ALL_BANDS, 0), total / usable)
+        store(own, (ALL_BANDS, 0), total / (usable * light[0]))
         for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
             place, lane = detector.repairs[repair, 0], detector.repairs[repair, 1] - start
             value, count = repaired(raw, detector, repair)
-            own[ALL_BANDS, lane] += value / usable
+            own[ALL_BANDS, lane] += value / (usable * light[0])
             if place < detector.needed:
+                value *= correction(detector, place, light)
                 own[PEAK, lane] = max(own[PEAK, lane], count)
                 own[SQUARES, lane] += value * (value - 2 * own[ORIGIN, lane])
                 for index in range(len(bins.spans)):
                     own[bins.spans[index, 2], lane] += value * bins.weights[index, place]
                 for score in range(len(linear.bias) if streamed else 0):
                     own[SCORES + score, lane] += value * linear.weights[place, score]
-    for tile in range(len(detector.table) if by_level and not apart else 0):
-        store(sums, (tile, ALL_BANDS, 0), _mean(sums[tile], bins))
 
 
 @inlined
-def _mean(sums: Floats, bins: Bins) -> Lanes:
-    mean = filled(0)
-    for row in range(len(bins.shares)):
-        mean += load(sums, (row, 0)) * item(bins.shares, (row,))
-    return mean
+def _has_all_bands(detector: Detector) -> bool:
+    return detector.is_whole and len(detector.bands) == detector.needed
+
+
+@inlined
+def _summarise(
+    sums: Floats, bins: Bins, background: Background, belt_scale: float, is_all_bands: bool
+) -> None:
+    """Each tile's brightness, distance from the belt and tilt. Without branches, the tiles' work overlaps."""
+    centre, scale, has_belt = background.clouds.centre, filled(belt_scale), len(background.clouds.bits) > 0
+    for tile in range(len(sums)):
+        brightness = squares = tilt = filled(0)
+        for row in range(len(centre)):
+            value = load(sums, (tile, row, 0))
+            difference = value - scale * item(centre, (row,))
+            brightness += value * item(bins.shares, (row,))
+            squares += difference * difference
+            tilt += value * item(background.tilts, (row,))
+        store(sums, (tile, BRIGHTNESS, 0), brightness)
+        store(sums, (tile, CONTRAST, 0), lanes.sqrt(squares) * has_belt)
+        store(sums, (tile, TILT, 0), tilt)
+        if is_all_bands:
+            store(sums, (tile, ALL_BANDS, 0), brightness)
 
 
 @inlined
@@ -329,20 +391,16 @@ def _tell(
     whole: Lanes,
     detector: Detector,
     background: Background,
-    light: float,
     belt_scale: float,
+    limit: float,
     pixels: Pixels,
     at: tuple[int, int],
 ) -> tuple[Lanes, Lanes, Lanes]:
     """A tile's states, where it shows the belt's spectrum, and where it may become part of an object."""
-    clouds, on_belt, contrast = background.clouds, filled(0), filled(0)
-    limit = 1 / min(belt_scale, 1) ** 2  # the camera's noise does not fade with the light
+    clouds, on_belt = background.clouds, filled(0)
     for cloud in range(len(clouds.bits)):
         if any_positive(whole - on_belt):
             on_belt += _inside(sums, clouds, cloud, belt_scale, limit, whole - on_belt)
-    for row in range(len(clouds.centre) if len(clouds.bits) else 0):
-        difference = load(sums, (row, 0)) - item(clouds.centre, (row,)) * belt_scale
-        contrast += difference * difference
     free = 1 - load(background.strip, (at[1],))
     lit, like_belt = load(detector.lit, (0, at[1])) * free, on_belt
     # Gaps count as 0, so a pixel that has some can show that it is bright, but not that it is dark.
@@ -352,12 +410,13 @@ def _tell(
         present = if_less(0, whole, free - like_belt * free, if_less(0, brightness, outshines, 0))
     else:
         bright = background.test == BRIGHT_BELT
-        level = background.level * light
-        present = if_less(load(sums, (ALL_BANDS, 0)), level, whole * free * bright, lit * (not bright))
+        present = if_less(
+            load(sums, (ALL_BANDS, 0)), background.level, whole * free * bright, lit * (not bright)
+        )
         like_belt *= 1 - present
     measured = whole * (1 - saturated_lanes(load(sums, (PEAK, 0)), detector))
-    store(pixels.brightness, at, if_less(0, whole, brightness / light, np.nan))
-    store(pixels.contrast, at, lanes.sqrt(contrast) * measured)
+    store(pixels.brightness, at, if_less(0, whole, brightness, np.nan))
+    store(pixels.contrast, at, load(sums, (CONTRAST, 0)) * measured)
     flags = present * PRESENT + (1 - measured) * SPOILT + like_belt * LIKE_BELT
     return flags, on_belt * free, measured * free * (1 - like_belt)
 
@@ -367,11 +426,10 @@ def _inside(sums: Floats, clouds: Clouds, cloud: int, scale: float, limit: float
     """1 for the wanted pixels that lie inside a cloud that is `scale` times as bright."""
     room = if_less(0, wanted, limit * scale * scale, -1)
     for block in range(clouds.whitening.shape[2] // _ROWS):
-        a = b = c = d = filled(0)
-        weights = clouds.whitening[cloud]
+        weights, four = clouds.whitening[cloud], (filled(0), filled(0), filled(0), filled(0))
         for row in range(min((block + 1) * _ROWS, len(clouds.centre))):
-            a, b, c, d = _add_four(a, b, c, d, load(sums, (row, 0)), weights, row, block * _ROWS)
-        a, b, c, d = _add_four(a, b, c, d, filled(scale), weights, len(clouds.centre), block * _ROWS)
+            four = _add_four(four, load(sums, (row, 0)), weights, row, block * _ROWS)
+        a, b, c, d = _add_four(four, filled(scale), weights, len(clouds.centre), block * _ROWS)
         room -= (a * a + b * b) + (c * c + d * d)
         if not any_positive(room):
             break
@@ -379,29 +437,28 @@ def _inside(sums: Floats, clouds: Clouds, cloud: int, scale: float, limit: float
 
 
 @inlined
-def _fits(sums: Floats, clouds: Clouds, light: float, wanted: Lanes) -> Lanes:
-    """The bits of the groups that hold each pixel. The edge is asked only about those that no other holds."""
+def _fits(sums: Floats, clouds: Clouds, limit: float, wanted: Lanes) -> Lanes:
+    """The bits of the groups that hold each pixel. Parts and the edge are asked only where no other does."""
     fits = held = filled(0)
     for cloud in range(len(clouds.bits)):
         bit = clouds.bits[cloud]
         if cloud == 0 or bit != clouds.bits[cloud - 1]:
-            held = if_less(0, fits, 1, 0) if bit == EDGE else filled(0)
+            held = if_less(0, fits, 1, 0) if bit <= SHARED else filled(0)
         if any_positive(wanted - held):
-            inside = _inside(sums, clouds, cloud, light, 1 / min(light, 1), wanted - held)
+            inside = _inside(sums, clouds, cloud, 1.0, limit, wanted - held)
             fits, held = fits + inside * bit, held + inside
     return fits
 
 
 @inlined
-def _finish_streamed(sums: Floats, brightness: Lanes, linear: Linear, light: float) -> None:
-    scores, gain = sums[SCORES:], 1 / light
-    for score in range(len(linear.bias)):
-        store(scores, (score, 0), load(scores, (score, 0)) * gain)
-    mean_square = load(sums, (SQUARES, 0)) * (gain * gain / len(linear.centre))
-    shift, divisor = shift_and_divisor(
-        (brightness - load(sums, (ORIGIN, 0))) * gain, mean_square, linear.scaling
-    )
-    finish_scores(scores, shift, divisor, linear)
+def _finish_streamed(sums: Floats, brightness: Lanes, linear: Linear) -> None:
+    origin, mean_square = load(sums, (ORIGIN, 0)), load(sums, (SQUARES, 0)) * (1 / len(linear.centre))
+    shift, divisor = shift_and_divisor(brightness - origin, mean_square, linear.scaling)
+    if not linear.scaling:  # the sums are about the first band, and the model's are about its centre
+        shift = filled(0) - origin
+        for score in range(len(linear.bias)):
+            store(sums, (SCORES + score, 0), load(sums, (SCORES + score, 0)) - linear.centre_scores[score])
+    finish_scores(sums[SCORES:], shift, divisor, linear)
 
 
 @inlined

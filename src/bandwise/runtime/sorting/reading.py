@@ -10,7 +10,10 @@ import numpy as np
 
 from bandwise.data import Array, BandMap, Floats, Indices, InputError, listing, note, option
 from bandwise.imaging.appearance import (
+    EDGE,
+    Appearance,
     BeltLook,
+    Cloud,
     belt_cloud,
     bin_weights,
     is_belt_class,
@@ -39,11 +42,13 @@ from bandwise.runtime.tally import LIGHT_RANGE, Pixels
 
 DARK, BRIGHT = 0.5, 1.5  # times the usual object's brightness, beyond which a pixel can be belt
 # Shares of a line that must show the belt.
-TO_RECOGNISE, TO_LEARN, TO_RECOVER = 0.1, 0.2, 0.4
+TO_RECOGNISE, TO_LEARN, TO_RECOVER = 0.1, 0.2, 0.25
 SAME_BRIGHTNESS = 0.04  # a belt within this share of the training captures' says nothing of the light
 ONE_LINE_SPREAD = 0.02  # taken for the spread from line to line, where only one has been seen
 NOISIEST_BELT = 1.0  # in a pixel's brightness, as a share of it, for the light to be followed
 NOTED_LIGHT = 0.04  # a change that the user is told of
+UNSURE_CHANGES = 0.04, 0.01  # of the light and its colour, which the blur of objects may feign on such a belt
+FEWEST_BINS = 3  # that show the colour of the light
 SHORTEST_RUN = 32  # lines, in which a column can be seen to be blind
 
 
@@ -91,7 +96,7 @@ class Optics:
             needed, places = np.unique(columns, return_inverse=True)
             bands = BandMap(places, scene.bands.weights)
         floats = kernel_type(scene.cube.values.dtype).kind == "f"
-        detector = lay_out(scene.calibration, needed, floats, picked)
+        detector = lay_out(scene, needed, floats, picked)
         weights = bin_weights(bands, len(needed))
         sizes = np.bincount(np.arange(len(columns)) * len(weights) // len(columns))
         linear = fused_form(model) if picked and (by_pixel or layer_count(model)) else None
@@ -118,6 +123,7 @@ class Reader:
     def __init__(self, model: Model, optics: Optics, choice: BeltChoice, scores: bool = True) -> None:
         self.model, self.optics, self._choice, self.count = model, optics, choice, 0
         self.belt: BeltLook | None = None
+        self._noise = 1.0  # as a multiple of that under the first references
         self.is_remembered = False  # whether that is the belt of the training captures
         self._appearance, self._started, self._first_light = model.info.appearance, False, 1.0
         self._linear = (scores and optics.linear) or NO_SCORES
@@ -147,6 +153,8 @@ class Reader:
             strip=strip,
             has_strip=bool(choice.strip),
             light=light_state(),
+            tilts=np.zeros(bins, np.float32),
+            corrections=np.ones(optics.detector.needed, np.float32),
             dark_runs=np.zeros(samples, np.int32),
         )
 
@@ -170,11 +178,18 @@ class Reader:
         )
 
     def use(self, optics: Optics, new_white: bool) -> None:
-        self.optics = optics
+        before, self.optics = self.optics, optics
         if new_white:
-            state = self._background.light
+            # References of a dimmer lamp raise the noise, as correcting for it did.
+            noise = max(self._noise * _usual_gain(optics) / _usual_gain(before), 1)
+            self._background.clouds.whitening[:] *= self._noise / noise
+            self._product.whitening[:] *= np.sqrt(self._noise / noise)
+            self._noise = noise
+            state = self._background.light[:1]
             state["brightness"] /= state["light"]
             settle(state, 1)
+            self._background.light[1:][["brightness", "anchor"]] = 1
+            settle(self._background.light[1:], 1)
             self._background.dark_runs[:] = 0
 
     def take_over(self, other: Reader) -> None:
@@ -234,9 +249,14 @@ class Reader:
             )
         if belt and remembered:
             note("The belt is not the one in the training captures, so it was learned from the first line.")
+        if belt and not choice.strip:
+            self._background.light["least_change"] = UNSURE_CHANGES
+        if belt and self._appearance:
+            groups = [*self._appearance.groups(), (EDGE, _rims(self._appearance, belt))]
+            self._product = Clouds.of(groups, len(self.optics.bins.spans))
         self.is_remembered, self._started = belt is None and remembered is not None, True
         self._follow(belt or remembered, ratio or 1.0)
-        state = self._background.light
+        state = self._background.light[:1]
         settle(state, self._first_light)
         if remembered and ratio and self._first_light == 1:
             self._compare_with_training(remembered, ratio, int(free.sum()))
@@ -246,6 +266,7 @@ class Reader:
                 raise InputError(f"{option('white_strip')}: those columns are dark or saturated. Check them.")
             state[["expected", "line_spread"]] = brightness.mean(), 0
             state["pixel_spread"] = brightness.std() / brightness.mean()
+            self._follow_colour(line.bins[line.on_strip].mean(axis=0))
             state["belt_ratio"], state["anchor"], state["brightness"] = (
                 state["brightness"],
                 1 / state["light"],
@@ -253,7 +274,7 @@ class Reader:
             )
 
     def _follow(self, belt: BeltLook | None, ratio: float) -> None:
-        self.belt, state = belt, self._background.light
+        self.belt, state = belt, self._background.light[:1]
         if belt is None:
             return
         clear = belt.brightness > 0 and belt.pixel_spread < NOISIEST_BELT
@@ -264,11 +285,26 @@ class Reader:
         )
         state[["expected", "brightness", "anchor"]] = belt.brightness * clear, ratio, ratio
         state[["pixel_spread", "line_spread"]] = belt.pixel_spread, belt.line_spread
+        self._follow_colour(np.array(belt.clouds[0].centre))
+
+    def _follow_colour(self, spectrum: Floats) -> None:
+        """Measure the colour of the light on the belt or strip whose brightness is followed."""
+        strength, colour, optics = self._background.light[0], self._background.light[1:], self.optics
+        ramp = optics.bins.weights @ optics.detector.colour_ramp[: optics.detector.needed]
+        ramp -= ramp.mean()
+        if not strength["expected"] or len(ramp) < FEWEST_BINS or spectrum.min() < 0.1 * spectrum.mean():
+            return
+        tilts = ramp / (ramp @ ramp) / (spectrum * strength["expected"] / spectrum.mean())
+        self._background.tilts[:] = tilts[fused.spread_out(len(ramp))]
+        # Texture changes the brightness far more than the colour.
+        spreads = strength["pixel_spread"] * 1.5, strength["line_spread"] / 8
+        colour[["expected", "brightness", "anchor", "pixel_spread", "line_spread"]] = 1, 1, 1, *spreads
+        settle(colour, 1)
 
     def _compare_with_training(self, belt: BeltLook, ratio: float, pixels: int) -> None:
         """References say what the light is at the start. Without them, only the belt can."""
         noise = np.linalg.norm([belt.capture_spread, belt.line_spread, belt.pixel_spread / np.sqrt(pixels)])
-        state = self._background.light
+        state = self._background.light[:1]
         state["trained_spread"] = 0 if self._choice.strip else max(belt.capture_spread, 1e-4)
         if abs(ratio - 1) < SAME_BRIGHTNESS + 4 * noise or not state["expected"]:
             return
@@ -283,8 +319,13 @@ class Reader:
 
     def _recover(self, line: _Line) -> None:
         """A line without belt may show a step in the light, or follow a start on something else than belt."""
-        state, bins = self._background.light, line.bins[~line.on_strip]
+        state, bins = self._background.light[:1], line.bins[~line.on_strip]
         least, remembered = max(TO_RECOVER * len(bins), 1), self._appearance and self._appearance.belt
+        scale = float((state["brightness"] * state["belt_ratio"])[0])
+        if self.belt and np.count_nonzero(nearest(self.belt.clouds, bins / scale) <= 1) > TO_RECOGNISE * len(
+            bins
+        ):
+            return  # a wide object has come
         if self.belt and state["expected"] and (ratio := _match(self.belt, bins, least, (0.1, 2.5))):
             state["brightness"] = ratio / state["belt_ratio"]
             state[["light", "settling"]] = (state["brightness"] / state["anchor"])[0], 0
@@ -383,7 +424,24 @@ def _match(belt: BeltLook, bins: Floats, least: float, ratios: tuple[float, floa
     if np.count_nonzero(found) < max(least, 1):
         return None
     ratio = float(brightness[found].mean()) if len(tried) > 1 else 1.0
+    if abs(ratio - 1) < 3 * belt.line_spread:
+        return 1.0
     return ratio if ratios[0] <= ratio <= ratios[1] else None
+
+
+def _usual_gain(optics: Optics) -> float:
+    gain = optics.scene.calibration.gain[::8, ::8]
+    return float(np.median(gain[gain > 0])) if gain.any() else 1.0
+
+
+def _rims(appearance: Appearance, belt: BeltLook) -> list[Cloud]:
+    """What each class looks like where it blends into a belt that training did not show."""
+    rims, behind = [], belt.clouds[0]
+    for cloud in (clouds[0] for clouds in appearance.classes.values()):
+        half = (np.array(cloud.centre) - behind.centre) / 2
+        tolerance = 2 * np.outer(half, half) + cloud.factor @ cloud.factor.T + behind.factor @ behind.factor.T
+        rims.append(Cloud.of(half + behind.centre, tolerance))
+    return rims
 
 
 def _belt_of(bins: Floats, usual: float) -> BeltLook:

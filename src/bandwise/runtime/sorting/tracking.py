@@ -109,8 +109,9 @@ class Tracker:
             self._pixels.tags[rows], self._read, scored = tags[lines], rows.stop, rows.stop
             if self._network:
                 scene = optics.scene
-                spectra = scene.spectra(*scene.calibration.apply(frames[lines], scene.needed))
-                scored = self._take_scores(self._network.push(spectra / self._pixels.light[rows, None, None]))
+                values, status = scene.calibration.apply(frames[lines], scene.needed)
+                values *= scene.corrections(self._pixels.light[rows])[:, None]
+                scored = self._take_scores(self._network.push(scene.spectra(values, status)))
             records += self._advance(scored, _Held(optics, raw, start, start + len(raw)))
         oldest = self._first + self._joiner.first_open_row(self._scored)
         if not self._held or self._held[-1].optics is not optics:
