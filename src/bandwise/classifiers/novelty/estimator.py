@@ -30,7 +30,7 @@ MOST_ROWS = 2000
 QUANTILES = 40
 MOST_REFITS = 4
 REFIT_ROWS = 600
-SCREEN_WIDENING = 3.0  # of its squared limits: beside the detector, the screen is for faulty scans alone
+SCREEN_WIDENING = 2.0  # of its squared limits: beside the detector, the screen is for faulty scans alone
 
 
 class Detects(Protocol):
