@@ -677,7 +677,7 @@ def _zones(contrast: Floats, shape: Array, stride: int, depths: Array, rim: int,
     own, inside, depth, target = contrast[stride:], shape[stride:], depths[stride:], zones[stride:]
     for at in range(len(beside)):
         blended = own[at] < np.float32(BLEND) * max(over[at], beside[at], under[at])
-        uncut = np.int32(max(np.int32(inside[at] // _DEPTH) - 1, 0))
+        uncut = max(inside[at] // _DEPTH - 1, 0)
         on_seam = (depth[at] <= seam) & (depth[at] < np.int32(uncut * uncut))
         target[at] = BLENDED if on_seam else CORE if depth[at] > rim else BLENDED if blended else 0
     return zones
