@@ -11,6 +11,7 @@ from scipy.io import savemat
 
 import bandwise
 from bandwise import InputError
+from bandwise.data import collect_notes
 from bandwise.io.tables.data_frames import _data_frame
 
 NM = np.arange(900.0, 940, 2)
@@ -112,6 +113,8 @@ def test_labels_without_names_are_in_row_order(tmp_path, names, text):
         ("label\na\nb\n\nb\na\nb\n", "5 rows of labels for 6"),
         ("a\n" + "a\nb\n" * 3, "7 rows of labels for 6"),
         ("name,label\n" + "".join(f"s{i},a\n" for i in range(6)), "names none"),
+        ("Lab no.,label\n" + "".join(f"{120 - i},a\n" for i in range(6)), "names none"),
+        ("sample,label\n" + "".join(f"s{i // 2},a\n" for i in range(6)), "names none"),
     ],
 )
 def test_labels_are_never_paired_by_a_guess(tmp_path, text, message):
@@ -119,3 +122,33 @@ def test_labels_are_never_paired_by_a_guess(tmp_path, text, message):
     (tmp_path / "y.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         bandwise.read(tmp_path / "x.csv", labels=tmp_path / "y.csv")
+
+
+@pytest.mark.parametrize(
+    ("own", "listed"),
+    [
+        ("007 008 009 010 011 000", "7 8 9 10 11 0"),
+        ("7 8 9 10 11 12", "07 08 09 010 011 012"),
+        ("7 8 9 10 11 12", "7.0 8.0 9.0 10.0 11.0 12.0"),
+        ("7 07 9 10 11 12", "7 07 9 10 11 12"),
+        ("U V U V W X", "u v u v w x"),
+    ],
+)
+def test_names_that_are_written_otherwise_are_matched_and_not_paired_in_order(tmp_path, own, listed):
+    pd.DataFrame(VALUES, columns=NM).assign(name=own.split()).to_csv(tmp_path / "x.csv", index=False)
+    pd.DataFrame({"jar": listed.split(), "label": LABELS})[::-1].to_csv(tmp_path / "y.csv", index=False)
+    assert bandwise.read(tmp_path / "x.csv", labels=tmp_path / "y.csv").meta["label"].tolist() == LABELS
+
+
+def test_a_smaller_matrix_of_spectra_is_not_left_out_in_silence(tmp_path):
+    np.savez(tmp_path / "s.npz", train=np.tile(VALUES, (5, 1)), test=VALUES, wavelengths=NM)
+    with collect_notes() as notes:
+        assert len(bandwise.read(tmp_path / "s.npz")) == 30
+    assert "not test" in notes[0]
+
+
+def test_an_amount_that_equals_a_samples_number_is_no_name(tmp_path):
+    pd.DataFrame(VALUES, columns=NM).assign(jar=range(1, 7)).to_csv(tmp_path / "x.csv", index=False)
+    fat = ["2.5", "3", "4.1", "5.0", "1.2", "7.7"]
+    pd.DataFrame({"fat": fat, "label": LABELS}).to_csv(tmp_path / "y.csv", index=False)
+    assert bandwise.read(tmp_path / "x.csv", labels=tmp_path / "y.csv").meta["fat"].tolist() == fat

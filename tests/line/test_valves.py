@@ -192,3 +192,11 @@ def test_the_datagram_and_a_receiver_that_has_gone():
 def test_a_bad_address_is_named(address):
     with pytest.raises(InputError, match="udp://HOST:PORT"):
         Datagrams(address, 8)
+
+
+@pytest.mark.parametrize(("timing", "lines"), [("settled", 30), ("early", 30), ("due", 12)])
+def test_the_time_left_in_a_stall_ends_at_a_reject_that_has_not_been_sent(timing, lines):
+    valves = Valves(8, SAMPLES, 30, Receiver(), timing=timing)
+    valves.see(0, 20)
+    valves.update([found(2, 12, 0, 3)])
+    assert valves.lines_ahead() == lines

@@ -16,6 +16,10 @@ from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
 _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
 _WORD_ENDING = re.compile(r"\.[a-z]{2}[a-z0-9]{0,2}$")  # unlike the end of 'lot 1.5'
 _FIELD = re.compile(r"(\{[^{}]+\}|\*)")
+_NAME_TITLE = re.compile(
+    r"(?i)(?:(?:sample|scan|lab|spectrum)[\W_]*)?(?:id|name|code|no\.?|nr\.?|number|#|sample)"
+)
+_WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
 _MOST_FIELDS = 8
 
 Key = tuple[object, ...]  # a spectrum's cells in the columns that are joined on
@@ -71,12 +75,33 @@ def _names_nothing(sheet: pd.DataFrame, meta: pd.DataFrame) -> bool:
     if set(meta.columns) <= {"file", *PROVENANCE}:  # only the file itself has a name
         return len(sheet) == len(meta)
     shared = {name.casefold() for name in sheet.columns} & {name.casefold() for name in meta.columns}
-    known = set(meta.to_numpy().ravel())
-    could_name = (
-        cells.is_unique and (not known.isdisjoint(cells) or None in map(number, cells))
-        for _, cells in sheet.items()
-    )
-    return not shared and not any(could_name) and known.isdisjoint(sheet.iloc[:, 0])
+    known = set(map(_loosely, meta.to_numpy().ravel()))
+    could_name = (_could_name(str(title), cells, known) for title, cells in sheet.items())
+    return not shared and not any(could_name) and not _overlaps(sheet.iloc[:, 0], known)
+
+
+def _could_name(title: str, cells: "pd.Series[str]", known: set[float | str]) -> bool:
+    """Whether a sheet's column may hold names: anything but row numbers, amounts and labels that come again."""
+    values = list(map(_loosely, cells))
+    if cells.is_unique and _overlaps(cells, known):
+        return True
+    if any(values == list(range(first, first + len(values))) for first in (0, 1)):
+        return False
+    is_amount = all(isinstance(value, float) for value in values)
+    return bool(_NAME_TITLE.fullmatch(title)) or (cells.is_unique and not is_amount)
+
+
+def _overlaps(cells: Iterable[str], known: set[float | str]) -> bool:
+    """Among measured amounts, a few equal a sample's number by chance."""
+    values = list(map(_loosely, cells))
+    measured = any(isinstance(value, float) and value % 1 for value in values)
+    return sum(value in known for value in values) > (len(values) / 2 if measured else 0)
+
+
+def _loosely(cell: object) -> float | str:
+    """The same for 007, 7 and 7.0, and for any letter case."""
+    value = number(str(cell))
+    return str(cell).strip().casefold() if value is None else value
 
 
 def _in_row_order(sheet: pd.DataFrame, count: int, path: Path) -> dict[str, list[str]]:
@@ -141,13 +166,18 @@ def _matches(
     for row, entry in enumerate(listed):
         for index, spelling in enumerate(_spellings(entry, is_file, _WORD_ENDING)):
             (longer if index else exact).setdefault(spelling, []).append(row)
+    spelled = {key: _spellings(key, is_file, _ENDING if is_file else _WORD_ENDING) for key in own}
+    taken = {spelling for spellings in spelled.values() for spelling in spellings}
+    numbered: dict[Texts, list[int]] = {}  # a spreadsheet shows 007 as 7, and pandas may write 7.0
+    for spelling, rows in exact.items():
+        if spelling not in taken and (plain := _as_whole_number(spelling)):
+            numbered.setdefault(plain, []).extend(rows)
     found: dict[Key, int | None] = {}
     folders: dict[int, Key] = {}
-    for key in dict.fromkeys(own):
-        spellings = _spellings(key, is_file, _ENDING if is_file else _WORD_ENDING)
+    for key, spellings in spelled.items():
         rows = next((exact[s] for s in spellings if s in exact), [])
-        if is_file and spellings and spellings[-1][0].isdigit():  # a spreadsheet shows 007 as 7
-            rows = rows or exact.get((spellings[-1][0].lstrip("0"), *spellings[-1][1:]), [])
+        if spellings and not rows:
+            rows = numbered.get(_as_whole_number(spellings[-1]), [])
         rows = rows or next((longer[s] for s in spellings[:1] if s in longer), [])
         if len({labels[row] for row in rows}) > 1:
             raise InputError(
@@ -161,6 +191,12 @@ def _matches(
                 "Write each name with its folder."
             )
     return [found[key] for key in own]
+
+
+def _as_whole_number(spelling: Texts) -> Texts:
+    """Empty where the name is no whole number."""
+    match = _WHOLE_NUMBER.fullmatch(spelling[0])
+    return (match[1], *spelling[1:]) if match else ()
 
 
 def apply_pattern(meta: pd.DataFrame, pattern: str, keys: Sequence[str], where: object) -> pd.DataFrame:

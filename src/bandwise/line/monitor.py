@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 from bandwise.data import Array, InputError
-from bandwise.io.writing import write_bytes
+from bandwise.io.writing import check_writable, write_bytes
 from bandwise.line.running import Line
 from bandwise.runtime.sorting import SortedObject
 
@@ -41,6 +41,7 @@ class Monitor:
             raise InputError(
                 f"{path} is not the file of an operator's screen, and would be replaced. Choose another name."
             )
+        check_writable(path)
         self._line, self._path = line, path
         samples = line.sorter.scene.shape[1]
         self._step = -(-samples // MOST_COLUMNS)

@@ -19,6 +19,7 @@ from bandwise.runtime.sorting import SortedObject
 
 STALLED_SECONDS = 1.0
 TAIL_BYTES = 2**20  # far more than a record
+RECORD_START = b'{"id": '
 
 
 class StopRequests:
@@ -120,12 +121,14 @@ def _end_of(path: Path) -> tuple[int, int]:
     with path.open("rb") as file:
         start = file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
         tail = file.read().rstrip(b"\0")  # a power cut can leave zeros
-    for whole in (tail.rstrip(), tail.rpartition(b"\n")[0].rstrip()):
+    before, _, last = tail.rpartition(b"\n")
+    is_cut_short = last.startswith(RECORD_START) or RECORD_START.startswith(last)  # and not the user's remark
+    for whole in (tail.rstrip(), before.rstrip() if is_cut_short else b""):
         with suppress(ValueError, TypeError):
             record = json.loads(whole.rpartition(b"\n")[2])
             if isinstance(record, dict) and "first_line" in record:
                 return int(record.get("run", 1)), start + len(whole) + 1
-    if path.stat().st_size and (b"\n" in tail or not tail.startswith(b'{"id": ')):
+    if path.stat().st_size and (b"\n" in tail or not tail.startswith(RECORD_START)):
         raise InputError(f"{path} is not a log of sorted objects, so none can be added. Choose another name.")
     return 0, 0
 

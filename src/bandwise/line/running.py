@@ -69,6 +69,7 @@ class Line:
         if self._rate:
             # A full collection of the libraries' objects stops every thread for longer than the way to the valves.
             gc.freeze()
+            self._safe_until = time.perf_counter() + STALLED_SECONDS  # the first line may never come
         self._clock.start()
         return self
 

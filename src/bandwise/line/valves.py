@@ -176,8 +176,9 @@ class Valves:
         self._send(*self._last)
 
     def lines_ahead(self) -> float:
-        """How many more lines can pass before the belt reaches a state that is not yet settled."""
-        return (self._settled - self._position(self._next_line)) / max(self._counts_per_line(), 1e-9)
+        """How many more lines can pass before the belt reaches a state that the valves have not been told."""
+        untold = min([self._settled, *(pulse.start for pulse in self._pulses if pulse.start >= self._unsent)])
+        return (untold - self._position(self._next_line)) / max(self._counts_per_line(), 1e-9)
 
     def summary(self) -> dict[str, int]:
         return {

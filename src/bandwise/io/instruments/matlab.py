@@ -43,6 +43,13 @@ def spectra_among(
     for other, value in (loose | matrices).items():
         if other not in (name, title):
             columns += _columns(other, value, len(values), variables.get(f"{other}.label.1"))
+    more = [
+        other for other, value in matrices.items() if min(value.shape) > 1 and values.shape[1] in value.shape
+    ]
+    if more and options.sheet is None:
+        note(
+            f"{path}: only '{name}' is read, and not {listing(more)}. Choose another with {option('sheet')}."
+        )
     if positions is None:
         note(
             f"{path} gives no band positions for '{name}', so its {values.shape[1]} bands are numbered from 1."
