@@ -164,6 +164,19 @@ def test_kept_rejects_are_captures_that_the_model_knows_again_up_to_the_size_giv
     assert any("keep_size" in text for text in summary["notes"])
 
 
+def test_kept_rejects_are_learned_by_their_labels_alone_or_beside_painted_captures():
+    bandwise.sort("m.onnx", "belt.hdr", keep_rejects="kept", **USUAL)
+    (sheet,) = Path("kept").glob("*/rejects.csv")
+    rows, quick = pd.read_csv(sheet), {"model": "lda", "folds": 0}
+    rows.assign(label=np.resize(["husk", "shell"], len(rows))).to_csv(sheet, index=False)
+    assert list(bandwise.train(sheet, **quick).model.classes) == ["husk", "shell"]
+    painted = write_captures("trays", 2, 96, SAMPLES, BANDS, CLASSES).sheet
+    assert list(bandwise.train([painted, sheet], **quick).model.classes) == ["almond", "husk", "shell"]
+    rows.assign(label=np.resize(["husk", "shell", ""], len(rows))).to_csv(sheet, index=False)
+    with pytest.raises(InputError, match="'label' is empty for"):
+        bandwise.train(sheet, **quick)
+
+
 def test_a_full_disk_stops_the_saving_and_not_the_valves(tray, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -18,6 +18,8 @@ from bandwise.tasks.base import Task
 from bandwise.validation.conditions import Condition, find_conditions
 from bandwise.validation.sample_names import named_groups, unite
 
+WHITE = "255"  # as a class of a grey mask
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledCapture:
@@ -107,7 +109,29 @@ def find_truth(given: Input, task: Task, trained: ModelInfo | None = None) -> Tr
         for source, label, group in zip(sources, labels[rows], groups, strict=True)
     ]
     others = table.iloc[rows].drop(columns=[column] if column else []).reset_index(drop=True)
-    return Truth(_with_masks(captures, given.exact_labels), column, kept_together, find_conditions(others))
+    captures = _with_masks(captures, given.exact_labels)
+    titled = [title for title in others.columns if str(title).strip().casefold() == "label"]
+    if by_mask and titled and trained is None:
+        cells = sheet[rows].column(titled[0])
+        captures = _with_named_outlines(captures, cells if given.exact_labels else unify_spellings(cells))
+    return Truth(captures, column, kept_together, find_conditions(others))
+
+
+def _with_named_outlines(captures: list[LabelledCapture], labels: Array) -> list[LabelledCapture]:
+    """Masks of plain black and white, as kept rejects have, only say where; the sheet's labels then say what."""
+    classes = [capture.classes() for capture in captures]
+    outlined = np.array([own == [WHITE] for own in classes])
+    painted = {name for own in classes if own != [WHITE] for name in own}
+    if not any(labels[outlined]) or any(
+        name.isdecimal() for name in painted
+    ):  # white is one class of several
+        return captures
+    if blank := [captures[at].source.name for at in np.flatnonzero(outlined & (labels == ""))]:
+        raise InputError(f"The column 'label' is empty for {listing(blank)}. Fill it, or delete those rows.")
+    return [
+        replace(capture, label=label) if is_outline else capture
+        for capture, label, is_outline in zip(captures, labels, outlined, strict=True)
+    ]
 
 
 def _identity(source: Source) -> str:
