@@ -243,7 +243,8 @@ def _details(experiment: ExperimentFindings, gallery: Gallery) -> Iterator[Block
             for name, analysis in analyses.items()
         }
         yield f"The kernel weights of each network's last convolution ({source}). Those of every layer follow."
-        yield Table(pd.DataFrame(last).T.rename(columns=HEADINGS).reset_index(names=["model", "variant"]))
+        table = pd.DataFrame(last).T.rename(columns=HEADINGS).round(4)
+        yield Table(table.reset_index(names=["model", "variant"]))
     for model, analyses in details.kernels.items():
         caption = f"Density of the kernel weights of {model} before BatchNorm is folded in ({source})."
         yield gallery.add(f"{title} kernel weights {model}", kernel_density_figure(analyses), caption)

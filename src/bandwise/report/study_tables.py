@@ -102,13 +102,14 @@ def mean_and_sd(experiment: ExperimentFindings, split: str, measure: str) -> "pd
     return pd.Series([text(*row) for row in rows.itertuples(index=False)], rows.index)
 
 
-def leading_tables(experiment: ExperimentFindings) -> list[Table]:
+def leading_tables(experiment: ExperimentFindings) -> list[str | Table]:
     """The first measure on every split. All four splits are too wide for one table, so the folds go apart."""
     splits = experiment.splits
     if len(splits) < len(SPLITS):
         return [_leading_table(experiment, splits)]
     alike = [split for split in splits if split.endswith("folds") == splits[0].endswith("folds")]
-    return [_leading_table(experiment, part) for part in (alike, [one for one in splits if one not in alike])]
+    others = [split for split in splits if split not in alike]
+    return [_leading_table(experiment, alike), "On the other splits:", _leading_table(experiment, others)]
 
 
 def _leading_table(experiment: ExperimentFindings, splits: list[str]) -> Table:
