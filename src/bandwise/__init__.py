@@ -1,4 +1,4 @@
-"""From NIR spectra and hyperspectral cubes to an honestly validated classifier."""
+"""From NIR spectra and hyperspectral cubes to an honestly validated model."""
 
 import os
 from importlib import import_module

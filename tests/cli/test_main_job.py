@@ -107,6 +107,13 @@ def test_every_command_has_help_with_an_example(command, capsys):
     assert f"Example: bandwise {command}" in " ".join(capsys.readouterr().out.split())
 
 
+def test_the_options_that_most_people_need_come_first(capsys):
+    assert run(["train", "--help"]) == 0
+    first = capsys.readouterr().out.split("Options:")[1].split("\n\n")[0]
+    flags = {word for line in first.splitlines() if line.startswith("  -") for word in line.split()[:2]}
+    assert {"--output", "--label", "--value", "--genuine", "--group"} <= flags and "--decimal" not in flags
+
+
 @pytest.mark.parametrize(
     ("job", "needed"),
     [(["predict", "-o", "o.csv"], set()), (["evaluate"], {"scipy"})],

@@ -124,7 +124,7 @@ def test_a_diverging_run_saves_no_model(make_table, tmp_path, capsys):
 
 
 def test_the_help_lists_the_settings(capsys):
-    assert run(["train", "--help"]) == 0
+    assert run(["train", "--model", "cnn", "--help"]) == 0
     text = capsys.readouterr().out
     names = "depth dense_layers widths activation initialisation batch_norm dropout l2 optimiser schedule"
     assert [name for name in names.split() if name not in text] == []

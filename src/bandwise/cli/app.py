@@ -34,7 +34,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """From NIR spectra and hyperspectral cubes to an honestly validated classifier.
+    """From NIR spectra and hyperspectral cubes to an honestly validated model.
 
     Start with: bandwise demo
     """
@@ -42,6 +42,7 @@ def _root(
 
 def _app(arguments: list[str]) -> typer.Typer:
     """Only the command that is asked for, or else all of them without their options."""
+    from bandwise.cli.help import GroupedHelp
     from bandwise.cli.options import with_options
 
     app = typer.Typer(
@@ -55,7 +56,7 @@ def _app(arguments: list[str]) -> typer.Typer:
         module = import_module(f"bandwise.cli.{COMMANDS[name]}")
         command = with_options(getattr(module, name), getattr(bandwise, name, None) if asked else None)
         epilog = getattr(module, "EPILOGS", {}).get(name) if {"-h", "--help"} & set(arguments[1:]) else None
-        app.command(name, epilog=epilog and epilog())(command)
+        app.command(name, cls=GroupedHelp, epilog=epilog and epilog(arguments))(command)
     return app
 
 

@@ -24,23 +24,18 @@ ModelOutput = Annotated[
 ]
 
 
-def models_help() -> str:
-    """Every model with its settings; a setting that several share is listed once."""
+def models_help(arguments: list[str]) -> str:
+    """The models, and the settings of any that the arguments name."""
     from bandwise.training.registry import MODELS
     from bandwise.training.settings import settings_of
 
-    takers: dict[str, list[str]] = {}
-    for name, kind in MODELS.items():
-        settings = {
-            key: one for builder in kind.builders.values() for key, one in settings_of(builder).items()
-        }
-        for key, setting in settings.items():
-            takers.setdefault(f"  {key}: {setting.description}", []).append(name)
-    families: dict[str, list[str]] = {}
-    for line, names in takers.items():
-        families.setdefault(", ".join(names), []).append(line)
-    paragraphs = ["\n".join(["\b", f"Settings of {names}:", *lines]) for names, lines in families.items()]
-    return "\n\n".join([f"Models: {', '.join(MODELS)}. Change their settings with --set.", *paragraphs])
+    paragraphs = [f"Models: {', '.join(MODELS)}. To see the settings of one, add --model NAME to --help."]
+    for name in (name for name in MODELS if {name, f"--model={name}"} & set(arguments)):
+        builders = MODELS[name].builders.values()
+        settings = {key: one for builder in builders for key, one in settings_of(builder).items()}
+        lines = [f"  {key}: {setting.description}" for key, setting in settings.items()]
+        paragraphs.append("\n".join(["\b", f"Settings of {name}, for --set:", *(lines or ["  none"])]))
+    return "\n\n".join(paragraphs)
 
 
 def train(data: Inputs, output: ModelOutput, as_json: Json = False, **options: Any) -> None:
@@ -123,7 +118,7 @@ BandsOutput = Annotated[
 ]
 
 
-def methods_help() -> str:
+def methods_help(_: list[str]) -> str:
     from bandwise.selection import SELECTORS
     from bandwise.training.settings import settings_of
     from bandwise.training.spec import SELECTOR_PREFIX

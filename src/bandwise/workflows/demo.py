@@ -1,4 +1,4 @@
-"""The whole path on simulated captures: extract, train, predict, choose four bands and sort a belt."""
+"""The whole path on simulated captures: classes, a foreign body, moisture, four bands and a sorted belt."""
 
 import json
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from bandwise.data import InputError, progress
+from bandwise.data import InputError, counted, progress
 from bandwise.io.cubes import write_envi
 from bandwise.io.writing import check_writable, write_bytes
 from bandwise.report.verdict import verdict
@@ -24,6 +24,7 @@ from bandwise.workflows.train import report_path, train
 
 PRODUCT, VALVES, DELAY = "almond", 128, 200
 BACKGROUND = 0.15
+MOISTURE = (8, 16)  # percent
 MARKER = "SIMULATED.txt"
 MARKER_TEXT = "`bandwise demo` made this folder from simulated data, and replaces its files when run again.\n"
 
@@ -58,13 +59,13 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
     _claim(folder)
     table, full, four = (folder / name for name in ("simulated.csv", "full.onnx", "four-band.onnx"))
     steps: list[Step] = []
-    with progress("Demo", 5) as advance:
+    with progress("Demo", 6) as advance:
 
         def done(command: str, outcome: str) -> None:
             steps.append(Step(command, outcome))
             advance()
 
-        captures = write_captures(folder, count=15, seed=seed)
+        captures = write_captures(folder, count=15, seed=seed, moisture=MOISTURE)
         objects = extract(captures.captures, table, labels=captures.labels).spectra
         done(
             command_line(["extract", captures.captures, "-o", table], {"labels": captures.labels}),
@@ -76,14 +77,33 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
         done(trained.command, verdict(trained.scores)[0])
 
         fresh = write_captures(
-            folder / "new", count=1, lines=192, samples=256, mixed=True, foreign=0.1, seed=1000 + seed
+            folder / "new",
+            count=1,
+            lines=192,
+            samples=256,
+            mixed=True,
+            foreign=0.1,
+            moisture=MOISTURE,
+            seed=1000 + seed,
         )
         picture = folder / "new" / "map.png"
         verdicts = predict(full, fresh.captures, picture).table
+        foreign = sum(one.label == FOREIGN for tray in fresh.objects.values() for one in tray)
         done(
             command_line(["predict", full, fresh.captures, "-o", picture]),
-            f"Mapped a new simulated tray: {len(verdicts)} objects, {verdicts['is_unknown'].sum()} of them unknown.",
+            f"Mapped a new simulated tray with {counted(foreign, 'foreign body', 'foreign bodies')} among its "
+            f"{len(verdicts)} objects, and called {verdicts['is_unknown'].sum()} unknown.",
         )
+
+        measured = train(
+            captures.captures,
+            folder / "moisture.onnx",
+            labels=folder / "lab.csv",
+            value="moisture",
+            seed=seed,
+        )
+        assert measured.scores
+        done(measured.command, verdict(measured.scores)[0])
 
         camera = train(table, four, bands=4, seed=seed)
         assert camera.scores
@@ -93,7 +113,7 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
             f"balanced accuracy is {camera.scores.main}.",
         )
 
-        belt = sort_simulated_belt(camera.model, folder / "belt", seed=100 + seed)
+        belt = sort_simulated_belt(camera.model, folder / "belt", seed=100 + seed, moisture=MOISTURE)
         done(
             command_line(["sort", four, belt.frames, "-o", belt.output], belt.options),
             f"Sorted a simulated belt at {belt.summary['lines_per_second']:,.0f} lines a second: "
