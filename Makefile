@@ -3,7 +3,7 @@ DIR ?= bandwise-data
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: app demo test lint bench wheel-check camera
+.PHONY: app demo test lint docs bench wheel-check camera
 
 demo: .venv/.plain
 	$(BIN)/bandwise demo
@@ -21,6 +21,9 @@ lint: .venv/.everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.everything
+	$(BIN)/mkdocs build
 
 # The camera tests skip without this. PyGObject is compiled, so it needs the packages that docs/line.md lists.
 camera: .venv/.everything

@@ -105,3 +105,21 @@ def test_rules_change_the_verdicts_on_objects_at_once(app, page, tmp_path):
     expect(page.locator(".grid tbody tr").first).to_contain_text("yes")
     page.locator(".grid tbody tr").first.click()
     expect(page.get_by_text("is rejected: ")).to_be_visible()
+
+
+def test_a_model_is_moved_to_another_instrument(app, page, make_table):
+    bandwise.train(make_table(), app.folder / "m.onnx", model="lda", folds=0)
+    old = make_table(samples=5, seed=1)
+    new = old.iloc[:, :2].join(old.iloc[:, 2:] * 1.1 + 0.3 * old.iloc[:, 2:].mean() ** 2)
+    old.to_csv(app.folder / "old.csv", index=False)
+    new.to_csv(app.folder / "new.csv", index=False)
+    page.goto(app.url("/transfer"))
+    choose(page, "New", "new.csv")
+    choose(page, "Old", "old.csv")
+    page.get_by_role("button", name="Transfer").click()
+    expect(page.locator(".command")).to_contain_text("--old old.csv --new new.csv")
+    before, after = (
+        (bandwise.predict(app.folder / name, new).table["class"] == new["label"]).mean()
+        for name in ("m.onnx", "bandwise-app/models/m-transferred.onnx")
+    )
+    assert before < 0.5 and after > 0.8

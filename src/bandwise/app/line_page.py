@@ -95,8 +95,9 @@ class LineView:
     async def play(self) -> None:
         earlier, model = self.job, self.session.workspace.data(self.model.value)
         data, known = input_of(self.session, self.found, self.recording.value, with_mask=False)
-        options = {key: known[key] for key in known.keys() & {"white", "dark"}} | self.rules.options()
-        paced = {"rate": self.rate.value or 200, "buffer": NEVER_DROP, "monitor": self.played}
+        options: dict[str, Any] = {key: known[key] for key in known.keys() & {"white", "dark"}}
+        options |= self.rules.options()
+        paced: dict[str, Any] = {"rate": self.rate.value or 200, "buffer": NEVER_DROP, "monitor": self.played}
 
         def work() -> None:
             if earlier:

@@ -18,7 +18,15 @@ from nicegui import app as gui
 from nicegui import ui
 from starlette.requests import ClientDisconnect
 
-from bandwise.app import capture_page, folder_page, line_page, tables_page, train_page, use_page
+from bandwise.app import (
+    capture_page,
+    folder_page,
+    line_page,
+    tables_page,
+    train_page,
+    transfer_page,
+    use_page,
+)
 from bandwise.app.guard import LOOPBACK, UPLOADS, Guard
 from bandwise.app.jobs import explained
 from bandwise.app.shell import Page, Session, empty_state, error_state, frame, link_button
@@ -32,6 +40,7 @@ PAGES = (
     tables_page.PAGE,
     train_page.PAGE,
     use_page.PAGE,
+    transfer_page.PAGE,
     line_page.PAGE,
 )
 USUAL_PORTS = (*range(8750, 8760), 0)

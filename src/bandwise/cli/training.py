@@ -194,7 +194,7 @@ def study(
     finish(as_json, result.summary(), lines, [output], result.failures)
 
 
-def transfer_help() -> str:
+def transfer_help(_: list[str]) -> str:
     from bandwise.training.transfer.methods import METHODS
 
     return "\n".join(["\b", "Methods:", *(f"  {name}: {one.description}" for name, one in METHODS.items())])

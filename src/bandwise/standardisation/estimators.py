@@ -202,7 +202,8 @@ class Wiener(Standardisation):
     Args:
         trusted: The share of the differences' components that is taken as measured. A few standards
             show the others only by chance, so those stand for noise of their size and smoothness.
-        smooth_noise, white_noise: How much such noise is added, of each kind.
+        smooth_noise: How much smooth noise is added.
+        white_noise: How much white noise is added.
     """
 
     def __init__(

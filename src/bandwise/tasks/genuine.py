@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from bandwise.data import (
     Array,
@@ -224,7 +223,11 @@ def _scores(
         if own.any():
             shares[name] = float(np.mean(unknown[own] == foreign[own]))
             intervals[name] = share_interval(shares[name], len(np.unique(groups[own])))
-    auc = float(roc_auc_score(foreign, novelty)) if novelty is not None and len(shares) == 2 else None
+    auc = None
+    if novelty is not None and len(shares) == 2:
+        from sklearn.metrics import roc_auc_score  # slow to load, and other tasks do without it
+
+        auc = float(roc_auc_score(foreign, novelty))
     return Authentication(
         shares.get("kept"),
         shares.get("caught"),

@@ -1,0 +1,39 @@
+"""Fills the manual's two reference pages from the code, as MkDocs builds it."""
+
+import io
+from contextlib import redirect_stdout
+from importlib import import_module
+
+import bandwise
+from bandwise.cli.app import COMMANDS, run
+from bandwise.training.registry import MODELS
+from bandwise.training.settings import settings_of
+
+PACKAGES = ("preprocess", "classifiers", "regressors", "selection", "standardisation", "networks", "simulate")
+
+
+def options():
+    for name in COMMANDS:
+        with redirect_stdout(io.StringIO()) as text:
+            run([name, "--help"])
+        yield f"## {name}\n\n```text\n{text.getvalue()}```"
+    yield "## Settings of the models\n\nGive each as `--set KEY=VALUE`."
+    for name, kind in MODELS.items():
+        settings = {
+            key: one for builder in kind.builders.values() for key, one in settings_of(builder).items()
+        }
+        if rows := [f"| `{key}` | {setting.description} |" for key, setting in settings.items()]:
+            yield "\n".join([f"### {name}\n", "| Setting | Meaning |", "|---|---|", *rows])
+
+
+def api():
+    for package in (bandwise, *(import_module(f"bandwise.{name}") for name in PACKAGES)):
+        yield f"## {package.__name__}"
+        for member in (getattr(package, name) for name in package.__all__):
+            if callable(member) and member.__module__.startswith("bandwise"):
+                yield f"::: {member.__module__}.{member.__name__}"
+
+
+def on_page_markdown(markdown, page, **_):
+    filling = {"options.md": options, "api.md": api}.get(page.file.src_uri)
+    return "\n\n".join([markdown, *filling()]) if filling else markdown
