@@ -136,3 +136,15 @@ def test_a_report_names_its_model_and_another_models_report_is_noticed():
         bandwise.train("t.csv", label="label", **QUICK).model.save("m.onnx")
         bandwise.info("m.onnx")
     assert "m.html is the report of another model" in notes[-1]
+
+
+def test_results_typed_into_a_table_of_objects_are_kept():
+    table = Path("a-objects.csv")
+    for _ in range(2):
+        bandwise.predict("m.onnx", TRAY, "a.png", reject="shell=5%")
+    bandwise.predict("m.onnx", TRAY, "a.png")
+    assert list(Path().glob("a-objects*")) == [table]
+    typed = "".join(f"{line},aflatoxin\n" for line in table.read_text(encoding="utf-8").splitlines())
+    table.write_text(typed, encoding="utf-8")
+    bandwise.predict("m.onnx", TRAY, "a.png")
+    assert Path("a-objects-earlier-1.csv").read_text(encoding="utf-8") == typed

@@ -18,6 +18,9 @@ _TABLES = (
     {"experiment", "variant", "split", "repeat", "fold", "key"},  # a study's runs
     {"experiment", "variant", "split", "measure", "repeats"},  # and its summary
 )
+_RESULT_COLUMN = re.compile(
+    r"(?:p|share|predicted|low|high)_.*|(?:best_|mask_)?class|confidence|grade|.*_mm2?|"
+)
 _PAGE_END = re.compile(rb"<footer>Made with bandwise [^\n]*</footer>\s*</body>\s*</html>\s*\Z")
 # Maps are written in this order, and have no wavelengths. A capture never matches, even one that we wrote.
 _MAP_HEADER = re.compile(
@@ -54,6 +57,15 @@ def is_own(path: Path, planned: Iterable[Path] = ()) -> bool:
         return True
     columns = set(next(_rows(path), []))
     return any(columns >= wanted for wanted in _TABLES)
+
+
+def added_columns(path: Path, columns: Iterable[str]) -> list[str]:
+    """The columns of a table that a new one lacks, other than those that another model or rule would fill."""
+    return [
+        name
+        for name in next(_rows(path), [])
+        if name not in set(columns) and not _RESULT_COLUMN.fullmatch(name)
+    ]
 
 
 def marked(content: bytes) -> bytes:

@@ -9,16 +9,16 @@ import secrets
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bandwise.data import InputError
-from bandwise.io.own_files import is_own, marked
+from bandwise.data import InputError, listing, note
+from bandwise.io.own_files import added_columns, is_own, marked
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a sign or a quantity such as -20C.
 _FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?[\w %°]*$)(?=[=+\-@\t\r])")
@@ -41,8 +41,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None] = (), n
     This also clears what a killed run left in their folders.
     """
     planned = list(outputs)
-    for output, count in Counter(planned).items():
-        if count > 1:
+    for output, times in Counter(planned).items():
+        if times > 1:
             raise InputError(f"{output}: two of the outputs would have this name. Choose another ending.")
     check_not_inputs(planned, inputs)
     for at, output in enumerate(planned):
@@ -141,6 +141,15 @@ def write_csv(path: Path, table: pd.DataFrame, float_format: str = "%.7g") -> No
     """UTF-8 CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as partial:
         dump_csv(partial, table, float_format)
+
+
+def keep_added_columns(path: Path, columns: Sequence[str] | pd.Index) -> None:
+    """People type their lab's results into a table of objects. One with such columns is moved aside, not replaced."""
+    if path.is_file() and (added := added_columns(path, columns)):
+        names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+        with _explained(path):
+            kept = path.replace(next(name for name in names if not name.exists()))
+        note(f"The earlier {path.name} also had {listing(added)}, so it is kept as {kept.name}.")
 
 
 def dump_csv(partial: Path, table: pd.DataFrame, float_format: str = "%.7g") -> None:

@@ -13,7 +13,13 @@ from bandwise.data import InputError, Spectra, collect_notes, find_column, optio
 from bandwise.data.labels import spelling_key
 from bandwise.datasets.inputs import Data, Input
 from bandwise.io.tables.frame import with_index
-from bandwise.io.writing import check_not_another_kind, check_not_inputs, check_outputs, write_csv
+from bandwise.io.writing import (
+    check_not_another_kind,
+    check_not_inputs,
+    check_outputs,
+    keep_added_columns,
+    write_csv,
+)
 from bandwise.runtime.heads import Head
 from bandwise.runtime.model import Model, load, rename_clashes
 from bandwise.runtime.rules import Criteria, Rule
@@ -163,6 +169,7 @@ def _predict_captures(model: Model, given: Input, output: Path | None, chosen: C
         table = with_labels(table, sheet)
     written = [path for _, part, _ in done for path in part.written]
     if plan:
+        keep_added_columns(plan.table, table.columns)
         write_csv(plan.table, table, "%.6g")
         written.append(plan.table)
     kept = {name: found for _, part, _ in done for name, found in part.maps.items()}

@@ -22,6 +22,9 @@ _FILLER = r"(?:norm|spectrum|data|dn|adc|unitless|a\.?u|[\W_])"
 _RAW = re.compile(
     r"(?i)(?<![a-z])(?:dn|adc|counts?|signal|raw|scope|intensity|(?:ir)?rad(?:iance)?)(?![a-z])"
 )
+ONE_SCAN = (
+    "Columns are titled like one scan's channels, so only its {} is read. If they are samples, rename them."
+)
 _LETTERS = {"D": "dark", "R": "reference", "S": "sample", "P": "result"}  # Ocean's Jaz
 
 
@@ -56,6 +59,7 @@ def choose_channels(values: Floats, titles: list[str], wanted: Signal | None, wh
         chosen = wanted if wanted in results else results[0]
         return Chosen([row for row in every if signals[row] == chosen], titles[signals.index(chosen)])
     if all_named and "result" in parts:
+        note(ONE_SCAN.format("result"))
         return Chosen([row for row in every if parts[row] == "result"])
     if computed := _computed_from_others(values):
         note(
@@ -73,6 +77,7 @@ def choose_channels(values: Floats, titles: list[str], wanted: Signal | None, wh
 def _from_counts(values: Floats, parts: list[str | None], wanted: Signal | None) -> Chosen:
     row = parts.index("sample")
     if "reference" not in parts:
+        note(ONE_SCAN.format("sample"))
         return Chosen([row], "counts")
     dark = values[parts.index("dark")] if "dark" in parts else 0
     span = values[parts.index("reference")] - dark
