@@ -233,8 +233,8 @@ class TestLineRate:
         result = bandwise.train(rings, label="label", group="sample", folds=2, line_rate=5000)
         (said,) = (text for text in result.notes if "limit" in text)
         assert result.model.info.linear_steps is not None
-        assert "about 9,000" in said and "points" in said
-        assert f"{100 * result.scores.balanced_accuracy:.1f}% with it" in said
+        assert "about 9,000" in said and "100.0% without" in said
+        assert f"{100 * result.scores.balanced_accuracy:.1f}% with the limit" in said
 
     def test_rates_are_measured_through_the_sorter(self, rings):
         options = {"label": "label", "group": "sample", "folds": 0, "model": "lda"}

@@ -20,6 +20,7 @@ MOST_ROUNDING = 2e-3  # of a component's spread
 BACKGROUND = 0.05  # added to each direction's explained share, so that none is lost
 LEAST_RESIDUAL = 0.02  # share of a direction's variance that is taken to be unexplained
 EXPONENTIAL_COST = 8  # multiply-adds that one exponential is counted as
+DROPPED_SHARE = 0.02  # of the whitened variance
 PROBES = 16
 LEAST_SQUARED_LENGTH = 1e-6  # whitened components have a mean squared length of 1
 LANDMARK_RIDGE = 1e-4  # bounds the weights of landmarks that are nearly alike
@@ -71,6 +72,19 @@ class Space:
             )
         matrix /= np.linalg.norm(matrix)
         return matrix, points @ matrix
+
+    def trimmed(self, whitening: Floats) -> tuple[Projection, Floats, Floats]:
+        """The projection, whitening and points without the last components, which it damps to almost nothing.
+
+        That saves about a third of the cost of a prediction.
+        """
+        tails = np.cumsum((whitening**2).sum(axis=1)[::-1])
+        kept = int((tails > DROPPED_SHARE).sum())
+        # The same distances in as many columns as there are components left.
+        matrix = np.linalg.qr(whitening[:kept].T, mode="r").T
+        matrix /= np.linalg.norm(matrix)
+        points = self.decomposition.rows[:, :kept] * np.sqrt(len(self.decomposition.rows))
+        return Projection(self.projection.base, self.projection.matrix[:, :kept]), matrix, points @ matrix
 
 
 @dataclass(frozen=True)

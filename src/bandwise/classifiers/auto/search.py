@@ -128,8 +128,9 @@ class Search:
         kernel = _within(kernel, space)
         indicators = self.truth.indicators
         contrasts = indicators / np.sqrt(indicators.sum(axis=1, keepdims=True))
-        whitening, points = space.whitened(kernel.components, contrasts if kernel.discriminating else None)
-        features, matrix = Similarities.to_landmarks(space.projection, whitening, kernel.shape, points)
+        whitening, _ = space.whitened(kernel.components, contrasts if kernel.discriminating else None)
+        projection, whitening, points = space.trimmed(whitening)
+        features, matrix = Similarities.to_landmarks(projection, whitening, kernel.shape, points)
         name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(features.mean.mean()), LEAST_EIGENVALUE)
         # A kernel is tuned on the first, most promising view that it meets, if at all.
         if self.thorough and kernel not in self.tuned:
