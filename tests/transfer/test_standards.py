@@ -48,6 +48,12 @@ def test_tables_without_ids_must_be_as_long_and_in_one_order(fat):
         read(fat, old.drop(columns="fat"), new[::-1].drop(columns="fat"))
 
 
+def test_a_measurement_that_agrees_by_chance_is_no_id(fat):
+    old, new = (table.drop(columns="sample") for table in (fat.old, fat.new))
+    standards, _ = read(fat, old.assign(area=range(300, 318)), new.assign(area=range(310, 328)))
+    assert standards.samples == 18 and "order" in standards.pairing
+
+
 def test_swapped_and_failed_standards_are_left_out(fat):
     new, bands = fat.new.copy(), list(fat.new.filter(regex="nm$"))
     low, high = new["fat"].idxmin(), new["fat"].idxmax()

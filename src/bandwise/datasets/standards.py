@@ -34,6 +34,7 @@ from bandwise.tasks.base import Task
 LEAST_STANDARDS = 5
 MOST_CHECKED = 2000  # standards whose pairing is compared with every other
 ID_TITLE = re.compile(r"(?i)sample|standard|name|file|(^|[^a-z])id$")
+MOSTLY = 0.8  # of the values of any other column must be shared, since a few may agree by chance
 NEAR_STEPS = 2  # a new band within so many steps of one of the model's tells of it
 WHOLE_AXIS = 0.8  # where this share of the new bands is near, all are kept
 ODD, FAILED = 3.0, 10.0  # disagreements between the instruments, in medians
@@ -107,7 +108,9 @@ def read_standards(model: Model, task: Task, new: Input, old: Input | None, need
         first = model.in_own_signal(_table(old, model))
         first_answers = _answers(first, model, task)
         on_bands = model.band_map(first.axis, first.signal, first.name).apply(first.measured())
-        title, new_keys, old_keys = _keys(table, first, ids, _identifiers(first, new.group, first_answers))
+        title, new_keys, old_keys = _keys(
+            table, first, ids, _identifiers(first, new.group, first_answers), new.group
+        )
         pairing = (
             f"They were paired by '{title}'." if title else "They were paired in the order of their rows."
         )
@@ -212,7 +215,7 @@ def _identifiers(table: Spectra, group: str | None, answers: pd.DataFrame | None
 
 
 def _keys(
-    new: Spectra, old: Spectra, new_ids: dict[str, Array], old_ids: dict[str, Array]
+    new: Spectra, old: Spectra, new_ids: dict[str, Array], old_ids: dict[str, Array], group: str | None
 ) -> tuple[str | None, Array, Array]:
     """The title of the column that pairs the tables, if any, and a key for each new and each old row."""
 
@@ -225,7 +228,12 @@ def _keys(
             alike = spelling_key(new_title) == spelling_key(old_title)
             if alike or (ID_TITLE.search(new_title) and ID_TITLE.search(old_title)):
                 both = keys(new_cells, "new"), keys(old_cells, "old")
-                if len(set(both[0]) & set(both[1])) > 1:
+                least = (
+                    2
+                    if ID_TITLE.search(new_title) or new_title == group
+                    else MOSTLY * min(len(new), len(old))
+                )
+                if len(set(both[0]) & set(both[1])) >= least:
                     return new_title, *both
     if len(new) != len(old):
         examples = [listing(next(iter(ids.values()), ["no ids"]), 3) for ids in (old_ids, new_ids)]
@@ -316,7 +324,9 @@ def _without_mismatches(standards: Standards, model: Model) -> Standards:
                 "Give both tables a column 'sample' with the right names."
             )
     sizes, nearest = own / np.median(own), distances.argmin(axis=1)
-    mixed_up = (sizes > ODD) & (best == nearest) & (distances.min(axis=1) < CLEARLY_CLOSER * own)
+    # A mix-up spoils the standard that it is mixed up with too. One alone may look like another by chance.
+    mixed_up = (np.minimum(sizes, sizes[nearest]) > ODD) & (distances.min(axis=1) < CLEARLY_CLOSER * own)
+    mixed_up &= mixed_up[nearest]
     left_out = mixed_up | ((sizes > FAILED) & (own > CLEARLY_CLOSER * np.median(distances)))
     suspects = pd.DataFrame(
         {

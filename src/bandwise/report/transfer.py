@@ -98,7 +98,7 @@ def _spectra(moved: Transferred) -> Section:
     material, standards = moved.material, moved.material.standards
     caption = "The new instrument's spectra, and the old one's where there are any."
     if standards.old is not None:
-        caption += " Below, each standard less its spectrum on the old instrument, before and after. It was held out."
+        caption += " Below, each held-out standard less its spectrum on the old instrument, before and after."
     elif material.training is not None:
         caption += " Below, each new spectrum less the mean training spectrum, before and after."
     if steps := material.model.info.linear_steps:
@@ -140,9 +140,7 @@ def _spectra_figure(moved: Transferred) -> Figure:
 
 
 def _errors(moved: Transferred) -> Section:
-    caption = (
-        "What the model gives for each held-out sample on the new instrument. On the line, it has no error."
-    )
+    caption = "What the model gives for each held-out sample on the new instrument. On the diagonal, it has no error."
     if not moved.material.link.is_identity:
         caption = "The probability that each held-out sample gets for its class, on the new instrument."
     return Section("Errors", [Picture.of(_errors_figure(moved), caption)])
@@ -187,7 +185,7 @@ def _methods(moved: Transferred) -> Section:
         **moved.figures(moved.comparison.held_out),
         "share": 1.0,
     }
-    text = "Each method alone, on held-out samples. Its share in the new model falls steeply with its error."
+    text = "Each method alone, on held-out samples. Its share in the new model falls as its error grows."
     return Section(
         "Methods compared", [text, Table(pd.concat([moved.methods(), pd.DataFrame([chosen])]), SHARES)]
     )
@@ -199,7 +197,7 @@ def _standards(moved: Transferred) -> Section:
     if standards.suspects is not None and len(standards.suspects):
         text = (
             "These look mismatched. The disagreement is the distance between a standard's two spectra, as a "
-            "multiple of the usual one. Check their names, and scan them again."
+            "multiple of the usual one. Check their names, or scan them again."
         )
         blocks += [text, Table(standards.suspects)]
     elif standards.suspects is not None:

@@ -62,7 +62,7 @@ class Quantities:
         return {
             "quantities": {
                 one.name: found.get(one.name, dict.fromkeys(FIGURES))
-                | ({"rmse": one.rmse} if info.ancestry else {})
+                | ({"rmse": one.rmse} if info.ancestry and info.ancestry[-1].validated else {})
                 | {"unit": one.unit, "range": [one.low, one.high], "margins": one.margins}
                 for one in info.quantities
             },

@@ -13,7 +13,8 @@ from bandwise.training.transfer.methods import AUTO, METHODS, Fitting
 from bandwise.validation.splits import Split, grouped_folds
 
 FOLDS = 5
-POWER = 3.0  # shares fall as this power of the held-out loss
+# Shares fall as a power of the held-out loss: gently where a few standards rank the members by chance.
+POWER_PER_STANDARD, MOST_POWER = 0.2, 3.0
 LEAST_SHARE = 0.1  # of the largest
 
 
@@ -85,6 +86,7 @@ def _shares(material: Material, held_out: Floats, rows: Indices) -> Floats:
         for outputs in held_out
     ]
     logarithms = np.nan_to_num(np.log(losses).mean(axis=1), nan=1e3, posinf=1e3)
-    shares = np.exp(-POWER * (logarithms - logarithms.min()))
+    power = min(POWER_PER_STANDARD * material.standards.samples, MOST_POWER)
+    shares = np.exp(-power * (logarithms - logarithms.min()))
     shares[shares < LEAST_SHARE] = 0
     return shares / shares.sum()

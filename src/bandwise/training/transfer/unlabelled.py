@@ -27,6 +27,9 @@ MOST_ROWS = 1000
 SHRINKAGE = 1e-5  # of the covariance's trace
 MOST_CHANGE = 0.02  # in probability, or as a share of a quantity's range
 LEAST_GAIN = 0.9  # the median novelty must fall to this share
+MOST_UNKNOWN = (
+    0.2  # with more left, the shapes do not explain the difference, and removing them may add error
+)
 REMEDY = (
     f"Measure five or more of the same samples on both instruments and give them as {option('old')} and "
     f"{option('new')}, or give the new samples their reference values or labels."
@@ -71,10 +74,12 @@ def cautious_correction(material: Material) -> Correction:
     for count in range(len(SHAPES), 0, -1):
         shift = _instrument_part(old, new.mean(axis=0), count)
         change = max(_harm(material, old, strata == stratum, count) for stratum in np.unique(strata))
-        if change <= MOST_CHANGE and np.median(run(model, new - shift)[1]) <= LEAST_GAIN * before:
+        after = run(model, new - shift)[1]
+        explains = np.median(after) <= LEAST_GAIN * before and np.mean(after > 1) <= MOST_UNKNOWN
+        if explains and change <= MOST_CHANGE:
             return Correction(shift, SHAPES[:count], change)
     raise InputError(
-        f"{lacks} No correction was found that helps and cannot remove a real difference. {REMEDY}"
+        f"{lacks} No correction was found that explains the difference and cannot remove a real one. {REMEDY}"
     )
 
 
