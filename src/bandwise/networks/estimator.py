@@ -206,7 +206,7 @@ class SpectralNetwork(Network):
 
 
 class NetworkClassifier(ClassSettings, Classifier, SpectralNetwork):
-    """A network that classifies spectra `X` (n, bands). Its parameters are the settings in docs/networks.md.
+    """A network that classifies spectra `X` (n, bands). Its parameters are the settings in docs/options.md.
 
     `fit(X, y, groups)` sets `module_`, the PyTorch module, and `history_`. Early stopping sets aside whole groups.
 
@@ -233,7 +233,7 @@ class NetworkClassifier(ClassSettings, Classifier, SpectralNetwork):
 class NetworkRegressor(Regressor, SpectralNetwork):
     """A network that predicts quantities `y`, (n,) or (n, k) with NaN for gaps, from spectra `X` (n, bands).
 
-    Its parameters are the settings in docs/networks.md. One network learns all columns, each standardised.
+    Its parameters are the settings in docs/options.md. One network learns all columns, each standardised.
     `fit(X, y, groups)` sets `module_` and `history_`, whose accuracies are R².
 
     >>> NETWORK_REGRESSORS["mlp"]().fit(X, protein, groups=samples).predict(X)  # (n,), in protein's unit

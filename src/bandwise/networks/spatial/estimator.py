@@ -54,7 +54,7 @@ Odd = AfterValidator(_odd)
 class SpatialNetwork(ClassSettings, Network):
     """Classifies the centre of each window. A subclass gives the layers.
 
-    The parameters are the settings in docs/spatial.md. `fit` sets `module_` and `history_`.
+    The parameters are the settings in docs/options.md. `fit` sets `module_` and `history_`.
 
     >>> windows = Windows.around([ArrayImage(cube)], np.zeros(len(places), int), places, side=7)
     >>> ResNet3D(window=7).fit(windows, y).predict_proba(windows)  # (places, classes)
