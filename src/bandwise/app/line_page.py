@@ -70,7 +70,7 @@ class LineView:
         with ui.row().classes("w-full no-wrap"):
             play = ui.button("Play", icon="play_arrow", on_click=self.play).classes("col")
             play.enabled = bool(self.model.value and self.recording.value)
-            ui.button("Stop", on_click=lambda: self.job and self.job.cancel()).props("outline")
+            ui.button("Stop", on_click=lambda: self.job.cancel() if self.job else None).props("outline")
 
     def _screen(self) -> None:
         self.alarms = ui.column().classes("w-full gap-1")

@@ -37,10 +37,8 @@ async def build(session: Session, file: str) -> None:
                 show_output(session, *done)
 
     async def start() -> None:
-        path, tables = (
-            workspace.data(model.value),
-            {key: workspace.data(name) for key, name in filled(fields).items()},
-        )
+        path = workspace.data(model.value)
+        tables: dict[str, Any] = {key: workspace.data(name) for key, name in filled(fields).items()}
         output = workspace.new_output("models", f"{PurePosixPath(model.value).stem}-transferred", ".onnx")
 
         def work() -> tuple[Path, str]:

@@ -81,7 +81,7 @@ class Space:
         tails = np.cumsum((whitening**2).sum(axis=1)[::-1])
         kept = int((tails > DROPPED_SHARE).sum())
         # The same distances in as many columns as there are components left.
-        matrix = np.linalg.qr(whitening[:kept].T, mode="r").T
+        matrix = np.linalg.qr(whitening[:kept].T).R.T
         matrix /= np.linalg.norm(matrix)
         points = self.decomposition.rows[:, :kept] * np.sqrt(len(self.decomposition.rows))
         return Projection(self.projection.base, self.projection.matrix[:, :kept]), matrix, points @ matrix

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -68,9 +67,6 @@ def _by_piece(scene: Scene, block: slice, work: Callable[[Floats], Sequence[Arra
         pieces.append((*work(scene.on_axis(values)), values @ scene.brightness_weights, status))
     return [np.concatenate(images) for images in zip(*pieces, strict=True)]
 
-
-if TYPE_CHECKING:
-    pass
 
 Watcher = Callable[[slice, PixelScores], None]
 
