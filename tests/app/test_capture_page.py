@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.ndimage import distance_transform_edt, label
+from skimage.feature import peak_local_max
 
 import bandwise
 from bandwise.io.cubes import read_captures, read_mask
 from bandwise.simulate import write_captures
+from bandwise.workflows.demo import trays_to_paint
 
 expect = pytest.importorskip("playwright.sync_api").expect
 SIDE = 96
@@ -25,19 +28,17 @@ def trays_in(folder, with_objects=False):
     return [one.centre[::-1] for one in made.objects["tray01"]]
 
 
-def on_screen(page, x, y):
+def on_screen(page, x, y, size=(SIDE, SIDE)):
     """Where a point of the fitted image is."""
     box = page.locator(".stage").bounding_box()
-    scale = 0.94 * min(box["width"], box["height"]) / SIDE
-    return box["x"] + box["width"] / 2 + (x - SIDE / 2) * scale, box["y"] + box["height"] / 2 + (
-        y - SIDE / 2
-    ) * scale
+    corner, room = np.array([box["x"], box["y"]]), np.array([box["width"], box["height"]])
+    return (corner + room / 2 + (np.array([x, y]) - np.array(size) / 2) * 0.94 * min(room / size)).tolist()
 
 
-def drag(page, start, end):
-    page.mouse.move(*on_screen(page, *start))
+def drag(page, start, end, size=(SIDE, SIDE)):
+    page.mouse.move(*on_screen(page, *start, size))
     page.mouse.down()
-    page.mouse.move(*on_screen(page, *end))
+    page.mouse.move(*on_screen(page, *end, size))
     page.mouse.up()
 
 
@@ -87,7 +88,7 @@ def test_every_tool_paints_the_saved_mask_and_a_second_tab_follows(app, page):
     assert [at(20, 1), at(20, 4), at(50, 1), at(0, 95)] == ["<i>belt</i>", None, None, "<i>belt</i>"]
     assert [at(*nut) for nut in nuts[1:4]] == ["almond", "almond", None]
 
-    expect(page.get_by_text("paint there next")).to_be_visible()
+    expect(page.get_by_text("Unsure on")).to_be_visible()
     expect(page.locator(".chart polyline")).to_have_count(3)  # two means, and the pointer's
     assert np.allclose(shown_colour(page, *nuts[1]), (0xD5, 0x5E, 0), atol=30)
     red, _, blue = shown_colour(page, *nuts[3])
@@ -143,3 +144,45 @@ def test_a_stroke_made_while_the_app_is_stopped_is_saved_after_a_restart(start_a
         open_painter(page, app)
         at = saved(page, app)
     assert at(10, 5) == at(10, 50) == "belt"
+
+
+def test_the_tutorial_goes_from_an_empty_folder_to_rejected_almonds(app, page, tmp_path):
+    """The long timeouts are for the first run, which compiles."""
+    truths, size = trays_to_paint(tmp_path), (240, 192)
+    page.goto(app.url())
+    page.get_by_role("button", name="Try the simulated demo").click()
+    page.locator(".card", has_text="almonds1.hdr").get_by_role("link", name="Open and paint").click(
+        timeout=300_000
+    )
+    for name in ("belt", "decayed", "sound"):
+        add_class(page, name)
+    for tray in ("almonds1", "almonds2", "almonds3"):
+        expect(page.locator(".picker")).to_contain_text(tray)
+        expect(page.locator(".stage")).not_to_have_attribute("data-colourings", "0")
+        page.get_by_role("button", name="Brush").click()
+        page.keyboard.press("1")
+        drag(page, (5, 48), (235, 48), size)
+        for key, value in (("2", 2), ("3", 1)):
+            page.keyboard.press(key)
+            depth = distance_transform_edt(truths[tray] == value)
+            for y, x in peak_local_max(depth, min_distance=20, num_peaks=4, exclude_border=False):
+                reach = max(depth[y, x] - 4, 0)
+                drag(page, (x - reach, y), (x + reach, y + 0.5), size)
+        page.keyboard.press("PageDown")
+    expect(page.locator(".picker")).to_contain_text("almonds4")
+    expect(page.locator(".notes")).to_have_count(0)  # those of the demo's other files are not this capture's
+    page.get_by_role("link", name="Train on 3 painted captures").click()
+    page.get_by_role("button", name="Train", exact=True).click()
+    page.get_by_role("link", name="Use this model").click(timeout=300_000)
+    page.get_by_label("New data", exact=True).click()
+    page.get_by_role("option", name="new-lot.hdr").click()
+    page.get_by_label("Reject", exact=True).fill("decayed=2%")
+    page.keyboard.press("Enter")
+    expect(page.locator(".command")).to_contain_text("decayed=2%", timeout=300_000)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the table").click()
+    verdicts, (nuts, count) = pd.read_csv(download.value.path()), label(truths["new-lot"] > 0)
+    own = nuts[verdicts["line"].round().astype(int), verdicts["column"].round().astype(int)]
+    is_decayed = np.isin(own, nuts[truths["new-lot"] == 2])
+    assert len(verdicts) == count and 0 < is_decayed.sum() < count
+    assert verdicts["rejected"][is_decayed].all() and verdicts["rejected"][~is_decayed].mean() < 0.25

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 
 from nicegui import ui
 
-import bandwise
 from bandwise.app.jobs import explained, field_label, off_loop
 from bandwise.app.shell import (
     Page,
@@ -20,10 +19,12 @@ from bandwise.app.shell import (
     link_button,
     run_job,
     show_notes,
+    watch,
 )
 from bandwise.data import InputError
 from bandwise.datasets.catalogue import MOST_FILES, Catalogue, Entry, Kind, catalogue
 from bandwise.datasets.workspace import Workspace
+from bandwise.workflows.demo import Demo, demo, trays_to_paint
 from bandwise.workflows.overview import Overview, Question, overview
 
 SECTIONS: dict[Kind, tuple[str, str]] = {
@@ -33,7 +34,7 @@ SECTIONS: dict[Kind, tuple[str, str]] = {
     "model": ("Models", "insights"),
 }
 FIRST_CARDS = 10  # of each section
-DEMO_FOLDER = "simulated-demo"
+DEMO_FOLDER, PRACTICE_FOLDER = "simulated-demo", "simulated-almonds"
 QUESTIONS = {
     "sheet": "Which part should be read?",
     "layout": "Do the spectra lie in rows or columns?",
@@ -87,6 +88,9 @@ async def build(session: Session, file: str) -> None:
     with content:
         ui.spinner(size="lg").classes("self-center q-mt-xl")
     await ui.context.client.connected(30)
+    if (making := session.latest("/")) and making.is_running:
+        with content.clear():
+            await watch(session, making)
     await show()
 
 
@@ -95,10 +99,13 @@ def _add_button() -> ui.button:
 
 
 def _welcome(session: Session) -> None:
+    def work() -> Demo:
+        trays_to_paint(session.workspace.inside(PRACTICE_FOLDER))
+        return demo(session.workspace.inside(DEMO_FOLDER))
+
     async def make_demo() -> None:
         button.disable()
         with progress.clear():
-            work = partial(bandwise.demo, session.workspace.inside(DEMO_FOLDER))
             if await run_job(session, "Making the simulated demo", work, "/"):
                 ui.navigate.reload()
         button.enable()
@@ -107,7 +114,7 @@ def _welcome(session: Session) -> None:
         "drive_folder_upload",
         "This folder has no data yet",
         "Drop tables of spectra, instruments' files or hyperspectral captures onto this page. "
-        "Or look around first with simulated trays of nuts, and models trained on them.",
+        "Or look around first with simulated trays of nuts to paint, a table, and two models.",
     ):
         _add_button()
         button = ui.button("Try the simulated demo", icon="science", on_click=make_demo).props("outline")
@@ -125,9 +132,9 @@ async def _listing(session: Session, found: Catalogue) -> None:
         show_notes(
             session, [f"Only the first {MOST_FILES:,} files are listed. Start the app on a smaller folder."]
         )
-    if any(entry.name.startswith(f"{DEMO_FOLDER}/") for entry in found.entries):
+    if any(entry.name.startswith((f"{DEMO_FOLDER}/", f"{PRACTICE_FOLDER}/")) for entry in found.entries):
         show_notes(
-            session, [f"All in {DEMO_FOLDER} is simulated, and easier to tell apart than real samples."]
+            session, ["Simulated data is easier than real data. The almonds are there for you to paint."]
         )
     cards = ui.column().classes("w-full gap-6")
     with ui.expansion("Other files").classes("w-full others") as others:

@@ -1,5 +1,6 @@
 """The server: its pages, its files and uploads, and its socket on the loopback address."""
 
+import contextvars
 import inspect
 import logging
 import os
@@ -72,7 +73,8 @@ def serve(folder: Path, port: int | None, announce: Callable[[str], None]) -> No
         config = uvicorn.Config(
             app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=2, workers=1
         )
-        uvicorn.Server(config).run([listener])
+        # In a fresh context, or every page would share the command's notes and its progress bars.
+        contextvars.Context().run(uvicorn.Server(config).run, [listener])
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from bandwise.data import InputError, counted, progress
+from bandwise.data import Array, InputError, counted, progress
 from bandwise.io.cubes import write_envi
 from bandwise.io.writing import check_writable, write_bytes
 from bandwise.report.verdict import verdict
@@ -122,6 +122,22 @@ def demo(folder: str | Path = "bandwise-demo", seed: int = 0) -> Demo:
             f"and {belt.lost:.0%} of what was.",
         )
     return Demo(folder, report_path(full), steps, trained.scores.headline())
+
+
+def trays_to_paint(folder: Path) -> dict[str, Array]:
+    """Simulate raw trays of almonds with no masks: four to paint, and a new one to judge.
+
+    This gives each one's true mask, in which 1 is sound and 2 is decayed.
+    """
+    _claim(folder)
+    masks = {}
+    for seed, name in enumerate(["almonds1", "almonds2", "almonds3", "almonds4", "new-lot"]):
+        tray = Belt(240, 48, ["almond"], pitch=48, fill=0.95, decayed=0.45, seed=seed).capture(192)
+        write_envi(folder / f"{name}.hdr", tray.cube, description=DESCRIPTION)
+        masks[name] = tray.mask
+    for name, reference in (("white", tray.white), ("dark", tray.dark)):
+        write_envi(folder / f"{name}_reference.hdr", reference, description=DESCRIPTION)
+    return masks
 
 
 @dataclass(frozen=True)

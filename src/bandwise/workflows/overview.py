@@ -16,7 +16,8 @@ from bandwise.data.labels import in_order
 from bandwise.datasets.captures import capture_table, find_sources
 from bandwise.datasets.catalogue import Catalogue, Entry, open_capture
 from bandwise.datasets.workspace import Workspace
-from bandwise.imaging.scene import Scene, survey_in_colour
+from bandwise.imaging.scene import Scene
+from bandwise.imaging.viewing import colour_picture
 from bandwise.io.cubes import read_captures
 from bandwise.io.cubes.masks import read_mask
 from bandwise.io.options import ReadOptions
@@ -95,11 +96,13 @@ def _bands(axis: Axis) -> str:
 
 def _of_scene(scene: Scene) -> Overview:
     lines, samples = scene.shape
-    # Calibration is by column, so only lines can be skipped.
-    some = replace(scene.cube, values=scene.cube.values[:: max(1, lines // THUMBNAIL[1])])
-    picture = Image.fromarray(survey_in_colour(replace(scene, cube=some))[1])
-    scale = min(1, max(THUMBNAIL[0] / samples, THUMBNAIL[1] / lines), 4 * THUMBNAIL[0] / max(lines, samples))
-    picture = picture.resize((max(1, round(samples * scale)), max(1, round(lines * scale))))
+    # The middle of a long recording. Calibration is by column, so only lines can be skipped.
+    shown, scale = min(lines, samples), min(1, THUMBNAIL[0] / samples)
+    middle = slice((lines - shown) // 2, (lines + shown) // 2, int(1 / scale))
+    picture = Image.fromarray(
+        colour_picture(replace(scene, cube=replace(scene.cube, values=scene.cube.values[middle])))
+    )
+    picture = picture.resize((round(samples * scale), max(1, round(shown * scale))))
     size = f"{samples:,} × {lines:,} pixels"
     return Overview(
         (

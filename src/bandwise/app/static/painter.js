@@ -55,7 +55,8 @@ export default {
   <div class="strip">
     <div class="row no-wrap items-center">
       <q-btn flat dense round icon="chevron_left" aria-label="Previous capture" :disable="!neighbour(-1)" @click="open(neighbour(-1))" />
-      <q-select dense outlined options-dense class="picker" aria-label="Capture" :options="capture.names" :model-value="capture.name" @update:model-value="open" />
+      <q-select dense outlined options-dense class="picker" aria-label="Capture" :options="capture.names" :model-value="capture.name"
+        :display-value="capture.name.split('/').at(-1)" :title="capture.name" @update:model-value="open" />
       <q-btn flat dense round icon="chevron_right" aria-label="Next capture" :disable="!neighbour(1)" @click="open(neighbour(1))" />
     </div>
     <q-btn-toggle v-model="view" :options="views" no-caps unelevated dense padding="4px 12px" toggle-color="blue-1" toggle-text-color="primary" class="views" />
@@ -95,7 +96,7 @@ export default {
       @pointerdown="press" @pointermove="move" @pointerup="release" @pointercancel="release" @pointerleave="leave" @dblclick="closePolygon" />
     <div v-if="failure" class="notice problem" role="alert"><q-icon name="error_outline" />{{ failure }}</div>
     <div v-else class="pill hint"><q-spinner v-if="waiting" size="14px" />{{ waiting || hint }}</div>
-    <div v-if="live && unsure !== null" class="pill legend"><i class="hatch" />Unsure on {{ Math.round(100 * unsure) }}%: paint there next</div>
+    <div v-if="live && unsure !== null" class="pill legend"><i class="hatch" />{{ unsure < 0.005 ? "Unsure on under 1%" : "Unsure on " + Math.round(100 * unsure) + "%: paint there next" }}</div>
     <div class="pill zoom">
       <q-btn flat dense round size="sm" icon="remove" aria-label="Zoom out" @click="stage.zoom(1 / 1.5)" />
       {{ Math.round(100 * scale) }}%
@@ -130,7 +131,7 @@ export default {
     <section class="spectrum">
       <div class="row justify-between items-baseline no-wrap"><span class="section-title">Spectrum</span><span class="caption place">{{ place }}</span></div>
       <spectrum-chart :axis="capture.axis" :lines="lines" :marker="view === 'band' ? capture.axis[band] : undefined" />
-      <div class="muted small">{{ capture.signal[0].toUpperCase() + capture.signal.slice(1) }} by {{ capture.unit || "band" }}. Black is the pointer; colours are class means.</div>
+      <div class="muted small">{{ capture.signal[0].toUpperCase() + capture.signal.slice(1) }} at each {{ capture.unit ? "band, in " + capture.unit : "band" }}. Black is the pointer; colours are class means.</div>
     </section>
     <section v-if="capture.notes.length" class="notes"><div v-for="text in capture.notes" class="notice small">{{ text }}</div></section>
     <section class="next">

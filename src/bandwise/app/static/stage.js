@@ -179,14 +179,17 @@ export class Stage {
     pen.globalCompositeOperation = "source-over";
     pen.globalAlpha = 0.38;
     pen.drawImage(classes, ...box);
+    // Under the hatching it keeps its colours: that is where the user must look next.
     const stencil = this.penOf(this.scratch);
     stencil.drawImage(unsure, ...box);
+    stencil.globalCompositeOperation = "source-atop";
+    stencil.drawImage(this.picture, 0, 0);
     stencil.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    stencil.globalCompositeOperation = "source-in";
+    stencil.globalAlpha = 0.7;
     stencil.fillStyle = stencil.createPattern(this.hatch, "repeat");
     stencil.fillRect(0, 0, ...this.size);
     pen.resetTransform();
-    pen.globalAlpha = 0.7;
+    pen.globalAlpha = 1;
     pen.drawImage(this.scratch, 0, 0);
     pen.restore();
   }
