@@ -183,3 +183,20 @@ def test_the_fewest_samples_train(make_mixtures):
 @pytest.mark.parametrize(("samples", "asked", "folds"), [(99, None, 10), (100, None, 5), (99, 5, 5)])
 def test_a_small_table_has_more_folds(make_mixtures, samples, asked, folds):
     assert bandwise.train(make_mixtures(samples), value="fat", model="ridge", folds=asked).folds == folds
+
+
+@pytest.mark.parametrize("folds", [0, 3])
+def test_failed_scans_spoil_neither_the_calibration_nor_its_intervals(make_mixtures, folds):
+    clean, new = make_mixtures(), make_mixtures(100, seed=1)
+    spoilt, bands = clean.copy(), clean.filter(regex="nm$").columns
+    spoilt.loc[[3, 15, 40], bands] = np.random.default_rng(0).normal(0.4, 0.05, (3, len(bands)))
+    results = [
+        bandwise.train(table, value="protein", model="pls", folds=folds)
+        for table in (clean.drop([3, 15, 40]), spoilt)
+    ]
+    expected, found = (result.model.predict(new) for result in results)
+    np.testing.assert_allclose(found["predicted_protein"], expected["predicted_protein"], atol=1e-3)
+    np.testing.assert_allclose(found["high_protein"], expected["high_protein"], atol=0.15)
+    assert [one["sample"] for one in results[1].summary()["outliers"]] == ["s3", "s15", "s40"]
+    assert results[1].model.predict(spoilt)["is_unknown"][[3, 15, 40]].all()
+    assert not folds or results[1].scores.quantities["protein"].samples == 60

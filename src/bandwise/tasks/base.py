@@ -28,6 +28,9 @@ class HeldOut:
     def joined(cls, parts: list[HeldOut]) -> HeldOut:
         return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
 
+    def among(self, kept: Array) -> HeldOut:
+        return HeldOut(*(part[kept] for part in vars(self).values()))
+
 
 class Task(Protocol):
     """A question, with what the user said about it. `where` names the data in messages."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bandwise.classifiers.novelty import Novelty
+from bandwise.classifiers.novelty.outliers import gross_outliers
 from bandwise.data import Floats, Indices
 from bandwise.datasets.dataset import Dataset
 from bandwise.execution.threads import run_jobs
@@ -40,6 +41,7 @@ class Fit:
     estimator: Any
     novelty: Novelty | None
     head: Head
+    left_out: dict[int, str] = field(default_factory=dict)  # rows that the estimator did not learn, and why
 
     @property
     def bands(self) -> Indices:
@@ -49,7 +51,8 @@ class Fit:
         """Of a fit on every row: the scans that were kept out of the limits for `unknown`, and why."""
         found = self.novelty.outliers_ if self.novelty else {}
         rows = self.dataset.learned(self.dataset.all_rows)[list(found)]
-        return self.dataset.rows.iloc[rows].assign(why=list(found.values()))
+        why = dict(sorted((self.left_out | dict(zip(rows.tolist(), found.values(), strict=True))).items()))
+        return self.dataset.rows.iloc[list(why)].assign(why=list(why.values()))
 
     def on_bands(self, spectra: Floats) -> Floats:
         return self.selector.transform(spectra) if self.selector else spectra
@@ -92,6 +95,7 @@ def fit(
     checkpoint: Path | None = None,
     *,
     novelty: bool = True,
+    keep_outliers: bool = False,
     watched: Indices | None = None,
 ) -> Fit:
     """Choose the bands, then fit the recipe, the estimator and the novelty score.
@@ -99,9 +103,12 @@ def fit(
     Args:
         checkpoint: Where a network keeps its state, to resume from.
         novelty: False saves time where no model file will be made.
+        keep_outliers: True where a few rows are meant to be unlike the rest.
         watched: Rows whose accuracy a spatial network records by epoch. They decide nothing.
     """
-    rows = dataset.learned(rows)
+    given = dataset.learned(rows)
+    left_out = {} if keep_outliers else _failed_scans(dataset, given, spec.seed)
+    rows = given[~np.isin(given, list(left_out))]
     spectra, target, groups = dataset.values[rows], dataset.target[rows], dataset.groups[rows]
     selector, axis = None, dataset.axis
     if spec.bands:
@@ -109,16 +116,31 @@ def fit(
         spectra, axis = selector.transform(spectra), axis[selector.bands_]
     screen = None
     if novelty or spec.is_one_class:
-        screen = spec.novelty(dataset.level, axis).fit(spectra, target.classes, groups)
+        screened = selector.transform(dataset.values[given]) if selector else dataset.values[given]
+        screen = spec.novelty(dataset.level, axis).fit(
+            screened, dataset.target[given].classes, dataset.groups[given]
+        )
     recipe = spec.recipe(axis)
     for step in recipe:
         spectra = step.fit_transform(spectra)
     head = dataset.task.head(dataset.target)
-    fitted = Fit(dataset, spec, selector, recipe, spec.estimator(axis, checkpoint), screen, head)
+    fitted = Fit(dataset, spec, selector, recipe, spec.estimator(axis, checkpoint), screen, head, left_out)
     inputs = fitted.inputs(rows) if spec.frozen or spec.kind.windows else spectra
     shown = [] if watched is None else [(fitted.inputs(watched), dataset.target.values[watched])]
     fitted.estimator.fit(inputs, target.values, groups, *shown)
     return fitted
+
+
+def _failed_scans(dataset: Dataset, rows: Indices, seed: int) -> dict[int, str]:
+    """The gross outliers among rows of quantities. A few would triple the error of a least-squares fit."""
+    target = dataset.target[rows]
+    if target.classes is not None:
+        return {}
+    found = gross_outliers(dataset.values[rows], np.zeros(len(rows), np.intp), dataset.groups[rows], seed)
+    known = np.isfinite(target.values).reshape(len(rows), -1)
+    if (2 * known[list(found)].sum(axis=0) >= known.sum(axis=0)).any():  # a quantity of those rows alone
+        return {}
+    return {int(rows[place]): why for place, why in found.items()}
 
 
 # From training rows and a checkpoint to their fit, such as `partial(fit, dataset, spec)`.
@@ -173,10 +195,15 @@ def calibrated(fitted: Fit, learn: Learner, rows: Indices, held: HeldOut | None 
     """The fit of `rows` with its head set on results held out among them: `held`, its own, or new folds."""
     dataset = fitted.dataset
 
+    left_out = list(fitted.left_out)  # their like is unknown, so their errors must not widen the intervals
+
     def held_out() -> HeldOut | None:
-        if known := held or _held_out_by_estimator(fitted, rows):
-            return known
-        return pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
+        found = (
+            held
+            or _held_out_by_estimator(fitted, rows[~np.isin(rows, left_out)])
+            or pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
+        )
+        return found and found.among(~np.isin(found.rows, left_out))
 
     head = dataset.task.calibrate(dataset.target, dataset.groups, held_out, dataset.name)
     return replace(fitted, head=head)

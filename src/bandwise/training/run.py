@@ -139,8 +139,9 @@ def validate_and_fit(
     held, by_sample = [HeldOut.joined(list(side)) for side in zip(*parts, strict=True)] or (None, None)
     final = calibrated(final, learn, rows, held)
     if len(outliers := final.outliers()):
+        spared = "the calibration and its limits" if final.left_out else "the limits for unknown"
         note(
-            f"Gross outliers ({len(outliers):,} of {len(rows):,} spectra) were kept out of the limits for unknown: "
+            f"Gross outliers ({len(outliers):,} of {len(rows):,} spectra) were kept out of {spared}: "
             f"{listing(outliers.iloc[:, 0], 5)}. They still count in the score. The report lists them all."
         )
     scores = dataset.task.score(dataset.target, dataset.groups, held, spec.seed) if held else None

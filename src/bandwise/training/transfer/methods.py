@@ -106,7 +106,7 @@ class Fitting:
         spec = ModelSpec(material.model.info.task, seed=material.seed)
         if material.linear:
             spec = replace(spec, preprocess="none", limits={"linear_only": True})
-        yield Refitted(fit(dataset, spec, dataset.all_rows, novelty=False))
+        yield Refitted(fit(dataset, spec, dataset.all_rows, novelty=False, keep_outliers=True))
 
     def _standardised(self, name: str, **settings: Any) -> Mapped:
         return Mapped(STANDARDISATIONS[name](**settings, **self.axes).fit(self.new, self.old).map_)
