@@ -57,6 +57,7 @@ def test_any_spelling_of_a_column_gives_its_numbers(hundredths, mark, unit):
         ),
         *((cell, "is not a number") for cell in ("pending", "~12", "1e999", "inf", "1.2.3", "9" * 500)),
         *((cell, "is not a plain number") for cell in ("12-14", "0.5 U", "12?", "12/13", "12.5 (repeat)")),
+        *((cell, "looks like a limit") for cell in ("0.5 % LOQ", "0.5 ppm max", "12 % min")),
         ("1200 %", "is on another scale"),
     ],
 )

@@ -24,6 +24,7 @@ _UNDETECTED = re.compile(
     r"(?i)n[./ ]*[dnq]\.?|neg(?:ative|\.)?|tr(?:aces?|\.)?|bdl|blq|(?:not |non-?|un)detect\w*"
     r"|(?:[<≤]|below)? ?(?:l?lo[dq]|m?dl|[bn]g)\b.*"
 )
+_LIMIT_IN_UNIT = re.compile(r"(?i)[<>≤≥]|\b(?:l?lo[dq]|mdl|bdl|max|n\.?d)\b|. min\b")
 _IN_TITLE = re.compile(r"[(\[]([^()\[\]]{1,12})[)\]]\s*$|(%)")
 _NO_VALUE_CODE = re.compile(r"-?9{3,}|-99")
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
@@ -95,6 +96,11 @@ class LabColumn:
         unit = str(units[usual][0])
         if bare.any() and not _UNIT.fullmatch(unit):
             self.refuse(usual, "is not a plain number", "Write the number alone, or leave the cell empty.")
+        self.refuse(
+            np.isfinite(values) & _flags(map(_LIMIT_IN_UNIT.search, units)),
+            "looks like a limit, not a measurement",
+            "Write it as in <0.5 or >100, or leave the cell empty.",
+        )
         self.refuse(written & ~usual, f"is not in {unit}, as others are", "Write all values in one unit.")
         if bare.any():  # a spreadsheet holds 0.123 where it shows 12.3%
             sizes = [
