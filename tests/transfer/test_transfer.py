@@ -204,6 +204,27 @@ def test_unlabelled_spectra_are_not_corrected_where_that_could_hide_something(fa
         fat.transfer(old=None, new=adulterated)
 
 
+def test_a_failed_scan_does_not_spoil_an_update(fat):
+    values = bands(fat.new).to_numpy(copy=True)
+    values[4] = np.random.default_rng(0).normal(0.5, 0.05, values.shape[1])
+    result = fat.transfer(old=None, new=with_values(fat.new, values))
+    without = fat.transfer(old=None, new=fat.new.drop(fat.new.index[4]))
+    assert rmse(result.model, fat.test) == pytest.approx(rmse(without.model, fat.test), rel=0.1)
+    assert any("look like failed scans" in text for text in result.notes)
+
+
+def test_swapped_instruments_are_refused(fat):
+    with pytest.raises(InputError, match="the two look swapped"):
+        fat.transfer(old=fat.new, new=fat.old)
+
+
+def test_the_rule_for_censored_values_holds_for_the_training_data_too(fat):
+    training = fat.training.astype({"fat": object})
+    training.iloc[0, 0] = "<5"
+    result = fat.transfer(training=training, censored="omit", method="offset")
+    assert len(result.material.training) == len(training) - 1
+
+
 def test_a_model_can_be_moved_twice(fat, moved):
     back = bandwise.transfer(moved.model, old=fat.new, new=fat.old).model
     assert [one.sha256 for one in back.info.ancestry] == [fat.model.sha256, moved.model.sha256]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from bandwise.classifiers.novelty.outliers import gross_outliers
 from bandwise.data import (
     Array,
     Axis,
@@ -152,6 +153,8 @@ def read_standards(model: Model, task: Task, new: Input, old: Input | None, need
         unused = listing(standards.names[~standards.answered], 5)
         note(f"Left out the spectra of {table.name} that have no {task.answer} of the model's: {unused}.")
         standards = standards[np.flatnonzero(standards.answered)]
+    if not old and standards.answered.any():
+        standards = _without_failed_scans(standards, model)
     _check_enough(standards)
     standards = replace(standards, conversion=_conversion(standards, model))
     return _without_mismatches(standards, model) if old else standards
@@ -255,6 +258,16 @@ def _note_unpaired(new: Spectra, old: Spectra, names: Array | None, new_keys: Ar
         if len(unpaired):
             listed = listing(dict.fromkeys(unpaired), 8)
             note(f"Left out the samples of {table.name} that are not in {other.name}: {listed}.")
+
+
+def _without_failed_scans(standards: Standards, model: Model) -> Standards:
+    """Without counterparts to be compared with, a failed scan shows only by being unlike the others."""
+    kinds = pd.factorize(model.head.decide(np.nan_to_num(standards.expected)))[0]
+    failed = gross_outliers(standards.measured, kinds, standards.groups, 0)
+    if failed:
+        listed = listing((f"{standards.names[row]} ({why})" for row, why in failed.items()), 8)
+        note(f"Left out the spectra of {standards.where} that look like failed scans: {listed}.")
+    return standards[np.delete(np.arange(len(standards)), list(failed))]
 
 
 def _check_enough(standards: Standards) -> None:

@@ -1,8 +1,8 @@
 """A saved model, moved to another instrument or brought up to date."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Unpack, cast
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from bandwise.datasets.standards import read_standards
 from bandwise.io.writing import write_together
 from bandwise.runtime.model import Model, load
 from bandwise.tasks import TASKS
+from bandwise.tasks.quantities import Quantities
 from bandwise.training.transfer.material import Material, training_set
 from bandwise.training.transfer.methods import AUTO, NOTHING, check_method
 from bandwise.training.transfer.run import Transferred, transfer_model
@@ -101,6 +102,8 @@ def transfer(
     with collect_notes() as notes:
         named = chosen.alternative(TASKS, base.info.task)
         standards = read_standards(base, named, on_new, on_old, bool(chosen["label"] or chosen["value"]))
+        if chosen["censored"]:  # the model was trained with such a rule, or its data has no such values
+            task = replace(cast(Quantities, task), censored=chosen["censored"])
         dataset = training_set(base, trained_on, task, chosen["seed"]) if trained_on else None
         check_model_output(path, dataset.files if dataset else [])
         moved = transfer_model(Material(base, standards, dataset, chosen["seed"]), named, chosen["method"])

@@ -20,7 +20,7 @@ from bandwise.tasks.base import Task
 from bandwise.training.export import FEATURES, RowGraph, TileGraph, versions
 from bandwise.training.transfer.comparison import Comparison, compare
 from bandwise.training.transfer.limits import Limit, new_limit, refitted_novelty
-from bandwise.training.transfer.material import Material, run
+from bandwise.training.transfer.material import MOST_UNKNOWN, Material, run
 from bandwise.training.transfer.members import Blend, Mapped
 from bandwise.training.transfer.methods import AUTO, METHODS, NOTHING, usable_methods
 from bandwise.training.transfer.unlabelled import Correction, cautious_correction
@@ -92,6 +92,7 @@ class Transferred:
 def transfer_model(material: Material, task: Task, method: str) -> Transferred:
     standards, info = material.standards, material.model.info
     unknown_before = float(np.mean(run(material.model, material.interpolation()(standards.new))[1] > 1))
+    _check_old_instrument(material, unknown_before)
     if standards.old is None and not standards.answered.any():
         return _cautious(material, method, unknown_before)
     comparison, limit = compare(material, usable_methods(material, method), method), new_limit(material)
@@ -113,6 +114,23 @@ def transfer_model(material: Material, task: Task, method: str) -> Transferred:
     return Transferred(
         model, material, limit.description, unknown_before, comparison.as_old, comparison, scores, before
     )
+
+
+def _check_old_instrument(material: Material, unknown_before: float) -> None:
+    """Standards such as tiles may be unknown to the model, but then they are so on both instruments."""
+    standards = material.standards
+    if (
+        standards.old is None
+        or (unknown := np.mean(run(material.model, standards.old)[1] > 1)) <= MOST_UNKNOWN
+    ):
+        return
+    found = f"The model calls {unknown:.0%} of the spectra in {option('old')} unknown"
+    if unknown - unknown_before > MOST_UNKNOWN:
+        raise InputError(
+            f"{found}, and {unknown_before:.0%} of those in {option('new')}, so the two look swapped. "
+            f"Give {option('old')} the spectra of the instrument that the model was trained on."
+        )
+    note(f"{found}. Check that they are from the instrument that it was trained on.")
 
 
 def _scores(material: Material, task: Task, head: Head, outputs: Floats) -> TaskScores:
