@@ -199,4 +199,6 @@ def test_failed_scans_spoil_neither_the_calibration_nor_its_intervals(make_mixtu
     np.testing.assert_allclose(found["high_protein"], expected["high_protein"], atol=0.15)
     assert [one["sample"] for one in results[1].summary()["outliers"]] == ["s3", "s15", "s40"]
     assert results[1].model.predict(spoilt)["is_unknown"][[3, 15, 40]].all()
-    assert not folds or results[1].scores.quantities["protein"].samples == 60
+    if folds:
+        assert results[1].scores.quantities["protein"].samples == 60
+        assert any("Without those outliers: protein RMSE 0.2" in text for text in results[1].notes)

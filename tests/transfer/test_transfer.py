@@ -213,6 +213,12 @@ def test_a_failed_scan_does_not_spoil_an_update(fat):
     assert any("look like failed scans" in text for text in result.notes)
 
 
+def test_training_data_with_rows_that_the_model_never_saw_is_noted(fat, moved):
+    result = fat.transfer(training=pd.concat([fat.training, fat.test_old[:3]]), method="offset")
+    noted = [any("not exactly what the model" in text for text in one.notes) for one in (moved, result)]
+    assert noted == [False, True]
+
+
 def test_swapped_instruments_are_refused(fat):
     with pytest.raises(InputError, match="the two look swapped"):
         fat.transfer(old=fat.new, new=fat.old)

@@ -145,6 +145,11 @@ def validate_and_fit(
             f"{listing(outliers.iloc[:, 0], 5)}. They still count in the score. The report lists them all."
         )
     scores = dataset.task.score(dataset.target, dataset.groups, held, spec.seed) if held else None
+    if held and final.left_out:
+        sound = held.among(~np.isin(held.rows, list(final.left_out)))
+        note(
+            f"Without those outliers: {dataset.task.score(dataset.target, dataset.groups, sound, spec.seed)}."
+        )
     conditions = check_conditions(
         dataset, partial(held_out_scores, dataset, spec) if held and is_plain else None
     )

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from bandwise.data import Array, Floats, Indices, InputError, listing, note, option
 from bandwise.data.labels import spelling_key
-from bandwise.datasets.dataset import Dataset
+from bandwise.datasets.dataset import Dataset, fingerprint
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.loading import load_dataset
 from bandwise.datasets.standards import Standards
@@ -184,6 +184,13 @@ def training_set(model: Model, given: Input, task: Task, seed: int) -> Dataset:
     if unknown.mean() > MOST_UNKNOWN / 2:
         note(
             f"The model calls {unknown.mean():.0%} of {dataset.name} unknown, but the new one will know those too."
+        )
+    info = model.info
+    is_comparable = info.level == "spectrum" and info.source_axis is None and not info.ancestry
+    if is_comparable and fingerprint(dataset.values) != info.data_sha256:
+        note(
+            f"{dataset.name} is not exactly what the model was trained on. All its rows are learned from, so "
+            f"first remove any that {option('where')} or {option('exclude')} left out of the training."
         )
     return dataset
 
