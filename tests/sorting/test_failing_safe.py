@@ -12,6 +12,7 @@ from scipy import ndimage
 import bandwise
 from bandwise import Axis, Cube, InputError, Sorter
 from bandwise.io.cubes import write_envi
+from bandwise.line import Line, Valves
 from bandwise.runtime.model import Model
 from bandwise.runtime.model_file import seal
 
@@ -253,6 +254,34 @@ def test_a_new_model_takes_over_in_the_middle_of_an_object(trained):
     assert [(one["area"], one["class"], len(one["shares"])) for one in found] == [
         (disc(110).sum(), "nut", 3)
     ] * 2
+
+
+def test_a_new_model_keeps_the_blind_columns_and_needs_no_belt_in_its_first_line(trained):
+    sorter, values = Sorter(trained("grey"), WHITE, DARK), under(np.ones(96), "grey", [])
+    values[:, 60:80] = 100
+    sorter.push(values)
+    sorter.set_model(trained("grey"))
+    assert sorter.blind_columns == [[60, 79]]
+
+    sorter, covered = Sorter(trained(), WHITE, DARK), frames([(COLUMN >= 0, NUT)])
+    sorter.push(frames([]))
+    sorter.set_model(forgetful(trained()))
+    (found,) = sorter.push(covered[:20]) + sorter.flush()
+    assert found["area"] == 20 * 160
+
+
+def test_a_source_that_repeats_one_frame_raises_an_alarm_and_opens_every_valve(trained):
+    values, sent = frames([]), []
+    valves = Valves(8, 160, 60, lambda *state: sent.append(state))
+    with Line(Sorter(trained(), WHITE, DARK), valves) as line:
+        line.push(values)
+        line.push(np.full_like(values, 252))  # without noise, as in a drawing
+        assert not line.state().alarms
+        for _ in range(30):
+            line.push(values[0])
+        line.push(values[1:])
+        assert line.state().alarms == ("frozen",)
+    assert dict(sent)[96 + 4 + 60] == 255 and dict(sent)[96 + 30 + 60] == 0
 
 
 @pytest.mark.parametrize(

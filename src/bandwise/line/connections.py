@@ -88,5 +88,10 @@ def _warn(line: Line) -> None:
             f"reached the valves before their verdicts. {option('delay')} must exceed the longest group of "
             "touching objects, plus the time that sorting takes."
         )
+    if line.frozen_lines:
+        note(
+            f"{line.frozen_lines:,} lines were exact copies of the one before, so what passed then was not seen"
+            f"{', and was ejected' if line.valves else ''}. Check the camera and its frame grabber."
+        )
     if unsent := line.summary().get("datagrams_unsent"):
         note(f"{unsent:,} datagrams could not be sent. Check the network and {option('eject')}.")

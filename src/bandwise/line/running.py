@@ -23,6 +23,26 @@ Watcher = Callable[[int, Array, list[SortedObject]], None]
 TICK_SECONDS, REPEAT_SECONDS = 0.01, 0.05
 STALLED_SECONDS = 1.0  # without a line, after which the state says so
 ALARM_SECONDS = 5.0  # for which a passing fault stays an alarm, so that a PLC's poll cannot miss it
+FROZEN_REPEATS = 4  # of one line, after which the source is taken to be stuck
+
+
+class _Repeats:
+    """Finds lines that repeat the one before, noise and all, as those of a grabber that is stuck do."""
+
+    def __init__(self) -> None:
+        self._last, self._count = b"", 0
+
+    def frozen(self, frames: Array) -> Iterator[int]:
+        for index, band in enumerate(frames[:, :, frames.shape[2] // 2]):
+            content = band.tobytes()
+            self._last, self._count = content, self._count + 1 if content == self._last else 0
+            if self._count >= FROZEN_REPEATS and _is_noisy(band):
+                yield index
+
+
+def _is_noisy(band: Array) -> bool:
+    """A belt that is drawn, or clipped to black, may truly repeat. Noise turns at two columns in three."""
+    return 4 * np.count_nonzero(np.diff(band[1:] > band[:-1])) > len(band)
 
 
 class Line:
@@ -55,7 +75,8 @@ class Line:
         self.watchers: list[Watcher] = []
         self.checks: dict[Alarm, Callable[[], bool]] = {"unsaved": lambda: self.log_failed}
         self.figures: dict[str, Callable[[], Any]] = {}
-        self.log_failed = False
+        self.log_failed, self.frozen_lines = False, 0
+        self._repeats = _Repeats()
         self._started = time.perf_counter()
         self._last_line: float | None = None  # when it was sorted
         self._safe_until = math.inf  # when the belt is half way to the end of what the valves were told
@@ -97,9 +118,12 @@ class Line:
         lines = self.sorter.next_line - first
         frames = np.asarray(frames)[None] if np.ndim(frames) == 2 else np.asarray(frames)
         self._last_line = now = time.perf_counter()
+        if frozen := list(self._repeats.frozen(frames)):
+            self.frozen_lines += len(frozen)
+            self._raised["frozen"] = now
         if self.valves:
             behind = max(math.ceil((now - arrived) * self._rate) - lines, 0) if self._rate else None
-            blank = [first + line for line in blank_lines(frames, self.sorter.scene.cube.no_data)]
+            blank = [first + line for line in blank_lines(frames, self.sorter.scene.cube.no_data) + frozen]
             with self._valve_lock:
                 self.valves.see(first, lines, encoder, blank)
                 self._update(self.valves, records, behind)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 Phase = Literal["waiting", "sorting", "stalled", "stopped"]
-Alarm = Literal["dropped", "late", "blind", "light", "unsent", "refused", "unsaved"]
+Alarm = Literal["dropped", "late", "blind", "light", "unsent", "refused", "unsaved", "frozen"]
 PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of their Modbus values
 ALARMS: tuple[Alarm, ...] = get_args(Alarm)  # in the order of their Modbus bits
 

@@ -192,9 +192,15 @@ class Reader:
             settle(self._background.light[1:], 1)
             self._background.dark_runs[:] = 0
 
-    def take_over(self, other: Reader) -> None:
-        """Start at the light that another reader has followed."""
+    def take_over(self, other: Reader, recent: Array | None) -> None:
+        """Start at another reader's light and blind columns, on a recent line.
+
+        So a model that cannot tell the belt is refused now, and does not end sorting at the next line.
+        """
         self._first_light = other.light or 1.0
+        self._background.dark_runs[:] = np.where(other.blind, other._background.dark_runs, 0)
+        if recent is not None:
+            self.start(recent)
 
     def do_without_belt(self) -> None:
         self._started = True

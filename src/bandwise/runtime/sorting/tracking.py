@@ -21,6 +21,7 @@ BLOCK_VALUES, BLOCK_LINES = 2**25, 256  # the most that is read before its objec
 COPIED_VALUES = 2**22  # the most that is turned at once, from frames in another layout
 HELD_BYTES = 2**29  # a clump that needs more is cut, like one that is too long
 BYTES_PER_PIXEL = 16  # of `Pixels`
+RECENT_LINES = 64  # between the copies of a line that are kept for another model to start on
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Tracker:
         self._first = 0  # how many lines were read before row 0
         self._held: list[_Held] = []
         self._room = np.empty(0)
+        self._recent: Array | None = None
         self.next_id = 1
 
     def add(self, frames: Array, tags: Indices) -> list[SortedObject]:
@@ -93,7 +95,8 @@ class Tracker:
     def take_over(self, other: Tracker) -> None:
         """Read again the lines that another's open objects lie in. What ends in them has been reported."""
         oldest = other._first + other._joiner.first_open_row(other._scored)
-        self.reader.take_over(other.reader)
+        self.reader.take_over(other.reader, other._recent)
+        self._recent = other._recent
         for held in other._held:
             for line in range(max(held.start, oldest), held.stop):
                 frame = held.ring[line % len(held.ring)].T[None, : self.reader.optics.scene.shape[1]]
@@ -113,6 +116,8 @@ class Tracker:
                 values *= scene.corrections(self._pixels.light[rows])[:, None]
                 scored = self._take_scores(self._network.push(scene.spectra(values, status)))
             records += self._advance(scored, _Held(optics, raw, start, start + len(raw)))
+        if -start % RECENT_LINES < len(raw):
+            self._recent = raw[-1].copy()
         oldest = self._first + self._joiner.first_open_row(self._scored)
         if not self._held or self._held[-1].optics is not optics:
             self._held.append(_Held(optics, raw[:0], start, start))
