@@ -1,6 +1,7 @@
 """The operator's screen: the file that a line keeps, and the page that shows it."""
 
 import json
+import time
 from base64 import b64decode
 from io import BytesIO
 
@@ -66,3 +67,21 @@ def test_the_screen_shows_a_lines_alarms_and_plays_a_recording(app, page, model)
         f"Rejected{summary['objects'] - summary['counts']['almond']} ("
     )
     expect(page.locator(".rejects img")).to_have_count(12)
+
+    expect(page.locator(".tiles")).to_contain_text("Stopped")
+    page.get_by_label("Reject", exact=True).fill("nonsense")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Play").click()
+    expect(page.get_by_role("alert")).to_contain_text("write the rule as")
+    expect(page.locator(".tiles")).to_be_empty()
+
+
+def test_a_line_that_stalls_or_loses_its_file_is_not_shown_as_sorting(app, page, model):
+    expect, path = pytest.importorskip("playwright.sync_api").expect, app.folder / "line.json"
+    bandwise.sort(model, app.folder / "belt.hdr", monitor=path, **record(app.folder, 40)[1])
+    ahead = {"phase": "stalled", "alarms": [], "time": time.time() + 3600}
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | ahead), encoding="utf-8")
+    page.goto(app.url("/line"))
+    expect(page.get_by_role("alert")).to_contain_text("No lines come")
+    path.unlink()
+    expect(page.get_by_role("alert")).to_contain_text("no longer reports")

@@ -7,6 +7,8 @@ import pytest
 
 import bandwise
 from bandwise.cli.app import run
+from bandwise.datasets.table_edits import TableEdits
+from bandwise.datasets.workspace import Workspace
 from bandwise.simulate import write_captures
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -123,3 +125,27 @@ def test_a_model_is_moved_to_another_instrument(app, page, make_table):
         for name in ("m.onnx", "bandwise-app/models/m-transferred.onnx")
     )
     assert before < 0.5 and after > 0.8
+
+
+def test_limits_reject_spectra_and_a_transfer_follows_the_edits_of_its_tables(app, page, make_table):
+    table = make_table(samples=12)
+    table.insert(0, "brix", table.iloc[:, 20] * 20)
+    table.insert(0, "rejected", "no")
+    table.to_csv(app.folder / "t.csv", index=False)
+    model = bandwise.train(app.folder / "t.csv", value="brix", model="pls", folds=0).model
+    model.save(app.folder / "m.onnx")
+    page.goto(app.url("/use"))
+    choose(page, "New data", "t.csv")
+    page.locator(".grid tbody tr").first.click()
+    expect(page.get_by_text("Spectrum 1 passes")).to_be_visible()
+    page.get_by_label("Reject", exact=True).fill("brix>-1000")
+    page.keyboard.press("Enter")
+    expect(page.locator(".result .section-title").first).to_contain_text(f"{len(table)} rejected")
+
+    from bandwise.app.transfer_page import _keywords
+
+    workspace = Workspace(app.folder)
+    TableEdits(workspace, "t.csv").exclude(bandwise.read(app.folder / "t.csv")[:5], None, "")
+    keywords = _keywords(workspace, dict.fromkeys(("new", "old", "training"), "t.csv"))
+    moved = bandwise.transfer(model, **keywords)
+    assert len(keywords["training"]) == len(moved.material.standards.new) == len(table) - 5

@@ -3,6 +3,7 @@
 import json
 import time
 from base64 import b64decode, b64encode
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from bandwise.workflows.keywords import command_line
 COLOURS = ("#56b4e9", "#ff7a1a")  # passed and rejected
 SILENT_SECONDS = 5
 NEVER_DROP = 10**9  # lines that may wait: at a desk, a busy computer should only slow the belt down
+NOTHING_SHOWN = "Choose a running line, or play a recording."
 PHASES = {"waiting": "Waiting", "sorting": "Sorting", "stalled": "No lines", "stopped": "Stopped"}
 ALARMS = {
     "dropped": "Lines are being dropped. What lay on them is ejected. Lower the rate, or use a faster model.",
@@ -36,6 +38,7 @@ ALARMS = {
     "shifted": "Many objects are unlike the training data. The product, or the camera, has changed.",
     "unsent": "The valves' commands cannot be sent. Check the network.",
     "refused": "A new model or reference was refused. The old one is still in use.",
+    "frozen": "The camera repeats one line, so the belt is not seen, and all is ejected. Check the camera.",
     "unsaved": "The log or the rejects are no longer saved. Check the disk.",
 }
 
@@ -45,7 +48,9 @@ class LineView:
         self.session, self.found = session, found
         self.played = session.workspace.output("line.json")
         self.job: Job[Any] | None = session.latest("/line")
-        self.seen: object = None
+        self.path: Path | None = None  # of the state that is shown
+        self.state: dict[str, Any] | None = None
+        self.heard, self.was_silent = 0.0, False
         with ui.element("div").classes("split narrow"):
             with ui.column().classes("panel form"):
                 self._form(lines)
@@ -73,12 +78,13 @@ class LineView:
             ui.button("Stop", on_click=lambda: self.job.cancel() if self.job else None).props("outline")
 
     def _screen(self) -> None:
-        self.alarms = ui.column().classes("w-full gap-1")
+        with ui.column().classes("w-full gap-1"):
+            self.failure, self.alarms = (ui.column().classes("w-full gap-1") for _ in range(2))
         self.tiles = ui.element("div").classes("tiles")
         with ui.element("div").classes("screen"):
             with ui.column().classes("panel gap-1"):
                 self.belt = ui.element("img").classes("belt").props('alt="The belt"')
-                self.counts = ui.label("Choose a running line, or play a recording.").classes("muted")
+                self.counts = ui.label(NOTHING_SHOWN).classes("muted")
             with ui.column().classes("panel gap-1"):
                 ui.label("Rejected, over time").classes("caption")
                 self.chart = ui.plotly(reject_rate_figure([])).classes("plot w-full")
@@ -93,45 +99,61 @@ class LineView:
             )
 
     async def play(self) -> None:
-        earlier, model = self.job, self.session.workspace.data(self.model.value)
+        model = self.session.workspace.data(self.model.value)
         data, known = input_of(self.session, self.found, self.recording.value, with_mask=False)
         options: dict[str, Any] = {key: known[key] for key in known.keys() & {"white", "dark"}}
         options |= self.rules.options()
         paced: dict[str, Any] = {"rate": self.rate.value or 200, "buffer": NEVER_DROP, "monitor": self.played}
 
-        def work() -> None:
-            if earlier:
-                earlier.cancel()
-                earlier.wait()
-            bandwise.sort(model, data, **options, **paced)
-
+        while (earlier := self.session.latest("/line")) and earlier.is_running:  # another tab's, too
+            earlier.cancel()
+            await earlier.ended()
+        self.played.unlink(missing_ok=True)  # or its figures would be taken for this recording's
+        work = partial(bandwise.sort, model, data, **options, **paced)
         self.watched.value = None
         job = self.job = self.session.start("Playing a recording", work, "/line")
-        with self.ending.clear():
+        self._clear()
+        self.path = self.played
+        with self.ending:
             show_command(self.session, command_line(["sort", model, data], options))
         await job.ended()
         if job.error:
-            with self.alarms.clear():
+            with self.failure.clear():
                 error_state(self.session, job.error)
 
     async def update(self) -> None:
-        path = (
-            self.session.workspace.inside(self.watched.value)
-            if self.watched.value
-            else self.job and self.played
-        )
-        if not path or not (state := await off_loop(_read, path)):
+        job, watched = self.job, self.watched.value
+        path = self.session.workspace.inside(watched) if watched else self.played if job else None
+        if path != self.path:
+            self._clear()
+            self.path = path
+        # A file that can no longer be read is as silent as one that no longer changes.
+        state = (await off_loop(_read, path) or self.state) if path else None
+        if not state or job is not self.job:
             return
-        is_silent = state["phase"] != "stopped" and time.time() - state["time"] > SILENT_SECONDS
-        if self.seen != (state["time"], is_silent):
-            self.seen = state["time"], is_silent
+        if is_new := not self.state or state["time"] != self.state["time"]:
+            self.state, self.heard = (
+                state,
+                min(state["time"], time.time()),
+            )  # its computer's clock may be ahead
+        is_silent = state["phase"] != "stopped" and time.time() - self.heard > SILENT_SECONDS
+        if is_new or is_silent != self.was_silent:
+            self.was_silent = is_silent
             self._show(state, is_silent)
+
+    def _clear(self) -> None:
+        self.state, self.belt.visible, self.counts.text = None, False, NOTHING_SHOWN
+        self.chart.update_figure(reject_rate_figure([]))
+        for part in (self.failure, self.alarms, self.tiles, self.rejects, self.ending):
+            part.clear()
 
     def _show(self, state: dict[str, Any], is_silent: bool) -> None:
         columns = listing(f"{first} to {last}" for first, last in state["blind_columns"])
         with self.alarms.clear():
             if is_silent:
                 error_state(self.session, "The line no longer reports. What is shown here is old.")
+            elif state["phase"] == "stalled":
+                error_state(self.session, "No lines come, so the belt is not seen. Check the camera.")
             for alarm in state["alarms"]:
                 error_state(self.session, ALARMS[alarm].format(columns=columns))
         tiles = {
@@ -165,7 +187,7 @@ def _read(path: Path) -> dict[str, Any] | None:
     """With the belt's picture drawn. None where the file is absent, or is being replaced just now."""
     try:
         state = json.loads(path.read_bytes())
-    except OSError:
+    except (OSError, ValueError):
         return None
     grey, marks = (Image.open(BytesIO(b64decode(state[part]))) for part in ("belt", "marks"))
     picture = png(belt_picture(grey, np.array(marks), COLOURS))

@@ -10,6 +10,10 @@ from bandwise.app.forms import chooser, filled, show_output
 from bandwise.app.jobs import Job, off_loop
 from bandwise.app.shell import Page, Session, empty_state, link_button, watch
 from bandwise.datasets.catalogue import catalogue
+from bandwise.datasets.table_edits import TableEdits
+from bandwise.datasets.workspace import Workspace
+from bandwise.workflows.keywords import Chosen
+from bandwise.workflows.options import ReadingOptions
 
 TABLES = {
     "new": (
@@ -19,6 +23,18 @@ TABLES = {
     "old": ("Old", "The same samples on the old instrument, if you have them."),
     "training": ("Training", "What the model was trained on. With it, the model can be fitted again."),
 }
+
+
+def _keywords(workspace: Workspace, names: dict[str, str]) -> dict[str, Any]:
+    """The tables as the app shows them. A transfer's options are for the new one, so the others are read here."""
+    keywords: dict[str, Any] = {}
+    for key, name in names.items():
+        path, edits = workspace.data(name), TableEdits(workspace, name).options()
+        if key == "new":
+            keywords |= {key: path, **edits}
+        else:
+            keywords[key] = Chosen(ReadingOptions, edits).input(path).spectra() if edits else path
+    return keywords
 
 
 async def build(session: Session, file: str) -> None:
@@ -38,11 +54,11 @@ async def build(session: Session, file: str) -> None:
 
     async def start() -> None:
         path = workspace.data(model.value)
-        tables: dict[str, Any] = {key: workspace.data(name) for key, name in filled(fields).items()}
+        names = filled(fields)
         output = workspace.new_output("models", f"{PurePosixPath(model.value).stem}-transferred", ".onnx")
 
         def work() -> tuple[Path, str]:
-            return output, bandwise.transfer(path, output, **tables).command
+            return output, bandwise.transfer(path, output, **_keywords(workspace, names)).command
 
         await follow(session.start("Transferring the model", work, "/transfer"))
 

@@ -33,6 +33,7 @@ class UseView:
     def __init__(self, session: Session, found: Catalogue, file: str) -> None:
         self.session, self.found = session, found
         self.job: Job[Any] | None = None
+        self.has_classes = True
         self.outputs: dict[tuple[str, str], Path] = {}  # a change of rules replaces its own files
         with ui.element("div").classes("split"):
             with ui.column().classes("panel form"):
@@ -49,13 +50,15 @@ class UseView:
 
     async def read_model(self) -> None:
         model = await off_loop(lambda: bandwise.load(self.session.workspace.data(self.model.value)))
+        self.has_classes = model.head.votes
         self.rules.offer(model)
         await self.apply()
 
     async def apply(self) -> None:
         model, name, workspace = self.model.value, self.data.value, self.session.workspace
         earlier = self.job
-        self.rules.visible = has_objects = name in self.found.names("sheet", "capture")
+        has_objects = name in self.found.names("sheet", "capture")
+        self.rules.visible = has_objects or not self.has_classes  # a quantity's limits hold for spectra too
         if name is None:
             with (
                 self.shown.clear(),
@@ -98,7 +101,7 @@ class UseView:
                     if result.has_objects
                     else counted(len(table), "spectrum", "spectra")
                 )
-                rejected = f", {summary['rejected']:,} rejected" if result.has_objects else ""
+                rejected = f", {summary['rejected']:,} rejected" if "rejected" in summary else ""
                 ui.label(f"{noun}: {int(table['is_unknown'].sum()):,} unknown{rejected}").classes(
                     "section-title"
                 )
@@ -121,7 +124,7 @@ class UseView:
             picture.visible = bool(legends) or row is not None
             with picture.clear():
                 if cells is not None and row is not None:
-                    ui.label(_explanation(cells, row)).classes("notice")
+                    ui.label(_explanation(result, cells, row)).classes("notice")
                 if legend := legends.get(capture, next(iter(legends.values()), None)):
                     image = (
                         ui.element("img").classes("map").props('alt="The map, with the objects\' numbers"')
@@ -139,11 +142,12 @@ class UseView:
         show_command(self.session, command)
 
 
-def _explanation(cells: Any, row: int) -> str:
-    name = f"Object {cells['object']} of {cells['capture']}" if "rejected" in cells else f"Spectrum {row + 1}"
-    if cells.get("rejected", cells["is_unknown"]):
-        return f"{name} is {'rejected' if 'rejected' in cells else 'unknown'}: {cells['reason']}."
-    return f"{name} passes: it is like the training data{', and meets no rule' * ('rejected' in cells)}."
+def _explanation(result: Prediction, cells: Any, row: int) -> str:
+    name = f"Object {cells['object']} of {cells['capture']}" if result.has_objects else f"Spectrum {row + 1}"
+    has_rules = result.has_objects or result.has_limits  # else a column named `rejected` is the user's own
+    if cells["rejected" if has_rules else "is_unknown"]:
+        return f"{name} is {'rejected' if has_rules else 'unknown'}: {cells['reason']}."
+    return f"{name} passes: it is like the training data{', and meets no rule' * has_rules}."
 
 
 async def build(session: Session, file: str) -> None:
