@@ -11,6 +11,7 @@ from scipy import ndimage
 
 import bandwise
 from bandwise import Axis, Cube, InputError, Sorter
+from bandwise.data import collect_notes
 from bandwise.io.cubes import write_envi
 from bandwise.line import Line, Valves
 from bandwise.runtime.model import Model
@@ -147,6 +148,28 @@ def test_dark_rot_is_part_of_its_nut(trained, options):
     assert bad["shares"]["rot"] == pytest.approx(disc(110, 6).sum() / disc(110).sum(), abs=0.08)
     rejected = [judged(model, values, reject={"rot": area})[0]["rejected"] for area in ("60px", "200px")]
     assert rejected == [True, False]
+
+
+def test_plastic_that_was_left_unpainted_in_training_is_not_learned_as_good(tmp_path):
+    good = [(disc(20 + 40 * at, 17), (NUT, SHELL)[at % 2]) for at in range(4)]
+    spoilt, mask = [*good, (disc(20, 6, 28), PLASTIC)], np.zeros(LINE.shape, np.uint8)
+    for at in range(4):
+        mask[disc(20 + 40 * at, 5, 14)] = 1 + at % 2
+    write_envi(tmp_path / "tray.hdr", Cube(((frames(spoilt) - 100.0) / 3800).astype(np.float32), AXIS))
+    Image.fromarray(mask).save(tmp_path / "mask.png")
+    options = {"mask": tmp_path / "mask.png", "merge": ["1=nut", "2=shell"], "model": "lda", "folds": 0}
+    result = bandwise.train(tmp_path / "tray.hdr", **options)
+    assert any("1 unpainted patch unlike" in text for text in result.notes)
+    assert [one["is_unknown"] for one in judged(result.model, frames(spoilt))] == [True, False, False, False]
+
+
+def test_shaded_corners_of_a_capture_are_not_taken_for_a_change_of_light(trained):
+    values = ((under(np.ones(240), "grey", GOOD) - 100.0) / 3800).astype(np.float32)
+    values[:3] += dip(1000, 0.1, 200) - 0.15
+    values[200:, :90] *= 0.88
+    with collect_notes() as notes:
+        table = bandwise.predict(trained("grey"), Cube(values, AXIS)).table
+    assert (table["class"] == "nut").sum() == 10 and not any("light ranged" in text for text in notes)
 
 
 def test_a_hole_belongs_to_its_nut_but_a_gap_between_nuts_is_belt(trained):

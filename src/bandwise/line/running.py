@@ -42,7 +42,7 @@ class _Repeats:
 
 def _is_noisy(band: Array) -> bool:
     """A belt that is drawn, or clipped to black, may truly repeat. Noise turns at two columns in three."""
-    return 4 * np.count_nonzero(np.diff(band[1:] > band[:-1])) > len(band)
+    return 4 * int(np.count_nonzero(np.diff(band[1:] > band[:-1]))) > len(band)
 
 
 class Line:

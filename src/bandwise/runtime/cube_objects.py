@@ -143,7 +143,7 @@ def _find(model: Model, optics: Optics, finding: Finding) -> tuple[Pixels, Objec
     if on_line is not None and choice.level is None and not _shows_remembered_belt(reader, on_line):
         survey = _survey(scene, on_line)
         foreground = find_foreground(survey, choice.bright)
-        on_line = on_line if not reader.is_remembered and _agree(on_line, foreground) else None
+        on_line = on_line if reader.is_learned and _agree(on_line, foreground) else None
     if on_line is not None:
         for text in light_and_blind_notes(reader.light_summary(), column_ranges(reader.blind)):
             note(text)

@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from bandwise.data import Array, Floats, Indices
+from bandwise.data import Array, Floats, Indices, counted, note
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
 from bandwise.datasets.measured_objects import measured_captures
@@ -48,6 +48,7 @@ from bandwise.imaging.outlines import (
 from bandwise.imaging.sampling import at_most
 from bandwise.imaging.scene import Survey
 from bandwise.runtime.cube_input import scene_for
+from bandwise.runtime.judge import LEAST_PATCH_AREA, PATCH_AREA, PATCH_SHARE
 from bandwise.runtime.model import Model
 from bandwise.runtime.model_file import seal
 from bandwise.runtime.sorting.pixel_kernel import LINES_AT_ONCE
@@ -63,6 +64,8 @@ OUTSIDE = 0.005  # of held-out good pixels
 GAIN, OFFSET, SLOPE, EACH_BIN = 0.05, 0.015, 0.01, 0.004
 LEAST_PATCH = 8  # pixels
 FULLY_PAINTED = 0.8  # of an object's core; what is left of it was then left out on purpose
+# An unpainted pixel is strange past this squared distance from the painted ones, whatever its shade or glare.
+STRANGE, BLUR = 2, 2  # and the pixels around a strange patch that it blurs into
 # Labels of pixels, beside the classes' numbers.
 UNPAINTED, BELT, RIM, IGNORED = -1, -2, -3, -4
 
@@ -182,8 +185,12 @@ def _appearance(
     if not shown or not all(members[label].any() for label in shown):
         return None
 
-    clouds, distances = {}, {}
+    clouds: dict[int, list[Cloud]] = {}
+    distances = {}
     for label, own in members.items():
+        if label == UNPAINTED and own.any():  # the classes come first
+            strange = _strange_patches(product, own, [cloud for some in clouds.values() for cloud in some])
+            product.labels[strange], own[strange] = IGNORED, False
         clouds[label], held_out = _clouds(product, own, rng)
         distances[label] = nearest(clouds[label], product.bins)
         distances[label][own] = held_out
@@ -213,6 +220,34 @@ def _appearance(
         mixed_area=max(_rare_size(product.largest_patches(mixed), false_alarms / 2), LEAST_PATCH),
         hidden_area=_rare_size(product.largest_patches(product.spoilt), false_alarms / 2),
     )
+
+
+def _strange_patches(product: _Product, unpainted: Array, painted: list[Cloud]) -> Array:
+    """Unpainted patches that are like nothing painted. They may be foreign matter, so are not learned as good."""
+    shaded = []
+    for cloud in painted:
+        centre = np.array(cloud.centre)
+        shaded.append(
+            Cloud.of(centre, cloud.factor @ cloud.factor.T + np.outer(centre, centre) + centre.mean() ** 2)
+        )
+    far, strange, count = unpainted & (nearest(shaded, product.bins) > STRANGE), np.zeros_like(unpainted), 0
+    for own in (own for own in product.objects() if far[own].any()):
+        at = tuple(places[own] - places[own].min() for places in (product.lines, product.columns))
+        image = np.zeros([places.max() + 1 for places in at], bool)
+        image[at] = far[own]
+        numbers, _ = ndimage.label(image)
+        is_large = np.bincount(numbers.ravel()) >= max(
+            min(PATCH_SHARE * len(at[0]), PATCH_AREA), LEAST_PATCH_AREA
+        )
+        is_large[0] = False
+        strange[own] = ndimage.binary_dilation(is_large[numbers], iterations=BLUR)[at]
+        count += int(is_large.sum())
+    if count:
+        note(
+            f"The painted objects have {counted(count, 'unpainted patch', 'unpainted patches')} unlike all that is "
+            "painted. Objects with such a patch will be unknown. If it is good product, or glare, paint some of it."
+        )
+    return strange & unpainted
 
 
 def _blends(classes: list[Floats], rng: np.random.Generator) -> list[Cloud]:

@@ -164,6 +164,11 @@ class Reader:
         return float(state["light"]) if state["expected"] else None
 
     @property
+    def is_learned(self) -> bool:
+        """Whether the belt is still the one that was learned from the first line."""
+        return self.belt is not (self._appearance and self._appearance.belt)
+
+    @property
     def blind(self) -> Array:
         """The columns that cannot be calibrated, or have had no signal for long."""
         lasting = min(max(self.count, SHORTEST_RUN), fused.LASTING)
