@@ -34,25 +34,26 @@ def convolution(inputs, outputs, side=1, taps=1, stride=1):
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, side, activation):
+    def __init__(self, side, activation, projected):
         super().__init__()
         self.activation = activation()
+        self.shortcut = convolution(32, 32) if projected else nn.Identity()
         self.inner = slice(1, -1) if side == 3 else slice(None)
         self.body = nn.Sequential(
             convolution(32, 16), activation(), convolution(16, 16, side, 3), activation(), convolution(16, 32)
         )
 
     def forward(self, x):
-        return self.activation(self.body(x) + x[..., self.inner, self.inner])
+        return self.activation(self.body(x) + self.shortcut(x[..., self.inner, self.inner]))
 
 
-def plain_network(length, activation, classes=16):
+def plain_network(length, activation, projected=False, classes=16):
     """resnet3d as it is usually written, for (n, 1, length, 7, 7) windows."""
     return nn.Sequential(
         convolution(1, 32, 1, 7, 2),
         activation(),
         nn.MaxPool3d((3, 1, 1), (2, 1, 1), (1, 0, 0)),
-        *(Bottleneck(side, activation) for side in (1, 1, 3, 3)),
+        *(Bottleneck(side, activation, projected) for side in (1, 1, 3, 3)),
         nn.AvgPool3d((1, 3, 3)),
         nn.Flatten(),
         nn.Linear(32 * -(-length // 4), classes),
@@ -73,7 +74,7 @@ def map_speed(cube, protocol, copies):
     ours, pixels = best_time(lambda: classify_pixels(result.model, scene), 2), np.prod(scene.shape)
     module = result.fit.estimator.module_
     length = module.layout.start.positions
-    plain = plain_network(length, ACTIVATIONS[module.layout.activation]).eval()
+    plain = plain_network(length, ACTIVATIONS[module.layout.activation], protocol == "paper").eval()
     assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
     plain = plain.to(memory_format=torch.channels_last_3d)
 
