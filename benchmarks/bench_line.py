@@ -182,7 +182,9 @@ def main(minutes=0.5):
         belt = Belt(SAMPLES, BANDS, CLASSES, only="almond", foreign=0.04, debris=0.03, seed=100, **CROWDED)
         tray = belt.capture(LOOP)
         report(f"Early timing, {minutes:g} minutes", run(model, tray, folder, 60 * minutes, timing="early"))
-        report("Settled timing", run(model, tray, folder, 15))
+        report("Settled timing", unwatched := run(model, tray, folder, 15))
+        extra = run(model, tray, folder, 15, monitor=folder / "line.json")["cpu"] / unwatched["cpu"] - 1
+        show("  with the operator's screen", f"{extra:+.1%} processor time", "under 10%", extra < 0.1)
         for fault in ("source stalled", "receiver killed", *["disk full"] * (sys.platform != "win32")):
             kept = {"keep_rejects": folder / "rejects"} if fault == "disk full" else {}
             report(fault.capitalize(), run(model, tray, folder, 9, fault, timing="early", **kept))
