@@ -62,6 +62,7 @@ def test_outputs_stay_in_the_apps_own_folder(workspace):
     first.with_suffix(".html").touch()
     assert workspace.name_of(first) == "bandwise-app/models/oils- a-b.onnx"
     assert workspace.new_output("models", "OILS- a-b", ".onnx").name == "OILS- a-b-2.onnx"
+    assert workspace.new_output("models", "oils- a-b", ".onnx").name == "oils- a-b-3.onnx"  # a second tab
     link(workspace.output("masks"), workspace.root / "mine")
     for name in ("../mine/a.csv", "masks/a.hdr"):
         with pytest.raises(OutsideError):

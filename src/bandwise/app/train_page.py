@@ -198,7 +198,13 @@ class TrainView:
 async def build(session: Session, file: str) -> None:
     await ui.context.client.connected(30)
     found = await off_loop(catalogue, session.workspace)
-    names = found.names("table", "sheet") + [name for name, capture in found.captures.items() if capture.mask]
+    # Once the painter has a copy of a capture's mask, the painter's sheet stands for it.
+    copies = list(session.workspace.output("masks").glob("*"))
+    names = found.names("table", "sheet") + [
+        name
+        for name, capture in found.captures.items()
+        if capture.mask and not any((folder / f"{name}.hdr").exists() for folder in copies)
+    ]
     if not names:
         advice = "Add a table of spectra with a column of answers, or paint classes on a capture."
         with empty_state("model_training", "There is nothing to train on yet", advice):

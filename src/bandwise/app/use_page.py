@@ -70,9 +70,9 @@ class UseView:
             ):
                 return
         stem = f"{PurePosixPath(model).stem} on {PurePosixPath(name).stem}".replace(" ", "-")
-        output = self.outputs.setdefault(
-            (model, name), workspace.new_output("results", stem, "" if has_objects else ".csv")
-        )
+        if (model, name) not in self.outputs:
+            self.outputs[model, name] = workspace.new_output("results", stem, "" if has_objects else ".csv")
+        output = self.outputs[model, name]
         rules = self.rules.options()
 
         def work() -> tuple[Prediction, str]:

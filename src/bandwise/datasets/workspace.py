@@ -40,6 +40,7 @@ class Workspace:
         if not self.root.is_dir():
             raise InputError(f"{root} is a file. Give the folder that holds it.")
         self.lock = threading.RLock()  # around any change to a file that two tabs might both change
+        self._promised: dict[str, set[str]] = {}
 
     def holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.root)
@@ -113,11 +114,13 @@ class Workspace:
         """As `output`, under a name that is safe on every system and shared by no file of any ending."""
         stem = re.sub(r"[^\w\- ]+", "-", stem).strip("- ")[:80] or "result"
         stem += "-" * bool(_UNSAFE_NAME.fullmatch(stem))
-        taken = {path.stem.casefold() for path in self.output(folder).glob("*")}
-        numbered = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
-        return self.output(
-            f"{folder}/{next(name for name in numbered if name.casefold() not in taken)}{ending}"
-        )
+        with self.lock:
+            promised = self._promised.setdefault(folder, set())  # to jobs that have not written yet
+            taken = promised | {path.stem.casefold() for path in self.output(folder).glob("*")}
+            numbered = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(taken) + 2))
+            name = next(name for name in numbered if name.casefold() not in taken)
+            promised.add(name.casefold())
+        return self.output(f"{folder}/{name}{ending}")
 
     def recall(self, key: str) -> dict[str, Any]:
         """One part of `settings.json`: what the user told the app that no other file holds."""
