@@ -6,6 +6,7 @@ A command's time includes start-up; the call's is in this process, with everythi
 import logging
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from harness import best_time, compare, run_bandwise, run_python, show
@@ -52,6 +53,28 @@ def tables(folder, rows, bands, classes, everything=True, contrast=1.0):
         measure(shape, "study", folder / "grid.toml", data, output=folder / "results")
 
 
+def other_questions(folder, rows):
+    data, old, new = (folder / name for name in ("wet.csv", "first.csv", "second.csv"))
+    spectra_table(rows, 223, 2, moisture=(8, 16)).to_frame().to_csv(data, index=False, float_format="%.7g")
+    standards = spectra_table(20, 223, 2, moisture=(8, 16), seed=1)
+    standards.to_frame().to_csv(old, index=False)
+    replace(standards, values=1.1 * standards.values + 0.05).to_frame().to_csv(new, index=False)
+    shape = f"{rows:,} × 223"
+    measure(shape, "explore", data, output=folder / "look.html")
+    measure(f"genuine, {shape}", "train", data, output=folder / "real.onnx", genuine="class 1")
+    measure(f"a quantity, {shape}", "train", data, output=folder / "amount.onnx", value="moisture")
+    measure(f"a quantity, {shape}", "predict", folder / "amount.onnx", data, output=folder / "values.csv")
+    measure(
+        shape,
+        "transfer",
+        folder / "amount.onnx",
+        output=folder / "moved.onnx",
+        old=old,
+        new=new,
+        training=data,
+    )
+
+
 def cubes(folder, lines):
     """Trays of many tiny objects."""
     captures = write_captures(folder, count=2, lines=lines, samples=320, bands=97, mixed=True, pitch=12)
@@ -83,8 +106,9 @@ def main(folder):
     tables(folder, 3000, 223, 4)
     tables(folder, 3000, 223, 4, everything=False, contrast=0.15)  # auto skips its kernels on clear classes
     tables(folder, 600, 2001, 30, everything=False)
-    for lines in (300, 3000):
-        cubes(folder / str(lines), lines)
+    for size in (300, 3000):
+        other_questions(folder, size)
+        cubes(folder / str(size), size)
 
 
 if __name__ == "__main__":
