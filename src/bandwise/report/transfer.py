@@ -52,7 +52,12 @@ def transfer_page(moved: Transferred, notes: list[str], command: str) -> str:
     if compared := moved.comparison:
         before, after = moved.figures(compared.by_method[NOTHING]), moved.figures(compared.held_out)
         tiles = [
-            (_text(title, after[title]), title, f"before: {_text(title, before[title])}") for title in after
+            (f"{one.rmse:.3g}", f"RMSE to expect for {one.name}", "on new samples")
+            for one in moved.model.info.quantities
+        ]
+        tiles += [
+            (_text(title, after[title]), title, f"on the standards; before: {_text(title, before[title])}")
+            for title in after
         ]
         blocks.insert(0, Tiles(tiles))
         blocks.append(
