@@ -165,3 +165,11 @@ def test_wrong_python_arguments_get_short_messages(make_table):
     assert model.axis.values.max() <= 1050
     with pytest.raises(InputError, match=r"runs on \(n, 2\) values, not \(2,\)"):
         model.run(np.ones(2))
+
+
+def test_a_column_of_folds_is_not_taken_for_the_labels(make_table):
+    table = make_table().drop(columns="label").assign(Fold=lambda rows: np.arange(len(rows)) % 3)
+    with pytest.raises(InputError, match="name the column of class labels"):
+        bandwise.train(table, model="lda", folds=0)
+    assert bandwise.train(table, label="Fold", model="lda", folds=0).model.classes == ["0", "1", "2"]
+    assert bandwise.train(table, genuine="honey", folds=0).model.classes == ["honey"]

@@ -27,7 +27,7 @@ from bandwise.runtime.metadata import ModelInfo
 from bandwise.runtime.verdicts import Verdicts
 from bandwise.tasks.base import HeldOut
 from bandwise.tasks.classes import Classes
-from bandwise.tasks.classes.labels import label_column, merge_map, why_not_classes
+from bandwise.tasks.classes.labels import SPLIT_COLUMNS, label_column, merge_map, why_not_classes
 from bandwise.validation.metrics import share_interval
 
 LEAST_SPECTRA = 8
@@ -62,7 +62,7 @@ class Genuine:
         holding = [column for column, own in cells.items() if closest_label(self.genuine, list(set(own)))]
         if len(holding) == 1:
             return holding
-        not_labels = {"sample", "group", (self.group_column or "").casefold()}
+        not_labels = {"sample", "group", *SPLIT_COLUMNS, (self.group_column or "").casefold()}
         others = [own for column, own in cells.items() if str(column).casefold() not in not_labels]
         if holding or trained or not all(map(why_not_classes, others)):
             return [label_column(table, None)]

@@ -11,6 +11,7 @@ from bandwise.io.provenance import PROVENANCE
 from bandwise.validation.sample_names import place_columns
 
 USUAL_COLUMNS = ("label", "class", "labels", "classes")
+SPLIT_COLUMNS = ("fold", "folds", "split", "set", "subset", "partition")
 LIKE_GAPS = ("na", "nan", "n/a", "#n/a", "null")
 
 
@@ -23,6 +24,7 @@ def label_column(spectra: Spectra, name: str | None) -> str:
     places = place_columns(spectra)
     others = [column for column in columns if not places or column not in ("capture", *places)]
     others = [column for column in others if column not in PROVENANCE]  # files' own headers give these
+    others = [column for column in others if str(column).strip().casefold() not in SPLIT_COLUMNS]
     possible = usual or [column for column in others if not why_not_classes(spectra.column(column))]
     if len(possible) == 1:
         if not usual:
