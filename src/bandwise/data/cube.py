@@ -33,6 +33,7 @@ class Cube:
     dark: Path | None = None
     gains: tuple[Floats, Floats] | None = None  # for each band: value = stored × gain + offset
     given_positions: tuple[float, ...] = ()  # in the file's order, which references without any then share
+    exposure: float | None = None  # in ms, where the file gives it
 
     @property
     def name(self) -> str:

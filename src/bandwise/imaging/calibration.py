@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError, Signal, option
+from bandwise.data import Array, Axis, Cube, Floats, Indices, InputError, Signal, note, option
 from bandwise.data.matching import SAME_BAND
 
 # White minus dark must reach this share of the strongest band's, and this multiple of the dark noise.
@@ -300,7 +300,7 @@ def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | N
     return replace(
         plain,
         dark=np.nan_to_num(black.mean, nan=0, posinf=0, neginf=0),
-        gain=response.gain,
+        gain=response.gain * _exposure_correction(cube, white),
         strength=response.strength,
         unlit=response.unlit,
         repairs=response.repairs,
@@ -309,6 +309,17 @@ def _from_references(plain: Calibration, cube: Cube, white: Cube, dark: Cube | N
         ceiling_is_stated=bool(stated),
         has_references=True,
     )
+
+
+def _exposure_correction(cube: Cube, white: Cube) -> float:
+    """Counts above dark grow with the exposure, and a bright white tile is often given a shorter one."""
+    if not cube.exposure or not white.exposure or abs(cube.exposure / white.exposure - 1) <= 0.01:
+        return 1.0
+    note(
+        f"Reflectance is corrected for an exposure of {cube.exposure:g} ms in the capture, "
+        f"and {white.exposure:g} ms in the white reference."
+    )
+    return white.exposure / cube.exposure
 
 
 def _full_scale(highest: float) -> float:

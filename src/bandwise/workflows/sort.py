@@ -197,6 +197,7 @@ def _feed(
     like, form = frame_layout(model, white, chosen.fill(StatedLayout))
     if isinstance(frames, Camera):
         frames.check(form)
+        like = replace(like, exposure=None)  # a header tells of an earlier recording's, not of the camera's
         return like, partial(
             frames.batches, form, _buffer(chosen | {"rate": frames.rate}, form.record.itemsize)
         )

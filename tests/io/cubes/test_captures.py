@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bandwise.data import Axis, Cube, InputError, collect_notes
+from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import (
     Capture,
     is_cube_file,
@@ -37,14 +38,21 @@ def test_specim_folders(tmp_path):
         assert stems(read_captures(path)) == expected[1:]
 
 
-def test_a_white_reference_of_another_exposure_is_pointed_out(tmp_path):
-    cubes(tmp_path, "a", "WHITEREF_a")
-    for name, milliseconds in (("a", 10), ("WHITEREF_a", 4)):
+@pytest.mark.parametrize(("white_exposure", "expected"), [("4", 0.2), ("10", 0.5), ("auto", 0.5), ("0", 0.5)])
+def test_a_white_reference_of_another_exposure_is_corrected_for(tmp_path, white_exposure, expected):
+    for name, counts, exposure in (
+        ("a", 60, "10"),
+        ("WHITEREF_a", 110, white_exposure),
+        ("DARKREF_a", 10, "10"),
+    ):
+        write_envi(tmp_path / f"{name}.hdr", Cube(np.full((2, 12, 4), counts, np.uint16), Axis.numbered(4)))
         with (tmp_path / f"{name}.hdr").open("a") as header:
-            header.write(f"tint = {milliseconds}\n")
+            header.write(f"tint = {exposure}\n")
+    cube = read_cube(tmp_path)
     with collect_notes() as notes:
-        read_cube(tmp_path)
-    assert "2.5 times" in notes[0]
+        scene = Scene.of(cube, read_cube(cube.white), read_cube(cube.dark))
+    assert scene.read(slice(None)) == pytest.approx(expected)
+    assert len(notes) == (expected != 0.5)
 
 
 def test_references_in_a_folder_are_paired_and_left_out(tmp_path):

@@ -275,7 +275,17 @@ def describe(header: EnviHeader, values: Array, files: tuple[Path, ...]) -> Cube
         good_bands=None if good is None else good[order],
         path=header.path,
         files=files,
+        exposure=_exposure(header),
     )
+
+
+def _exposure(header: EnviHeader) -> float | None:
+    """Specim's headers give the integration time as `tint`. It is no standard key, so it may hold anything."""
+    try:
+        milliseconds = header.number("tint")
+    except InputError:
+        return None
+    return milliseconds if milliseconds and 0 < milliseconds < np.inf else None
 
 
 def _binary_of(header: Path, size: int) -> Path:

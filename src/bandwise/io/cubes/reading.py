@@ -15,7 +15,6 @@ from bandwise.data import (
     listing,
     missing_file,
     natural_order,
-    note,
 )
 from bandwise.io.cubes.band_axis import stored_axis, unit_in
 from bandwise.io.cubes.band_images import TIFF_ENDINGS, band_images, read_band_images
@@ -64,19 +63,7 @@ def read_cube(path: Path | str) -> Cube:
     check_limit("pixels", lines * samples, path)
     scene = cube.path or path
     white, dark = specim_reference(scene, "white"), specim_reference(scene, "dark")
-    if white and scene.suffix.lower() == white.suffix.lower() == ".hdr":
-        _compare_exposures(scene, white)
     return replace(cube, white=white, dark=dark)
-
-
-def _compare_exposures(scene: Path, white: Path) -> None:
-    """Specim's headers give the integration time, in ms, as `tint`."""
-    ours, theirs = (read_header(path).number("tint") for path in (scene, white))
-    if ours and theirs and abs(ours / theirs - 1) > 0.01:
-        note(
-            f"{scene} was exposed for {ours:g} ms, but {white.name} for {theirs:g} ms, so reflectance comes out "
-            f"{ours / theirs:.3g} times the true one. Use snv in the recipe, or a white reference of the same exposure."
-        )
 
 
 def cube_files_in(folder: Path) -> list[Path]:
