@@ -8,6 +8,7 @@ import pytest
 
 from bandwise.data import InputError
 from bandwise.line import Line, Valves, running
+from bandwise.line.connections import Connections
 from bandwise.line.monitor import Monitor
 from bandwise.line.object_log import check_log
 
@@ -39,3 +40,9 @@ def test_a_remark_at_the_end_of_a_log_is_not_taken_for_a_record_cut_short(tmp_pa
     log.write_text(record + "lamp changed here")
     with pytest.raises(InputError, match="not a log"):
         check_log(log)
+
+
+def test_a_missing_extra_is_named_before_the_sorter_is_made(monkeypatch):
+    monkeypatch.setattr("bandwise.data.errors.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"extra 'line'.*\.\[line\]"):
+        Connections(modbus="5020")

@@ -63,10 +63,10 @@ def why_invalid(error: "ValidationError") -> str:
     return ", or ".join(dict.fromkeys(wishes))
 
 
-def require_extra(module: str, extra: str) -> None:
+def require_extra(module: str, extra: str, first: str = "") -> None:
     """Refuse, with the command that installs it, where an optional dependency is absent."""
     if find_spec(module) is None:
         raise InputError(
-            f"This needs {module}, which a plain install leaves out. "
+            f"This needs the extra '{extra}', since {module} is not installed. {first}"
             f'In the bandwise source folder, run: pip install ".[{extra}]"'
         )

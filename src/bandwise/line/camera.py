@@ -216,7 +216,7 @@ def lost_between(last: int, number: int) -> int:
 
 def _aravis() -> tuple[Any, Any]:
     """The library, and the type of its errors."""
-    require_extra("gi", "camera")
+    require_extra("gi", "camera", "First install the system packages that docs/line.md lists. ")
     import gi
 
     try:

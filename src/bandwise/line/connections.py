@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bandwise.data import InputError, note, option
+from bandwise.data import InputError, note, option, require_extra
 from bandwise.line.monitor import Monitor
 from bandwise.line.plc import ModbusServer
 from bandwise.line.rejects import RejectKeeper
@@ -36,6 +36,8 @@ class Connections:
         adjusted = self.margin or self.side_margin or (self.aim, self.timing) != ("box", "settled")
         if missing and (adjusted or len(missing) < len(needed)):
             raise InputError(f"To drive valves, also give {' and '.join(missing)}.")
+        if self.modbus:  # said before the sorter is compiled and the camera is opened
+            require_extra("pymodbus", "line")
 
     @contextmanager
     def made(
