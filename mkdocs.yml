@@ -4,6 +4,7 @@ use_directory_urls: false  # so that the pages can be opened from a folder
 theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from the web
+extra_css: [manual.css]
 validation:
   omitted_files: warn
   anchors: warn
@@ -23,6 +24,8 @@ plugins:
             show_root_full_path: false
             show_source: false
             members: false
+            filters: ["!^_"]
+            merge_init_into_class: true
 nav:
   - index.md
   - Guides:

@@ -31,7 +31,9 @@ def api():
         yield f"## {package.__name__}"
         for member in (getattr(package, name) for name in package.__all__):
             if callable(member) and member.__module__.startswith("bandwise"):
-                yield f"::: {member.__module__}.{member.__name__}"
+                # The estimators' methods are scikit-learn's, so only the main classes list theirs.
+                methods = "\n    options:\n      members: null" if package is bandwise else ""
+                yield f"::: {member.__module__}.{member.__name__}{methods}"
 
 
 def on_page_markdown(markdown, page, **_):
