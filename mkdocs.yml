@@ -19,6 +19,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/hooks.py:CodeExamples]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

@@ -4,12 +4,22 @@ import io
 from contextlib import redirect_stdout
 from importlib import import_module
 
+import griffe
+
 import bandwise
 from bandwise.cli.app import COMMANDS, run
 from bandwise.training.registry import MODELS
 from bandwise.training.settings import settings_of
 
 PACKAGES = ("preprocess", "classifiers", "regressors", "selection", "standardisation", "networks", "simulate")
+
+
+class CodeExamples(griffe.Extension):
+    """griffe shows `>>>` lines as code only under the title `Examples:`, and runs them together otherwise."""
+
+    def on_instance(self, *, obj, **_):
+        if obj.docstring:
+            obj.docstring.value = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
 
 
 def options():
