@@ -3,6 +3,7 @@ import pytest
 import bandwise
 from bandwise import InputError
 from bandwise.regressors import REGRESSORS
+from bandwise.simulate.tables import spectra_table
 
 
 def test_select_scores_bands_by_their_error(make_mixtures, tmp_path):
@@ -91,3 +92,11 @@ def test_a_study_of_several_quantities_has_their_mean_r2(make_mixtures, study_fi
     found = bandwise.study(study_file, table, value="protein,fat").table.set_index("variant")
     alone = bandwise.train(table, value="protein,fat", model="ridge", folds=5).scores.main.value
     assert (set(found["measure"]), found["mean"]["ridge"]) == ({"r2"}, pytest.approx(alone, 1e-4))
+
+
+def test_values_in_another_unit_are_not_scored():
+    table = spectra_table(40, 20, moisture=(8, 16)).to_frame().drop(columns="label")
+    percent, milligrams = (table.assign(moisture=table["moisture"] + unit) for unit in (" %", " mg/kg"))
+    model = bandwise.train(percent, value="moisture", model="pls", folds=0).model
+    with pytest.raises(bandwise.InputError, match="is in mg/kg, but the model gives %"):
+        bandwise.evaluate(model, milligrams)

@@ -197,7 +197,10 @@ class Quantities:
         for column, rows, measured, predicted in _pairs(values, verdicts.scores[:, places]):
             one = info.quantities[places[column]]
             if one.unit and units[column] and closest_label(units[column], [one.unit]) is None:
-                note(f"'{answers.columns[column]}' is in {units[column]}, but the model gives {one.unit}.")
+                raise InputError(
+                    f"{where}: '{answers.columns[column]}' is in {units[column]}, but the model gives {one.unit}. "
+                    f"Give the values in {one.unit}."
+                )
             scored = agreement(rows, measured, predicted, groups[rows], one.unit, seed)
             covered = float(np.mean(np.abs(predicted - measured) <= one.margin(predicted)))
             found[one.name] = replace(
