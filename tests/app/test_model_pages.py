@@ -15,6 +15,7 @@ expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def choose(page, label, option):
+    expect(page.get_by_role("listbox")).to_have_count(0)  # the last menu fades out
     page.get_by_label(label, exact=True).click()
     page.get_by_role("option", name=option, exact=True).click()
 

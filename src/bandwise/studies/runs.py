@@ -1,11 +1,13 @@
 """A study's runs: doing those that the journal lacks. A result is a plain object, as the journal keeps it."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,8 +31,10 @@ from bandwise.training.export import export, versions
 from bandwise.training.fit import Fit, Fold, cross_validate, fit
 from bandwise.training.frozen import on_bands, with_features
 from bandwise.training.spec import ModelSpec
-from bandwise.tuning.search import Search, SearchPlan, run_searches, search_within
-from bandwise.tuning.spaces import Space, with_paper_length
+
+if TYPE_CHECKING:
+    from bandwise.tuning.search import Search
+    from bandwise.tuning.spaces import Space
 
 WATCHED_ROWS = 1000
 DENSITY_POINTS = 256
@@ -92,6 +96,10 @@ def perform_run(material: Material, run: Run) -> dict[str, Any]:
 
 def _searched(dataset: Dataset, run: Run, tuning: Tuning) -> Search:
     """`tune`'s search, within the run's training rows."""
+    # Optuna is slow to load, and few runs need it.
+    from bandwise.tuning.search import SearchPlan, run_searches, search_within
+    from bandwise.tuning.spaces import with_paper_length
+
     spec = with_paper_length(run.spec, tuning.space)
     seen = _transformed(dataset, run.recipe_first, run.train) if run.recipe_first else dataset
     search = search_within(seen, run.train, tuning.space, tuning.folds, spec.seed)
