@@ -202,3 +202,14 @@ def test_failed_scans_spoil_neither_the_calibration_nor_its_intervals(make_mixtu
     if folds:
         assert results[1].scores.quantities["protein"].samples == 60
         assert any("Without those outliers: protein RMSE 0.2" in text for text in results[1].notes)
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_auto_learns_an_outlier_only_if_it_does_no_harm(make_mixtures, monkeypatch, is_real):
+    table = make_mixtures()
+    if not is_real:
+        table.loc[3, "protein"] += 30
+    monkeypatch.setattr("bandwise.training.fit.gross_outliers", lambda *_: {3: "odd"})
+    result = bandwise.train(table, value="protein", folds=0)
+    assert len(result.fit.estimator.held_out_) == len(table) - (not is_real)
+    assert "s3" in [one["sample"] for one in result.summary()["outliers"]]

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from bandwise.selection import BandSelector
 
 SIDE_BY_SIDE_VALUES = 4_000_000  # above this, one fit keeps every core busy by itself
+HARMLESS = 1.05  # times the error without the outliers; failed scans make it 1.2 to 4
+MOST_ROWS_FITTED_TWICE = 1000
 CALIBRATION_FOLDS = 4
 
 
@@ -41,7 +43,8 @@ class Fit:
     estimator: Any
     novelty: Novelty | None
     head: Head
-    left_out: dict[int, str] = field(default_factory=dict)  # rows that the estimator did not learn, and why
+    left_out: dict[int, str] = field(default_factory=dict)  # gross outliers among quantities, and why
+    has_learned_outliers: bool = False  # they are then left out of the intervals alone
 
     @property
     def bands(self) -> Indices:
@@ -128,6 +131,25 @@ def fit(
     inputs = fitted.inputs(rows) if spec.frozen or spec.kind.windows else spectra
     shown = [] if watched is None else [(fitted.inputs(watched), dataset.target.values[watched])]
     fitted.estimator.fit(inputs, target.values, groups, *shown)
+    if left_out and spec.kind.ensemble and len(given) <= MOST_ROWS_FITTED_TWICE:
+        return _with_harmless_outliers(fitted, given)
+    return fitted
+
+
+def _with_harmless_outliers(fitted: Fit, given: Indices) -> Fit:
+    """An odd spectrum may be a real kind of sample. It is learned if the other rows' held-out error allows."""
+    dataset, is_sound = fitted.dataset, ~np.isin(given, list(fitted.left_out))
+    if (without := _held_out_by_estimator(fitted, given[is_sound])) is None:
+        return fitted
+    whole = fit(dataset, fitted.spec, given, novelty=False, keep_outliers=True)
+    if (with_them := _held_out_by_estimator(whole, given)) is None:
+        return fitted
+    before, after = (
+        dataset.task.loss(dataset.target[held.rows], held.outputs)[1]
+        for held in (without, with_them.among(is_sound))
+    )
+    if after <= HARMLESS * before:
+        return replace(whole, novelty=fitted.novelty, left_out=fitted.left_out, has_learned_outliers=True)
     return fitted
 
 
@@ -200,7 +222,7 @@ def calibrated(fitted: Fit, learn: Learner, rows: Indices, held: HeldOut | None 
     def held_out() -> HeldOut | None:
         found = (
             held
-            or _held_out_by_estimator(fitted, rows[~np.isin(rows, left_out)])
+            or _held_out_by_estimator(fitted, rows[fitted.has_learned_outliers | ~np.isin(rows, left_out)])
             or pooled(cross_validate(learn, dataset.folds(rows, CALIBRATION_FOLDS, fitted.spec.seed)))
         )
         return found and found.among(~np.isin(found.rows, left_out))

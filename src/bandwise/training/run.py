@@ -139,7 +139,13 @@ def validate_and_fit(
     held, by_sample = [HeldOut.joined(list(side)) for side in zip(*parts, strict=True)] or (None, None)
     final = calibrated(final, learn, rows, held)
     if len(outliers := final.outliers()):
-        spared = "the calibration and its limits" if final.left_out else "the limits for unknown"
+        spared = "the limits for unknown"
+        if final.left_out:
+            spared = (
+                f"{spared} and the intervals"
+                if final.has_learned_outliers
+                else "the calibration and its limits"
+            )
         note(
             f"Gross outliers ({len(outliers):,} of {len(rows):,} spectra) were kept out of {spared}: "
             f"{listing(outliers.iloc[:, 0], 5)}. They still count in the score. The report lists them all."
