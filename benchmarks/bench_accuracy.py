@@ -8,24 +8,15 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from harness import DATA, show
+from harness import DATA, as_camera, show
 from peers import balanced_accuracy, lda_search, stepwise_search, svm_search
 
 import bandwise
 
-CAMERA_BANDS = 240
 JOBS = {
     "classes": ({}, {"shrinkage LDA": lda_search, "the SVM search": svm_search}, 0.75),
     "bands": ({"bands": 4}, {"stepwise selection": stepwise_search}, 0.72),
 }
-
-
-def as_camera(spectra):
-    step = -(-spectra.shape[1] // CAMERA_BANDS)
-    kept = spectra.iloc[:, : spectra.shape[1] // step * step]
-    return pd.DataFrame(
-        kept.to_numpy().reshape(len(kept), -1, step).mean(axis=2), columns=kept.columns[::step]
-    )
 
 
 def one_table(path, options, peers):

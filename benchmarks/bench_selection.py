@@ -12,7 +12,7 @@ from math import comb
 import numpy as np
 import pandas as pd
 import torch
-from harness import DATA, best_time, compare, show
+from harness import DATA, as_camera, best_time, compare, show
 from peers import stepwise_search, wilks_lambda
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_score
@@ -25,7 +25,6 @@ from bandwise.selection.mlpw_sr import KEPT_SHARE
 from bandwise.simulate import spectra_table
 from bandwise.validation.splits import codes, grouped_folds
 
-CAMERA_BANDS = 240
 TIMED_SUBSETS, WILKS_SUBSETS = 30, 20_000
 
 
@@ -119,8 +118,7 @@ def accuracy():
     for path in sorted((DATA / "tables").glob("*.csv")):
         table = pd.read_csv(path, dtype={"label": str})
         y, groups, fold = codes(table.pop("label")), codes(table.pop("sample")), table.pop("fold").to_numpy()
-        step = -(-table.shape[1] // CAMERA_BANDS)
-        X = table.to_numpy()[:, : table.shape[1] // step * step].reshape(len(y), -1, step).mean(axis=2)
+        X = as_camera(table).to_numpy()
         for method, selector in SELECTORS.items():
             predicted = {4: y.copy(), 10: y.copy()}
             for test in (fold == number for number in np.unique(fold[fold >= 0])):

@@ -6,9 +6,19 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import psutil
 
 DATA = Path(os.environ.get("BANDWISE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+CAMERA_BANDS = 240
+
+
+def as_camera(spectra):
+    step = -(-spectra.shape[1] // CAMERA_BANDS)
+    kept = spectra.iloc[:, : spectra.shape[1] // step * step]
+    return pd.DataFrame(
+        kept.to_numpy().reshape(len(kept), -1, step).mean(axis=2), columns=kept.columns[::step]
+    )
 
 
 def best_time(job, repeats=3):

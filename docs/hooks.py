@@ -9,7 +9,6 @@ import griffe
 import bandwise
 from bandwise.cli.app import COMMANDS, run
 from bandwise.training.registry import MODELS
-from bandwise.training.settings import settings_of
 
 PACKAGES = ("preprocess", "classifiers", "regressors", "selection", "standardisation", "networks", "simulate")
 
@@ -29,10 +28,7 @@ def options():
         yield f"## {name}\n\n```text\n{text.getvalue()}```"
     yield "## Settings of the models\n\nGive each as `--set KEY=VALUE`."
     for name, kind in MODELS.items():
-        settings = {
-            key: one for builder in kind.builders.values() for key, one in settings_of(builder).items()
-        }
-        if rows := [f"| `{key}` | {setting.description} |" for key, setting in settings.items()]:
+        if rows := [f"| `{key}` | {setting.description} |" for key, setting in kind.settings().items()]:
             yield "\n".join([f"### {name}\n", "| Setting | Meaning |", "|---|---|", *rows])
 
 

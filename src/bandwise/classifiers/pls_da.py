@@ -56,6 +56,11 @@ def _discriminants(centred: Floats, y: Indices, components: int) -> tuple[Floats
     return rotation, -mean @ rotation, means @ whitening, vip
 
 
+Components = Annotated[
+    int | None, Field(ge=1, le=200, description="Latent variables; tuned from 1 to 30 if not set")
+]
+
+
 class PLSDA(LinearClassifier):
     """PLS on class indicators, then the nearest class mean by Mahalanobis distance in the scores.
 
@@ -71,9 +76,7 @@ class PLSDA(LinearClassifier):
 
     def __init__(
         self,
-        components: Annotated[
-            int | None, Field(ge=1, le=200, description="Latent variables; tuned from 1 to 30 if not set")
-        ] = None,
+        components: Components = None,
         random_state: int | None = 0,
     ) -> None:
         self.components = components

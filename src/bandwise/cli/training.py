@@ -27,13 +27,10 @@ ModelOutput = Annotated[
 def models_help(arguments: list[str]) -> str:
     """The models, and the settings of any that the arguments name."""
     from bandwise.training.registry import MODELS
-    from bandwise.training.settings import settings_of
 
     paragraphs = [f"Models: {', '.join(MODELS)}. To see the settings of one, add --model NAME to --help."]
     for name in (name for name in MODELS if {name, f"--model={name}"} & set(arguments)):
-        builders = MODELS[name].builders.values()
-        settings = {key: one for builder in builders for key, one in settings_of(builder).items()}
-        lines = [f"  {key}: {setting.description}" for key, setting in settings.items()]
+        lines = [f"  {key}: {setting.description}" for key, setting in MODELS[name].settings().items()]
         paragraphs.append("\n".join(["\b", f"Settings of {name}, for --set:", *(lines or ["  none"])]))
     return "\n\n".join(paragraphs)
 

@@ -12,7 +12,9 @@ from bandwise.data import Floats, Indices
 from bandwise.regressors.base import Column, ColumnRegressor, large_residual, rms
 from bandwise.regressors.search import Member, Search, refitted, regression_views
 from bandwise.ridge.parts import (
+    Landmarks,
     Part,
+    SearchRows,
     affordable_landmarks,
     cost_of,
     fold_linear,
@@ -66,12 +68,8 @@ class Auto(ColumnRegressor):
         kernels: Annotated[
             int, Field(ge=0, le=20, description="most kernel models kept; fewer predict faster")
         ] = 8,
-        search_rows: Annotated[
-            int, Field(ge=20, le=5000, description="most spectra on which recipes are compared")
-        ] = 1000,
-        landmarks: Annotated[
-            int, Field(ge=10, le=5000, description="spectra that a kernel model keeps of a larger table")
-        ] = 1000,
+        search_rows: SearchRows = 1000,
+        landmarks: Landmarks = 1000,
     ) -> None:
         self.preprocess = preprocess
         self.linear_only = linear_only

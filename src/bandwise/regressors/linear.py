@@ -10,6 +10,7 @@ from bandwise.classifiers.pls_da import (
     MOST_COMPONENTS,
     MOST_ROWS,
     MOST_TUNING_ROWS,
+    Components,
     fit_pls,
     variable_importance,
 )
@@ -74,9 +75,7 @@ class PLS(LinearRegressor):
 
     def __init__(
         self,
-        components: Annotated[
-            int | None, Field(ge=1, le=200, description="Latent variables; tuned from 1 to 30 if not set")
-        ] = None,
+        components: Components = None,
         random_state: int | None = 0,
     ) -> None:
         self.components = components

@@ -1,8 +1,10 @@
 """Fitted ridge regressions as the parts of an ensemble: their sum, their shares and their cost."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from scipy.optimize import nnls
 from scipy.special import softmax
 
@@ -12,6 +14,11 @@ from bandwise.ridge.views import Projection
 from bandwise.runtime.graph import Graph, Tensor
 
 Features = Projection | Similarities  # from spectra to the centred columns that a regression weighs
+# Settings of both ensembles.
+SearchRows = Annotated[int, Field(ge=20, le=5000, description="most spectra on which recipes are compared")]
+Landmarks = Annotated[
+    int, Field(ge=10, le=5000, description="spectra that a kernel model keeps of a larger table")
+]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from bandwise.data import unknown_name
 from bandwise.networks import NETWORK_REGRESSORS, NETWORKS
 from bandwise.networks.spatial import SPATIAL_NETWORKS
 from bandwise.regressors import REGRESSORS
-from bandwise.training.settings import Builder
+from bandwise.training.settings import Builder, Setting, settings_of
 
 DEFAULT_MODEL = "auto"
 CAMERA_BANDS = 10  # up to here, the default model is the one made for a camera's few bands
@@ -22,6 +22,10 @@ class ModelKind:
     torch: bool = False
     windows: bool = False  # it sees the pixels around each pixel
     ensemble: bool = False  # it weighs candidates, so it takes rivals and a limit on its cost
+
+    def settings(self) -> dict[str, Setting]:
+        """Those of every task that it can learn."""
+        return {key: one for builder in self.builders.values() for key, one in settings_of(builder).items()}
 
 
 def _kinds(estimators: Mapping[str, Mapping[str, Builder]], **capabilities: bool) -> dict[str, ModelKind]:

@@ -14,7 +14,7 @@ from bandwise.classifiers.auto.search import Refit, Search
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Candidate, Floats, Indices
-from bandwise.ridge.parts import affordable_landmarks, cost_of, recipe_summary
+from bandwise.ridge.parts import Landmarks, SearchRows, affordable_landmarks, cost_of, recipe_summary
 from bandwise.ridge.views import views_for
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -49,12 +49,8 @@ class Auto(Classifier):
         kernels: Annotated[
             int, Field(ge=0, le=MOST_KERNELS, description="most kernel models kept; fewer predict faster")
         ] = 8,
-        search_rows: Annotated[
-            int, Field(ge=20, le=5000, description="most spectra on which recipes are compared")
-        ] = 1000,
-        landmarks: Annotated[
-            int, Field(ge=10, le=5000, description="spectra that a kernel model keeps of a larger table")
-        ] = 1000,
+        search_rows: SearchRows = 1000,
+        landmarks: Landmarks = 1000,
     ) -> None:
         self.preprocess = preprocess
         self.linear_only = linear_only
