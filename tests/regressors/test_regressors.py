@@ -158,6 +158,16 @@ def test_auto_follows_a_curve_on_all_rows_or_landmarks(limits, run_graph):
     assert_allclose(run_graph(model, new)[:, 0], model.predict(new), atol=1e-3)
 
 
+def test_a_kernel_keeps_only_the_landmarks_that_its_quantity_needs():
+    rng = np.random.default_rng(0)
+    X, noise = rng.uniform(-1, 1, (900, 6)), rng.normal(0, 0.05, 900)
+    kept = [
+        max(len(part.weights) for part in Auto(False, kernels=1, search_rows=500).fit(X, y + noise).parts_)
+        for y in (X[:, 0] ** 2, np.sin(2 * X[:, :3]).prod(axis=1) + np.cos(2 * X[:, 3:]).prod(axis=1))
+    ]
+    assert kept[0] <= 250 < kept[1]
+
+
 def test_one_mistyped_value_hardly_harms_auto():
     (X, amounts), (new, truth) = mixtures(120), mixtures(200, seed=1)
     y = 12 + amounts[:, 1]

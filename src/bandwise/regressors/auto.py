@@ -122,7 +122,9 @@ class Auto(ColumnRegressor):
 
     def _members(self, column: Column, views: list[View], budget: int | None) -> tuple[Indices, list[Member]]:
         """The rows that were validated, and the members with their residuals there."""
-        rows = column.sample(min(self.search_rows, SEARCHED_PER_GROUP * (int(column.groups.max()) + 1)))
+        # The search of a larger table only names the finalists, and half as many rows do for that.
+        most = self.search_rows if len(column.y) <= self.search_rows else self.search_rows // 2
+        rows = column.sample(min(most, SEARCHED_PER_GROUP * (int(column.groups.max()) + 1)))
         bands = column.X.shape[1]
         search = Search(column, rows, views)
         linear = [*search.linear.values(), *(search.weighted() if bands >= LEAST_SPECTRUM_BANDS else [])]
@@ -147,7 +149,8 @@ class Auto(ColumnRegressor):
         members = [refitted(member, folded, rows) for member in linear[:REFITTED_LINEAR]]
         for kernel in kernels[: min(self.kernels, REFITTED_KERNELS)]:
             if shares[kernel] >= LEAST_SHARE:
-                members.append(refitted(kernel, folded, column.sample(landmarks(kernel))))
+                shuffled = np.random.default_rng(column.seed).permutation(column.sample(landmarks(kernel)))
+                members.append(refitted(kernel, folded, shuffled))
         return rows, members
 
     def _weigh(

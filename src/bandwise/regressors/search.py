@@ -45,6 +45,9 @@ FOR_FEW_BANDS = (*FOLLOWING, (3, 1.25), (12, 1.25))
 BEST_LINEAR_VIEWS = 4  # get the opening kernel, beside those that always do
 LEADING_VIEWS = 4  # get the following kernels
 REFIT_FACTORS = np.array([5, 1, 1 / 5])  # on the penalty that the search chose
+FIRST_LANDMARKS = 125
+MOST_TUNED_LANDMARKS = 500  # more keep the penalty of these
+LEAST_GAIN = 0.015  # in squared error, for which the landmarks are doubled again
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,10 +213,25 @@ class Search:
 
 
 def refitted(member: Member, folded: FoldedRows, landmarks: Indices) -> Member:
-    """The member fitted on every row. A kernel compares spectra with the rows `landmarks`."""
-    features = member.part.features
-    roughness: Floats = np.eye(len(member.part.weights))
-    if isinstance(features, Similarities):
-        features, roughness = features.with_landmarks(folded.X[landmarks])
-    path = folded.paths(features, roughness)(member.penalty * REFIT_FACTORS)
-    return best_member(member.name, member.view, features, path, folded.targets[folded.validated, 0])
+    """The member fitted on every row. A kernel compares spectra with the first of the rows `landmarks`.
+
+    Their number doubles for as long as that lowers the held-out error: a nearly linear quantity needs few.
+    """
+    features, penalties = member.part.features, member.penalty * REFIT_FACTORS
+
+    def fit(features: Features, roughness: Floats, penalties: Floats) -> Member:
+        path = folded.paths(features, roughness)(penalties)
+        return best_member(member.name, member.view, features, path, folded.targets[folded.validated, 0])
+
+    if not isinstance(features, Similarities):
+        return fit(features, np.eye(len(member.part.weights)), penalties)
+    count = FIRST_LANDMARKS
+    best = fit(*features.with_landmarks(folded.X[landmarks[:count]]), penalties)
+    while count < len(landmarks):
+        count *= 2
+        if count > MOST_TUNED_LANDMARKS:
+            penalties = np.array([best.penalty])
+        fewer, best = best, fit(*features.with_landmarks(folded.X[landmarks[:count]]), penalties)
+        if best.loss > (1 - LEAST_GAIN) * fewer.loss:
+            break
+    return best
