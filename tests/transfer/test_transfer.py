@@ -1,6 +1,7 @@
 """Whole transfers between simulated instruments."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import bandwise
 from bandwise.cli.app import run
 from bandwise.data import InputError
 from bandwise.runtime.sorting.linear import fused_form
-from bandwise.training.transfer.methods import METHODS
+from bandwise.training.transfer.methods import METHODS, usable_methods
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("format-1/*.onnx"))
 
@@ -108,6 +109,13 @@ def test_a_held_out_standard_is_also_held_out_of_the_training_data(fat, second_i
     ).material
     left = material.training_rows(np.arange(2, len(old)))
     assert set(range(len(fat.training))) - set(left) == {0, 3}
+
+
+def test_pairs_are_not_pooled_with_fifty_times_as_many_rows(moved):
+    material = moved.material
+    large = replace(material.training, values=np.tile(material.training.values, (50, 1)))
+    assert set(METHODS) - set(usable_methods(replace(material, training=large), "auto")) == {"pool"}
+    assert "pool" in usable_methods(replace(material, training=large), "pool")
 
 
 def test_the_same_instrument_loses_nothing(fat):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -36,35 +37,39 @@ def standard_folds(material: Material) -> list[Split]:
 
 def compare(material: Material, methods: list[str], asked: str) -> Comparison:
     everything, splits = np.arange(len(material.standards)), standard_folds(material)
-    jobs = [
-        partial(_members, material, methods, rows) for rows in (everything, *(train for train, _ in splits))
-    ]
-    final, *folds = run_jobs(jobs, "Comparing methods", material.model.info.level != "pixel")
-    names = np.array([name for name, _ in final])
+    folds = _fitted(material, methods, [train for train, _ in splits], "Comparing methods")
+    names = np.array([name for name, _ in folds[0]])
     inputs = material.inputs(material.standards.new)
     alone = np.empty((len(names), *material.reference.shape))
     for members, (_, test) in zip(folds, splits, strict=True):
         alone[:, test] = [material.link.outputs(one.scores(material, inputs[test])) for _, one in members]
 
-    def blend(members: list[tuple[str, Member]], allowed: Array, rows: Indices) -> tuple[Blend, Floats]:
+    def shares_among(allowed: Array, rows: Indices) -> Floats:
         shares = np.zeros(len(names))
         shares[allowed] = _shares(material, alone[allowed], rows)
-        return Blend.of(material, [member for _, member in members], shares), shares
+        return shares
+
+    def blend(members: list[tuple[str, Member]], shares: Floats) -> Blend:
+        return Blend.of(material, [member for _, member in members], shares)
 
     def held_out(allowed: Array) -> Floats:
         outputs = np.empty(material.reference.shape)
         for members, (train, test) in zip(folds, splits, strict=True):
-            outputs[test] = material.link.outputs(blend(members, allowed, train)[0].scores(inputs[test]))
+            scores = blend(members, shares_among(allowed, train)).scores(inputs[test])
+            outputs[test] = material.link.outputs(scores)
         return outputs
 
     allowed = (names == methods[-1]) | (asked == AUTO)
-    chosen, shares = blend(final, allowed, everything)
+    shares = shares_among(allowed, everything)
+    used = [name for name in methods if shares[names == name].any()]
+    [final] = _fitted(material, used, [everything], "Fitting")
     as_old = np.empty((len(inputs), len(material.model.axis)))
     for members, (train, test) in zip(folds, splits, strict=True):
-        standardisation = blend(members, allowed, train)[0].standardisation if material.has_outputs else None
+        own = blend(members, shares_among(allowed, train))
+        standardisation = own.standardisation if material.has_outputs else None
         as_old[test] = (standardisation or Fitting(material, train).base.map)(inputs[test])
     return Comparison(
-        chosen,
+        blend(final, shares[np.isin(names, used)]),
         held_out(allowed),
         {name: float(shares[names == name].sum()) for name in methods},
         {name: held_out(names == name) for name in methods},
@@ -72,9 +77,18 @@ def compare(material: Material, methods: list[str], asked: str) -> Comparison:
     )
 
 
-def _members(material: Material, methods: list[str], rows: Indices) -> list[tuple[str, Member]]:
-    fitting = Fitting(material, rows)
-    return [(name, member) for name in methods for member in METHODS[name].members(fitting)]
+def _fitted(
+    material: Material, methods: list[str], parts: list[Indices], description: str
+) -> list[list[tuple[str, Member]]]:
+    """For each part of the standards, the members of these methods, each with its method's name."""
+
+    def members(fitting: Fitting, name: str) -> list[tuple[str, Member]]:
+        return [(name, member) for member in METHODS[name].members(fitting)]
+
+    fittings = [Fitting(material, rows) for rows in parts]
+    jobs = [partial(members, fitting, name) for fitting in fittings for name in methods]
+    done = list(run_jobs(jobs, description, material.model.info.level != "pixel"))
+    return [list(chain(*done[first : first + len(methods)])) for first in range(0, len(done), len(methods))]
 
 
 def _shares(material: Material, held_out: Floats, rows: Indices) -> Floats:

@@ -28,6 +28,7 @@ UPDATE_PENALTIES = (1e-1, 1e-3, 1e-5)  # as shares of the inputs' variance
 SLOPE_PENALTY = 1e-6
 CLASS_PENALTY = 0.03  # on every coefficient, or a few separable samples would drive them to infinity
 CLASS_ITERATIONS = 300
+MOST_POOLED_ROWS = 50  # of the training data, for each standard
 
 
 class Fitting:
@@ -244,7 +245,10 @@ def usable_methods(material: Material, asked: str) -> list[str]:
     if absent:
         note(f"No new sample is labelled {listing(absent)}, so nothing shows how the new model does on that.")
     if asked == AUTO:
-        return [name for name, method in METHODS.items() if all(has[need] for need in method.needs)]
+        usable = [name for name, method in METHODS.items() if all(has[need] for need in method.needs)]
+        # A few standards among so many rows teach nothing that their pairs have not taught the maps.
+        drowned = paired and len(material.training or ()) > MOST_POOLED_ROWS * len(material.standards)
+        return [name for name in usable if not (drowned and name == "pool")]
     if lacking := [LACKS[need] for need in METHODS[asked].needs if not has[need]]:
         raise InputError(
             f"{option('method', asked)} needs {' and '.join(lacking)}. Leave it out to use what there is."
