@@ -20,6 +20,7 @@ NOISE_FLOOR = 0.05  # of the median spread, so that scaling never blows up a nea
 ROUNDING = 2e-5  # as a share of a spectrum's values: no direction counts as narrower
 LEAST_SHRINKAGE = 1e-6  # of the total variance. With less, distances would cancel in float32
 LEAST_DISTANCE = 0.01  # of the usual squared distance from a class's mean, so that a copy's is not zero
+WOODBURY_ROWS = 0.4  # per column. With more held out, it is quicker to whiten again
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,7 @@ def fit_space(
     points, means = values @ whitening, means @ whitening
     least_square = LEAST_DISTANCE * max(float(np.median(np.sum((points - means[y]) ** 2, axis=1))), 0.1)
     space = Space(view, least_length, centre, whitening, means, points[prototypes.rows], least_square)
-    to_prototypes = squared_distances(points, space.prototypes)
-    held_out = [_held_out(space, points, y, prototypes, rows, to_prototypes[rows]) for rows in folds]
+    held_out = [_held_out(space, points, y, prototypes, rows) for rows in folds]
     return space, Squares(*map(np.vstack, zip(*held_out, strict=True)))
 
 
@@ -186,25 +186,25 @@ def inverse_root(matrix: Floats) -> Floats:
     return lapack.dtrtri(cholesky(matrix, check_finite=False))[0]
 
 
-def _held_out(
-    space: Space, points: Floats, y: Indices, prototypes: Prototypes, rows: Indices, to_prototypes: Floats
-) -> Squares:
-    """Exact distances without these rows in the means, the prototypes or the scatter, and without a refit.
-
-    By Woodbury's identity, taking m rows out of the scatter adds m coordinates to the whitened space.
-    """
+def _held_out(space: Space, points: Floats, y: Indices, prototypes: Prototypes, rows: Indices) -> Squares:
+    """Exact distances without these rows in the means, the prototypes or the scatter, and without a refit."""
     counts, classes = np.bincount(y), y[rows]
     residuals = points[rows] - space.means[classes]
     members = classes == np.arange(len(counts))[:, None]
-    means = space.means - members @ residuals / (counts - members.sum(axis=1))[:, None]
-    share = np.eye(len(rows)) - members[classes] / counts[classes]
-    extra = residuals.T @ inverse_root(len(y) * share - residuals @ residuals.T)
-    own, means = (np.hstack([each, each @ extra]) for each in (points[rows], means))
-    to_prototypes = to_prototypes + squared_distances(own[:, points.shape[1] :], space.prototypes @ extra)
-    is_held = np.zeros(len(y), bool)
-    is_held[rows] = True
-    to_prototypes[:, is_held[prototypes.rows]] = np.inf
-    return _squares(own, means, to_prototypes, prototypes.starts, space.least_square)
+    shifts = members @ residuals / (counts - members.sum(axis=1))[:, None]
+    kept = np.flatnonzero(~np.isin(prototypes.rows, rows))
+    moved = np.vstack([points[rows], space.means - shifts, space.prototypes[kept]])
+    if len(rows) < WOODBURY_ROWS * points.shape[1]:
+        # By Woodbury's identity, taking m rows out of the scatter adds m coordinates to the whitened space.
+        share = np.eye(len(rows)) - members[classes] / counts[classes]
+        extra = residuals.T @ inverse_root(len(y) * share - residuals @ residuals.T)
+        moved = np.hstack([moved, moved @ extra])
+    else:
+        lost = residuals.T @ residuals + (members @ residuals).T @ shifts
+        moved = moved @ inverse_root(np.eye(len(lost)) - lost / len(y))
+    own, means, others = np.split(moved, [len(rows), len(rows) + len(counts)])
+    starts = np.searchsorted(kept, prototypes.starts)
+    return _squares(own, means, squared_distances(own, others), starts, space.least_square)
 
 
 def _squares(points: Floats, means: Floats, to_prototypes: Floats, starts: Indices, least: float) -> Squares:

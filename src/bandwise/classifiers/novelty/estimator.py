@@ -1,6 +1,7 @@
 """The novelty score of every model, and the default model of a genuine product."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
@@ -15,8 +16,9 @@ from bandwise.classifiers.novelty.outliers import gross_outliers
 from bandwise.classifiers.novelty.scores import independent_count
 from bandwise.classifiers.novelty.screen import Screen
 from bandwise.classifiers.tuning import balanced_rows
-from bandwise.data import Floats, Indices
+from bandwise.data import Array, Floats, Indices
 from bandwise.data.blocks import row_blocks
+from bandwise.execution.threads import run_jobs
 from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.runtime.reasons import MOST_NOVELTY, UsualLevels
@@ -159,11 +161,14 @@ def unseen_catch(novelty: Novelty, X: Floats, y: Indices, groups: Indices) -> Fl
     """
     rows = np.delete(np.arange(len(y)), list(novelty.outliers_))
     rows = rows[balanced_rows(y[rows], REFIT_ROWS, novelty.random_state)]
-    X, y, groups, unknown = X[rows], y[rows], groups[rows], np.zeros(len(rows))
-    for turn in np.unique(y % MOST_REFITS):
-        out = y % MOST_REFITS == turn
-        unknown[out] = clone(novelty).fit(X[~out], y[~out], groups[~out]).novelty(X[out]) > 1
-    return np.bincount(y, unknown) / np.bincount(y)
+    X, y, groups = X[rows], y[rows], groups[rows]
+
+    def caught(out: Array) -> Array:
+        unknown = clone(novelty).fit(X[~out], y[~out], groups[~out]).novelty(X[out]) > 1
+        return np.bincount(y[out], unknown, y.max() + 1)
+
+    jobs = [partial(caught, y % MOST_REFITS == turn) for turn in np.unique(y % MOST_REFITS)]
+    return np.sum(list(run_jobs(jobs, side_by_side=True)), axis=0) / np.bincount(y)
 
 
 def _usual_batch(X: Floats, y: Indices, samples: Indices, held_out: Floats) -> UsualBatch | None:
