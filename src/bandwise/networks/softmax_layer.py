@@ -1,16 +1,15 @@
 """A classification layer that is trained alone, on frozen features."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.base import LinearClassifier
 from bandwise.classifiers.components import band_mean
-from bandwise.classifiers.tuning import balanced_rows, best_of, judge
+from bandwise.classifiers.tuning import balanced_rows, balanced_weights, best_of, judge
 from bandwise.data import Candidate, Floats, Indices
 from bandwise.validation.splits import grouped_folds
 
@@ -18,6 +17,7 @@ PENALTIES = (100.0, 10.0, 1.0, 0.1)
 UNTUNED = 2  # the place of the penalty for data with too few samples to compare them
 FOLDS = 3
 MOST_ROWS = 10_000
+STOPPING = {"maxiter": 100, "gtol": 1e-4}
 
 
 class SoftmaxLayer(LinearClassifier):
@@ -26,7 +26,7 @@ class SoftmaxLayer(LinearClassifier):
     def __init__(self, random_state: int | None = 0) -> None:
         self.random_state = random_state
 
-    # The solver alternates between three thread pools, which then wait on each other: one thread is faster.
+    # The solver alternates between NumPy's and SciPy's thread pools, which then wait on each other.
     @threadpool_limits.wrap(limits=1)
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
         rows = balanced_rows(y, MOST_ROWS, self.random_state)
@@ -51,10 +51,23 @@ class SoftmaxLayer(LinearClassifier):
 
 
 def _path(X: Floats, y: Indices, count: int = len(PENALTIES)) -> Iterator[tuple[Floats, Floats]]:
-    """Weights (features, classes) and biases for the first penalties, each fit starting from the last."""
-    layer = LogisticRegression(class_weight="balanced", warm_start=True)
+    """Weights (features, classes) and biases for the first penalties, each fit starting from the last.
+
+    scikit-learn's logistic regression warns at its last step, and threads cannot silence a warning safely.
+    """
+    truth, shares = np.arange(y.max() + 1)[:, None] == y, balanced_weights(y).astype(np.float32)
+
+    def loss_and_gradient(flat: Floats, penalty: float) -> tuple[float, Floats]:
+        layer = flat.reshape(-1, len(truth)).astype(np.float32)
+        weights, bias = layer[:-1], layer[-1]
+        logs = log_softmax(weights.T @ X.T + bias[:, None], axis=0)
+        errors = (np.exp(logs) - truth) * shares
+        gradient = np.vstack([(errors @ X).T + penalty * weights, errors.sum(axis=1)])
+        loss = penalty / 2 * np.sum(weights**2) - np.sum(logs * truth @ shares)
+        return float(loss), gradient.ravel().astype(np.float64)
+
+    flat = np.zeros((X.shape[1] + 1) * len(truth))
     for penalty in PENALTIES[:count]:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            layer.set_params(C=1 / penalty).fit(X, y)
-        rest = int(len(layer.coef_) == 1)  # of two classes, only the second has weights
-        yield np.pad(layer.coef_.T, ((0, 0), (rest, 0))), np.pad(layer.intercept_, (rest, 0))
+        flat = minimize(loss_and_gradient, flat, (penalty / len(y),), "L-BFGS-B", True, options=STOPPING).x
+        layer = flat.reshape(-1, len(truth))
+        yield layer[:-1], layer[-1]

@@ -63,7 +63,7 @@ class ModelSpec:
     @property
     def uses_torch(self) -> bool:
         selects_by_torch = bool(self.bands) and self.method in registry.TORCH_SELECTORS
-        return self.kind.torch or self.effort == "thorough" or selects_by_torch
+        return (self.kind.torch and not self.frozen) or self.effort == "thorough" or selects_by_torch
 
     @property
     def window(self) -> int:

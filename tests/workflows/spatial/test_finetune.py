@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import bandwise
 from bandwise import InputError
@@ -116,6 +117,15 @@ def test_the_new_layer_separates_what_a_linear_layer_can(classes, samples, run_g
     assert len(layer.candidates_) == (4 if samples > 1 else 0)
     assert (layer.predict(new) == y).all()
     np.testing.assert_allclose(run_graph(layer, new), layer.predict_proba(new), atol=1e-4)
+
+
+def test_the_new_layer_is_a_balanced_logistic_regression():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(3), [30, 60, 150])
+    X = np.eye(5)[y] + rng.normal(size=(len(y), 5))
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    untuned = SoftmaxLayer().fit(X, y, groups=y)
+    expected = LogisticRegression(class_weight="balanced", tol=1e-8).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(untuned.predict_proba(X), expected, atol=3e-3)
 
 
 def test_a_few_band_network_keeps_its_filters(make_table):
