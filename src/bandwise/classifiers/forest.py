@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 from sklearn.base import is_classifier
-from sklearn.ensemble import RandomForestClassifier
 
 from bandwise.classifiers.base import Classifier
 from bandwise.classifiers.tuning import balanced_rows
@@ -75,6 +74,8 @@ class Forest(Classifier):
         self.random_state = random_state
 
     def _fit(self, X: Floats, y: Indices, groups: Indices) -> None:
+        from sklearn.ensemble import RandomForestClassifier  # slow to load, and other models do without it
+
         forest = RandomForestClassifier(self.trees, random_state=self.random_state)
         if self.protocol != "paper":
             rows = balanced_rows(y, MOST_ROWS, self.random_state)

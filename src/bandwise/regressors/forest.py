@@ -4,7 +4,6 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from sklearn.ensemble import RandomForestRegressor
 
 from bandwise.classifiers.forest import MOST_ROWS, MOST_ROWS_PER_TREE, Trees
 from bandwise.data import Indices
@@ -30,6 +29,8 @@ class Forest(ColumnRegressor):
         self.random_state = random_state
 
     def _fit_column(self, column: Column) -> Trees:
+        from sklearn.ensemble import RandomForestRegressor  # slow to load, and other models do without it
+
         def grow(rows: Indices, trees: int) -> Trees:
             drawn = min(len(rows), MOST_ROWS_PER_TREE)
             forest = RandomForestRegressor(

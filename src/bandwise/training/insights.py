@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
+from sklearn.utils.extmath import randomized_svd
 
 from bandwise.classifiers.novelty import DDSIMCA, unseen_catch
 from bandwise.data import Floats, Indices, match_axis
@@ -64,9 +64,9 @@ def score_plot(dataset: Dataset) -> ScorePlot | None:
         values /= np.maximum(values.std(axis=1, keepdims=True), 1e-30)
     if min(values.shape) < 2 or not values.std(axis=0).any():
         return None
-    pca = PCA(2, svd_solver="randomized", random_state=0)
-    scores = pca.fit_transform(values)
-    return ScorePlot(scores, dataset.target.strata[rows], pca.explained_variance_ratio_, normalised)
+    values -= values.mean(axis=0)
+    scores, sizes, _ = randomized_svd(values, 2, random_state=0)
+    return ScorePlot(scores * sizes, dataset.target.strata[rows], sizes**2 / np.sum(values**2), normalised)
 
 
 def band_importance(model: Model, dataset: Dataset) -> Floats | None:

@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 from bandwise.data import Array, Floats, Indices
+from bandwise.data.blocks import row_blocks
 from bandwise.data.smoothing import savitzky_golay, usual_window
 
 LEAST_BANDS = 10  # with fewer, unrelated spectra are often close
@@ -25,6 +26,7 @@ EVEN = 0.6  # share of those rows that one size of group must hold
 LEAF_ROWS = 1500
 TREES = 3
 DIMENSIONS = 48
+TABLE_VALUES = 2**19  # distances held at once
 
 
 def close_groups(values: Floats, classes: Indices, named: Array) -> Indices:
@@ -108,13 +110,14 @@ def _neighbours(features: Floats) -> tuple[Indices, Floats]:
     for tree in range(trees):
         for rows in _leaves(points, everything, rng) if trees > 1 else [everything]:
             leaf = points[rows].astype(np.float64)
-            lengths = np.vecdot(leaf, leaf)
-            table = leaf @ (-2 * leaf.T)
-            table += lengths
-            np.fill_diagonal(table, np.inf)
-            nearest = np.argpartition(table, wanted - 1, axis=1)[:, :wanted]
-            found[rows, tree] = rows[nearest]
-            squares[rows, tree] = np.take_along_axis(table, nearest, axis=1) + lengths[:, None]
+            lengths, doubled = np.vecdot(leaf, leaf), -2 * leaf.T
+            for block in row_blocks(len(rows), len(rows), TABLE_VALUES):
+                table = leaf[block] @ doubled
+                table += lengths
+                np.fill_diagonal(table[:, block], np.inf)
+                nearest = np.argpartition(table, wanted - 1, axis=1)[:, :wanted]
+                found[rows[block], tree] = rows[nearest]
+                squares[rows[block], tree] = np.take_along_axis(table, nearest, axis=1) + lengths[block, None]
     found, squares = found.reshape(len(points), -1), squares.reshape(len(points), -1)
     order = np.argsort(found, axis=1)
     found, squares = np.take_along_axis(found, order, axis=1), np.take_along_axis(squares, order, axis=1)
