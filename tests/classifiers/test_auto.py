@@ -114,6 +114,21 @@ def test_many_small_regions(settings, run_graph):
     np.testing.assert_allclose(run_graph(model, X), model.predict_proba(X), atol=1e-3)
 
 
+def test_kernels_keep_only_the_spectra_near_a_boundary(run_graph):
+    (X, y), (new, truth) = rings(600, 0), rings(500, 1)
+    model = Auto().fit(X, y)
+    assert 0 < max(len(part.weights) for part in model.mixture_.parts if not part.linear) < 300
+    assert accuracy(model, new, truth) > 0.99
+    np.testing.assert_allclose(run_graph(model, new), model.predict_proba(new), atol=1e-3)
+
+
+def test_a_narrow_range_is_found_in_a_noisy_spectrum():
+    rng = np.random.default_rng(0)
+    y, X = np.arange(120) % 2, rng.normal(10, 1, (120, 400))
+    X[:, 110:190] += 0.25 * y[:, None] * rng.choice([-1, 1], 80)
+    assert "bands 101-200" in Auto(kernels=0).fit(X, y).recipe_
+
+
 def test_no_kernel_is_fitted_where_many_rows_leave_no_doubt():
     rng = np.random.default_rng(0)
     y = np.arange(2000) % 2

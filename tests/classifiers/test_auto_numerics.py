@@ -1,5 +1,7 @@
 """The closed forms, against scikit-learn fitted again and again."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,13 +13,15 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.preprocessing import KernelCenterer, normalize
+from sklearn.svm import SVC
 
+from bandwise.classifiers.auto import ensemble, margins
 from bandwise.classifiers.auto.ensemble import Member, representatives
 from bandwise.classifiers.auto.scoring import RidgeModel, Truth, log_softmax
 from bandwise.classifiers.auto.search import Refit
 from bandwise.ridge.kernels import Shape, Similarities
 from bandwise.ridge.parts import Part
-from bandwise.ridge.paths import Decomposition, group_blocks, kernel_ridge
+from bandwise.ridge.paths import SINGLE_PRECISION_PENALTY, Decomposition, group_blocks, kernel_ridge
 from bandwise.ridge.views import STEPS
 
 PENALTIES = np.array([0.01, 5.0])
@@ -50,11 +54,30 @@ def test_one_penalty_gives_what_the_whole_path_does(sizes, penalty):
     kernel, Y = rbf_kernel(rng.normal(size=(len(groups), 6))), np.eye(3)[rng.integers(3, size=len(groups))]
     expected = Decomposition.of_kernel(kernel).path(np.array([penalty]), Y.T, blocks)
     path, degrees = kernel_ridge(kernel, penalty, Y.T, blocks)
-    for name in ("intercepts", "explained", "held_out", "means"):
-        np.testing.assert_allclose(getattr(path, name), getattr(expected, name), atol=1e-6, err_msg=name)
-    np.testing.assert_allclose(path.weights(0), expected.weights(0), atol=1e-6)
     values = np.linalg.eigvalsh(KernelCenterer().fit_transform(kernel))
-    assert degrees == pytest.approx((values / (values + penalty)).sum())
+    tolerance = 1e-4 if penalty > SINGLE_PRECISION_PENALTY * values.sum() else 1e-6
+    for name in ("intercepts", "explained", "held_out", "means"):
+        np.testing.assert_allclose(getattr(path, name), getattr(expected, name), atol=tolerance, err_msg=name)
+    np.testing.assert_allclose(path.weights(0), expected.weights(0), atol=tolerance)
+    assert degrees == pytest.approx((values / (values + penalty)).sum(), abs=1e-4)
+
+
+@given(seed=st.integers(0, 100), penalty=st.sampled_from([0.02, 0.1]))
+def test_support_vectors_give_the_svm_with_squared_hinge_loss(seed, penalty):
+    rng = np.random.default_rng(seed)
+    y = np.arange(150) % 2
+    kernel = rbf_kernel(rng.normal(size=(150, 3)) + 2 * y[:, None], gamma=0.1)
+    truth = Truth.of(y, np.arange(150), 2)
+    rows, weights, intercepts = margins.support_vectors(kernel, penalty, truth)
+    leads = (kernel[:, rows] @ weights + intercepts) @ [-1, 1] * (2 * y - 1)
+    assert len(rows) < 75
+    assert np.delete(leads, rows).min() >= margins.LEAST_LEAD - 1e-9
+    with patch.multiple(margins, DROPPING_STEPS=15, MOST_STEPS=16):  # until it has settled
+        rows, weights, intercepts = margins.support_vectors(kernel, penalty, truth)
+    # Its dual is that of an SVM without slack, whose kernel has the penalty on its diagonal.
+    svm = SVC(C=1e9, kernel="precomputed", tol=1e-6).fit(kernel + penalty * np.eye(150), y)
+    found = (kernel[:, rows] @ weights + intercepts) @ [-1, 1]
+    np.testing.assert_allclose(found, svm.decision_function(kernel), atol=1e-2)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +147,7 @@ def test_effective_rows_follow_the_design_effect(shared, expected):
 
 def kernel_member(name, held_out, share):
     part = Part(Similarities(None, None, None, None, None), None, None)
-    return Member(part, {RidgeModel(name, "raw", part, 1.0, held_out, 0.0, 0.0): 1.0}, held_out, share)
+    return Member(part, {RidgeModel(name, "raw", part, 1.0, None, held_out, 0.0, 0.0): 1.0}, held_out, share)
 
 
 @given(copies=st.lists(st.integers(1, 4), min_size=1, max_size=4), most=st.integers(1, 6))
@@ -132,7 +155,8 @@ def test_one_of_several_copies_takes_the_share_of_them_all(copies, most):
     truth = Truth.of(np.arange(300) % 3, np.arange(300), 3)
     opinions = log_softmax(np.random.default_rng(0).normal(size=(len(copies), 3, 300)))
     members = [kernel_member(kind, opinions[kind], 1.0) for kind in np.repeat(range(len(copies)), copies)]
-    kept = representatives(members, truth, most)
+    with patch.object(ensemble, "CLOSE_ENOUGH", 0.01):  # so that even the lightest kind is needed
+        kept = representatives(members, truth, most)
     shares = {next(iter(member.models)).name: member.share for member in kept}
     assert len(shares) == len(kept) == min(most, len(copies))
     assert sum(shares.values()) == pytest.approx(1)

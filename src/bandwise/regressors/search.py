@@ -18,7 +18,6 @@ from bandwise.ridge.paths import Decomposition, FoldedRows, RidgePath, group_blo
 from bandwise.ridge.views import (
     LEAST_DENSE_BANDS,
     LEAST_SPECTRUM_BANDS,
-    MOST_COLUMNS,
     Projection,
     View,
     fit_base,
@@ -27,8 +26,6 @@ from bandwise.ridge.views import (
 )
 
 FULL_SEARCH_ROWS = 250  # work grows as the cube of the rows; above this, less is tried
-MOST_VALUES = 100_000  # of a view's rows × columns; past it, bands are averaged in runs
-LEAST_COLUMNS = 256
 MOST_ROUNDING = 3e-4  # that float32 may leave in a prediction, in standard deviations of the quantity
 
 WIDEST_WEIGHTED_WINDOW = 13  # wider filters blur what the weights could tell apart
@@ -139,11 +136,10 @@ class Search:
         self.linear: dict[View, Member] = {}
         self.spaces: dict[View, Space] = {}
         self.tuned: dict[float, float] = {}  # each gamma's penalty, over its mean eigenvalue
-        most_columns = min(max(MOST_VALUES // len(rows), LEAST_COLUMNS), MOST_COLUMNS)
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, column.X, column.X[rows])
             for view in (view for view in views if view.base == name):
-                matrix, columns = view.apply(centred, most_columns)
+                matrix, columns = view.apply(centred)
                 projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
                 rank = len(decomposition.values)
                 degrees = np.append(
@@ -197,7 +193,8 @@ class Search:
     def _kernel(self, view: View, components: int, gamma: float) -> Member:
         space = self.spaces[view]
         kept, shape = min(components, space.most_components), Shape(angular=False, gamma=gamma, double=True)
-        whitening, points = space.whitened(kept)
+        whitening = space.whitening(kept)
+        points = space.points(whitening)
         features, matrix = Similarities.to_landmarks(space.projection, whitening, shape, points)
         eigenvalue = max(1 - float(features.mean.mean()), 1e-6)
         # On many rows, each gamma is tuned only on the first, most promising view that it meets.

@@ -53,8 +53,8 @@ class Space:
         rows, components = self.decomposition.rows.shape
         return max(1, min(components, rows * 6 // 10))
 
-    def whitened(self, components: int, contrasts: Floats | None = None) -> tuple[Floats, Floats]:
-        """A matrix that evens out about so many components and damps the rest, and the training points.
+    def whitening(self, components: int, contrasts: Floats | None = None) -> Floats:
+        """A matrix that evens out about so many components and damps the rest.
 
         Small components often hold the chemistry, under large ones that hold the scatter. Given `contrasts`,
         orthonormal (targets, rows), the directions that explain them are also stretched.
@@ -63,18 +63,21 @@ class Space:
         penalty = self.decomposition.penalties(np.array([min(components, 0.95 * len(values))]))
         kept = values / (values + penalty)
         matrix = np.diag(np.sqrt(kept))
-        points = self.decomposition.rows * np.sqrt(len(self.decomposition.rows))
         if contrasts is not None:
-            means = contrasts @ points @ matrix / np.sqrt(len(points))
+            means = contrasts @ self.decomposition.rows @ matrix
             explained, directions = np.linalg.eigh(means.T @ means)
             matrix = (
                 matrix @ directions * np.sqrt((explained + BACKGROUND) / (1 + LEAST_RESIDUAL - explained))
             )
-        matrix /= np.linalg.norm(matrix)
-        return matrix, points @ matrix
+        return matrix / np.linalg.norm(matrix)
 
-    def trimmed(self, whitening: Floats) -> tuple[Projection, Floats, Floats]:
-        """The projection, whitening and points without the last components, which it damps to almost nothing.
+    def points(self, whitening: Floats) -> Floats:
+        """The training spectra, whitened."""
+        rows = self.decomposition.rows
+        return rows[:, : len(whitening)] @ (whitening * np.sqrt(len(rows)))
+
+    def trimmed(self, whitening: Floats) -> tuple[Projection, Floats]:
+        """The projection and whitening without the last components, which it damps to almost nothing.
 
         That saves about a third of the cost of a prediction.
         """
@@ -82,9 +85,8 @@ class Space:
         kept = int((tails > DROPPED_SHARE).sum())
         # The same distances in as many columns as there are components left.
         matrix = np.linalg.qr(whitening[:kept].T).R.T
-        matrix /= np.linalg.norm(matrix)
-        points = self.decomposition.rows[:, :kept] * np.sqrt(len(self.decomposition.rows))
-        return Projection(self.projection.base, self.projection.matrix[:, :kept]), matrix, points @ matrix
+        projection = Projection(self.projection.base, self.projection.matrix[:, :kept])
+        return projection, matrix / np.linalg.norm(matrix)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def recipe_summary(weights: dict[str, float]) -> str:
 
 
 def cost_of(parts: list[Part]) -> int:
-    """Multiply-adds per spectrum. Kernels on one view share its components."""
+    """Multiply-adds per spectrum. Parts with the same projection share it."""
     total = sum(projection.cost for projection in {part.projection for part in parts})
     total += sum(part.features.cost for part in parts if not part.linear)
     return total + sum(part.weights.size for part in parts if part.weights.ndim == 2)

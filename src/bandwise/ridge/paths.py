@@ -11,6 +11,7 @@ from functools import reduce
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import linalg
 
 from bandwise.data import Array, Floats, Indices
@@ -20,6 +21,7 @@ from bandwise.validation.splits import Split
 LEAST_VARIANCE = 1e-12  # of the largest; less is rounding
 TILE = 48
 BLOCK_VALUES = 2**20
+SINGLE_PRECISION_PENALTY = 2e-5  # of the trace; with more, float32 is exact enough and twice as fast
 JITTER = 1e-12  # of the sums' trace, so that repeated spectra leave them solvable
 
 
@@ -96,10 +98,10 @@ class Decomposition:
         return RidgePath(penalties, weights, intercepts, fitted @ projected.T, residuals + targets, means)
 
 
-def doubly_centred(kernel: Floats) -> Floats:
-    mean = kernel.mean(axis=0)
-    centred = kernel - mean
-    centred -= (mean - mean.mean())[:, None]
+def doubly_centred(kernel: Floats, dtype: DTypeLike = np.float64) -> Floats:
+    mean, centred = kernel.mean(axis=0), np.empty_like(kernel, dtype)
+    np.subtract(kernel, mean, out=centred)
+    centred -= (mean - mean.mean()).astype(dtype)[:, None]
     return centred
 
 
@@ -124,20 +126,23 @@ def kernel_ridge(
 ) -> tuple[RidgePath, float]:
     """The path of `Decomposition.of_kernel` at one penalty, and its effective degrees of freedom."""
     rows, means = len(kernel), targets.mean(axis=1)
-    kernel = doubly_centred(kernel)
+    trace = max(float(np.trace(kernel) - rows * kernel.mean()), 0.0)
+    kernel = doubly_centred(kernel, np.float32 if penalty > SINGLE_PRECISION_PENALTY * trace else np.float64)
+    kernel += trace / rows  # lifts the constant direction, which would otherwise swamp the inverse
     kernel[np.diag_indices(rows)] += penalty
-    inverse = _inverse_factor(kernel)  # I − H is penalty × inverse.T @ inverse − 1 / rows
-    diagonal = penalty * np.einsum("ij,ij->j", inverse, inverse)
+    inverse, constant = _inverse_factor(kernel), penalty / (penalty + trace) / rows
+    # I − H is penalty × inverse.T @ inverse − constant.
+    diagonal = penalty * np.einsum("ij,ij->j", inverse, inverse) - constant
     centred = targets - means[:, None]
-    weights = centred @ inverse.T @ inverse
+    weights = (centred.astype(inverse.dtype) @ inverse.T @ inverse).astype(np.float64)
     residuals = -penalty * weights
     explained = (centred + residuals) @ centred.T
     for block in blocks:
         if block.shape[1] == 1:
-            residuals[:, block] /= diagonal[block] - 1 / rows
+            residuals[:, block] /= diagonal[block]
         else:
             own = inverse.T[block]
-            rest = penalty * (own @ own.mT) - 1 / rows
+            rest = penalty * (own @ own.mT) - constant
             residuals[:, block] = np.linalg.solve(rest, residuals[:, block].transpose(1, 2, 0)).transpose(
                 2, 0, 1
             )
@@ -145,7 +150,7 @@ def kernel_ridge(
     path = RidgePath(
         np.array([penalty]), lambda _: weights.T, means[None], explained[None], held_out[None], means
     )
-    return path, float(rows - diagonal.sum())
+    return path, float(rows - 1 - diagonal.sum())
 
 
 def _inverse_factor(matrix: Floats) -> Floats:

@@ -21,7 +21,8 @@ PIECES = 6
 STEP_COST = 3  # multiply-adds per band that SNV or a logarithm is counted as
 LEAST_SPECTRUM_BANDS = 16  # fewer are chosen bands or filters: neighbours say nothing of each other
 LEAST_DENSE_BANDS = 48  # with fewer, a peak may be one band wide, as a spike is
-MOST_COLUMNS = 2048  # more bands are averaged in runs
+MOST_VALUES = 100_000  # of a view's rows × columns; past it, bands are averaged in runs
+LEAST_COLUMNS, MOST_COLUMNS = 256, 2048
 NOISE_FLOOR = 0.05  # of the median spread, so that scaling never blows up a nearly constant band
 
 
@@ -166,8 +167,9 @@ class View:
             words.append(f"bands {self.bands[0] + 1}-{self.bands[1]}")
         return ", ".join([*words, "scaled"] if self.scaled else words)
 
-    def apply(self, centred: Floats, most_columns: int = MOST_COLUMNS) -> tuple[Any, Floats]:
+    def apply(self, centred: Floats) -> tuple[Any, Floats]:
         """The view's sparse matrix and its columns, for training spectra of its base."""
+        most_columns = min(max(MOST_VALUES // len(centred), LEAST_COLUMNS), MOST_COLUMNS)
         matrix = _filter(centred.shape[1], self.derivative, self.window, self.bands, most_columns)
         columns = centred @ matrix
         if not self.scaled:
@@ -211,14 +213,11 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
         View("raw"),
         View("raw", scaled=True, kernels=True),
         View("raw", 1, narrow, kernels=True),
-        View("raw", 1, narrow, scaled=True),
         View("raw", 2, middle, scaled=True),
         View("snv", kernels=bands < LEAST_DENSE_BANDS),
         View("snv", scaled=True),
-        View("snv", 1, narrow),
         View("snv", 1, narrow, scaled=True, kernels=True),
         View("snv", 2, middle, scaled=True, kernels=True),
-        View("log", scaled=True),
         View("log", 1, narrow, scaled=True, kernels=True),
     ]
     if bands >= LEAST_DENSE_BANDS:
@@ -227,13 +226,9 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
             View("raw", 0, smooth, scaled=True, kernels=True),
             View("snv", 0, smooth, scaled=True, kernels=True),
             View("slope snv", kernels=True),
-            View("slope snv", scaled=True),
             View("median snv", scaled=True, kernels=True),
-            View("median snv", 1, narrow, scaled=True),
-            View("local snv"),
             View("local snv", scaled=True, kernels=True),
             *(View("snv", scaled=True, bands=kept, kernels=True) for kept in overlapping_ranges(bands, 2)),
-            *(View("snv", scaled=True, bands=kept) for kept in overlapping_ranges(bands, 4)),
         ]
     if (wide := bands // 20 | 1) > middle:
         views += [View("raw", 1, wide, scaled=True), View("snv", 2, wide, scaled=True)]

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from bandwise.classifiers.auto import ensemble
 from bandwise.classifiers.auto.ensemble import MOST_KERNELS, Member, Mixture, Rival, members_of, stacked
+from bandwise.classifiers.auto.margins import on_support_vectors
 from bandwise.classifiers.auto.scoring import RidgeModel, Truth
 from bandwise.classifiers.auto.search import Refit, Search
 from bandwise.classifiers.base import Classifier
@@ -76,7 +77,8 @@ class Auto(Classifier):
         if self.linear_only or not self.kernels:
             views = [replace(view, kernels=False) for view in views]
         search, thinned = Search(X, rows, truth, views), len(rows) < len(X)
-        if thinned or any(self._landmarks(model) < len(rows) for model in search.kernels):
+        refitted = thinned or any(self._landmarks(model) < len(rows) for model in search.kernels)
+        if refitted:
             refit = Refit(X, y, groups, self.random_state)
             models, compared = self._refitted(search, refit)
             accuracies = _accuracies(compared, truth) | _accuracies(models, refit.truth)
@@ -88,6 +90,8 @@ class Auto(Classifier):
         members = self._members(models, truth)
         if thinned:
             members = stacked(ensemble.without_idle_kernels(members, truth), truth)
+        if not refitted:
+            members = [_on_support_vectors(member, truth) for member in members]
         self.mixture_, held_out = Mixture.calibrated(members, truth)
         self.cost_ = cost_of(self.mixture_.parts)
         weights = {model: float(one.share * share) for one in members for model, share in one.models.items()}
@@ -147,6 +151,13 @@ class Auto(Classifier):
 
     def _row_width(self) -> int:
         return max(self.n_features_in_, *(len(part.weights) for part in self.mixture_.parts))
+
+
+def _on_support_vectors(member: Member, truth: Truth) -> Member:
+    if member.part.linear:
+        return member
+    (model,) = member.models
+    return replace(member, part=on_support_vectors(model, truth))
 
 
 def _accuracies(models: list[RidgeModel], truth: Truth) -> dict[str, float]:

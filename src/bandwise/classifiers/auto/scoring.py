@@ -104,6 +104,19 @@ class Truth:
 
 
 @dataclass(frozen=True, eq=False)
+class Scoring:
+    """From predicted indicators to class scores."""
+
+    mixing: Floats
+    offsets: Floats
+
+    def part(self, features: Features, weights: Floats, intercepts: Floats) -> Part:
+        """The regression with these weights, and then the scoring. What all classes share would cost precision."""
+        weights, bias = weights @ self.mixing.T, self.mixing @ intercepts + self.offsets
+        return Part(features, weights - weights.mean(axis=1, keepdims=True), bias - bias.mean())
+
+
+@dataclass(frozen=True, eq=False)
 class RidgeModel:
     """A model at its best penalty, with its held-out log probabilities."""
 
@@ -111,6 +124,7 @@ class RidgeModel:
     recipe: str
     part: Part
     penalty: float
+    scoring: Scoring
     held_out: Floats
     loss: float
     rounding: float  # the typical error that float32 leaves in a class score
@@ -131,16 +145,13 @@ def best_model(name: str, recipe: str, features: Features, path: RidgePath, trut
     temperatures = truth.temperatures(scores)[:, None, None]
     held_out = log_softmax((scores / temperatures).astype(np.float32))
     losses = truth.loss(held_out)
-    mixing /= temperatures
     models = []  # best first, until one can be saved
     for place in np.argsort(losses, kind="stable").tolist():
-        weights = path.weights(place) @ mixing[place].T
-        weights -= weights.mean(axis=1, keepdims=True)
-        bias = mixing[place] @ path.intercepts[place] + offsets[place] / temperatures[place, 0]
-        part, penalty = Part(features, weights, bias - bias.mean()), float(path.penalties[place])
-        rounding = float(features.rounding(weights).max())
+        scoring = Scoring(mixing[place] / temperatures[place], offsets[place] / temperatures[place, 0])
+        part = scoring.part(features, path.weights(place), path.intercepts[place])
+        penalty, rounding = float(path.penalties[place]), float(features.rounding(part.weights).max())
         models.append(
-            RidgeModel(name, recipe, part, penalty, held_out[place].copy(), losses[place], rounding)
+            RidgeModel(name, recipe, part, penalty, scoring, held_out[place].copy(), losses[place], rounding)
         )
         if models[-1].savable:
             break

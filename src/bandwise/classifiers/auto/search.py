@@ -3,6 +3,7 @@
 `Search` compares them on a sample of the rows, and `Refit` fits its finalists on all of a larger table.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,14 +23,15 @@ from bandwise.preprocess import SNV
 from bandwise.ridge.kernels import Shape, Similarities, Space
 from bandwise.ridge.parts import Features
 from bandwise.ridge.paths import Decomposition, FoldedRows, RidgePath, group_blocks, kernel_ridge
-from bandwise.ridge.views import LEAST_SPECTRUM_BANDS, Projection, View, fit_base
+from bandwise.ridge.views import LEAST_SPECTRUM_BANDS, Base, Projection, View, fit_base, overlapping_ranges
 from bandwise.validation.splits import grouped_folds
 
 KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times the mean eigenvalue
 USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
 LEAST_EIGENVALUE = 1e-6
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, fewer are tried
-THOROUGH_VIEWS, LEADING_VIEWS = 5, 3  # get further kernels, in a full search and otherwise
+OPENED_VIEWS = 6  # with the best linear models, get the opening kernel
+LEADING_VIEWS = 2  # get the following kernels. With more of either, the search fits noise and gains nothing
 LEADING_KERNELS = 3  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_COMPONENT = 6  # and half a sample more per class
@@ -55,8 +57,7 @@ OPENING = Kernel(ANGULAR, 12)
 FOLLOWING = (
     Kernel(WIDE, 12),
     Kernel(NARROW, 4),
-    Kernel(ANGULAR, 4),
-    Kernel(WIDE, 36),
+    Kernel(ANGULAR, 36),
     Kernel(NARROW_ANGULAR, 12),
     Kernel(NARROW, 12, discriminating=True),
     Kernel(NARROW, 36, discriminating=True),
@@ -85,23 +86,28 @@ class Search:
         self.most_degrees = max(len(rows) - 1 - spare, len(rows) / 2)
         self.tuned: dict[Kernel, float] = {}  # penalties, as multiples of the mean eigenvalue
         self.linear: list[RidgeModel] = []
-        losses: dict[Space, float] = {}
+        self._spaces: dict[Space, float] = {}  # with the loss of the view's linear model
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, X, X[rows])
-            for view in (view for view in views if view.base == name):
-                matrix, columns = view.apply(centred)
-                projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
-                self.linear.append(self._linear(str(view), projection, decomposition))
-                if view.kernels and (space := Space.of(str(view), projection, decomposition)):
-                    losses[space] = self.linear[-1].loss
-        self.spaces = sorted(losses, key=losses.__getitem__)
+            losses = {view: self._try(view, base, centred) for view in views if view.base == name}
+            for view in _quarters_worth_trying(losses, X.shape[1]):
+                self._try(view, base, centred)
+
+    def _try(self, view: View, base: Base, centred: Floats) -> float:
+        """Adds the view's linear model, and gives its loss."""
+        matrix, columns = view.apply(centred)
+        projection, decomposition = Projection(base, matrix), Decomposition.of_columns(columns)
+        self.linear.append(model := self._linear(str(view), projection, decomposition))
+        if view.kernels and (space := Space.of(str(view), projection, decomposition)):
+            self._spaces[space] = model.loss
+        return model.loss
 
     @cached_property
     def kernels(self) -> list[RidgeModel]:
-        openings = {space: self._kernel(space, OPENING) for space in self.spaces}
-        spaces = _both_kinds_first(sorted(openings, key=lambda space: openings[space].loss))
+        opened = _both_kinds_first(self._spaces)[:OPENED_VIEWS]
+        openings = {space: self._kernel(space, OPENING) for space in opened}
         models, kernels = list(openings.values()), list(self.following)
-        for space in spaces[: THOROUGH_VIEWS if self.thorough else LEADING_VIEWS]:
+        for space in _both_kinds_first({space: openings[space].loss for space in opened})[:LEADING_VIEWS]:
             _, *distinct = dict.fromkeys(_within(kernel, space) for kernel in (OPENING, *kernels))
             own = {kernel: self._kernel(space, kernel) for kernel in distinct if self._fair(kernel, space)}
             models += own.values()
@@ -116,7 +122,7 @@ class Search:
         needed = kernel.components * (SAMPLES_PER_COMPONENT + len(self.truth.indicators) / 2)
         if len(self.truth.labels) < needed:
             return False
-        return self.truth.effective_rows(space.whitened(kernel.components)[1]) >= needed
+        return self.truth.effective_rows(space.points(space.whitening(kernel.components))) >= needed
 
     def _linear(self, recipe: str, projection: Projection, decomposition: Decomposition) -> RidgeModel:
         rank = len(decomposition.values)
@@ -128,8 +134,10 @@ class Search:
         kernel = _within(kernel, space)
         indicators = self.truth.indicators
         contrasts = indicators / np.sqrt(indicators.sum(axis=1, keepdims=True))
-        whitening, _ = space.whitened(kernel.components, contrasts if kernel.discriminating else None)
-        projection, whitening, points = space.trimmed(whitening)
+        projection, whitening = space.trimmed(
+            space.whitening(kernel.components, contrasts if kernel.discriminating else None)
+        )
+        points = space.points(whitening)
         features, matrix = Similarities.to_landmarks(projection, whitening, kernel.shape, points)
         name, eigenvalue = f"{space.recipe}: {kernel}", max(1 - float(features.mean.mean()), LEAST_EIGENVALUE)
         # A kernel is tuned on the first, most promising view that it meets, if at all.
@@ -153,8 +161,18 @@ class Search:
         return decomposition.path(allowed[::-1], self.truth.indicators, self.blocks)
 
 
-def _both_kinds_first(ranked: list[Space]) -> list[Space]:
+def _quarters_worth_trying(losses: dict[View, float], bands: int) -> list[View]:
+    """None, unless a half of the spectrum did better than the whole."""
+    for half in (view for view in losses if view.bands):
+        whole = replace(half, bands=None, kernels=False)
+        if losses[half] < losses[whole]:
+            return [replace(whole, bands=kept) for kept in overlapping_ranges(bands, 4)]
+    return []
+
+
+def _both_kinds_first(losses: dict[Space, float]) -> list[Space]:
     """The best views with and without SNV lead. Its many forms all lose the same level and scale."""
+    ranked = sorted(losses, key=losses.__getitem__)
     best: dict[bool, Space] = {}
     for space in ranked:
         best.setdefault(isinstance(space.projection.base.step, SNV), space)
