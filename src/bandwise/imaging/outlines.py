@@ -35,6 +35,7 @@ THINNEST_PART = 2.5  # half-width in pixels; anything thinner is a stalk or a ra
 SMALLEST_PART = 0.25  # of the half-width of the part that it hangs on
 SUSPECT_SIZE = 1.2  # times the usual area, from which a shallow neck may be where two objects meet
 MOST_PIECES = 32
+PLACING_PIXELS = 2**15  # so many of a large object's pixels are enough to place its pieces
 # Two notches show where objects overlap, in an area of these shares of the usual one and of the largest.
 NOTCHED_SIZE, NOTCHED_OF_LARGEST = 1.3, 0.8
 NOTCH = 0.63  # the share of a square around a pixel of the outline that the object covers; a straight edge has 0.55
@@ -45,6 +46,7 @@ GLARE_DEVIATIONS = 4.0
 GLARE_RATIO = 1.3  # to the object's median brightness, at the least
 MAD_TO_SD = 1.4826
 
+_CACHED_PIXELS = 4096
 _FOUND, _FILLED, _DEPTH = 1, 2, 4  # how a pixel came into a crop; the rest counts its depth before any cut
 
 
@@ -388,14 +390,17 @@ def _squared_depths(shape: Array, stride: int) -> Array:
             line[at] = min(line[at], under[at] + 1)
     for at in range(len(shape)):
         depths[at] = upright[at] = upright[at] * upright[at]
-    for step in range(1, stride):
-        extra, deepest = np.int32(step * step), np.int32(0)
-        here, after = depths[step : len(depths) - step], upright[2 * step :]
-        for at in range(len(here)):
-            here[at] = min(here[at], np.int32(min(upright[at], after[at]) + extra))
-            deepest = max(deepest, here[at])
-        if deepest <= extra:
-            break
+    at_once = stride * (1 + _CACHED_PIXELS // stride)
+    for start in range(stride, len(shape) - stride, at_once):
+        here = depths[start : min(start + at_once, len(shape) - stride)]
+        for step in range(1, stride):
+            extra, deepest = np.int32(step * step), np.int32(0)
+            before, after = upright[start - step :], upright[start + step :]
+            for at in range(len(here)):
+                here[at] = min(here[at], np.int32(min(before[at], after[at]) + extra))
+                deepest = max(deepest, here[at])
+            if deepest <= extra:
+                break
     return depths
 
 
@@ -421,7 +426,7 @@ def _divide(depths: Array, stride: int, size: int, shaping: Shaping) -> tuple[Ar
             return sides, 2, True
     if too_large or count > MOST_PIECES:
         count = min(max(round(size / max(shaping.usual_area, 1)), 2), MOST_PIECES, size)
-        labels = _even_pieces(depths, stride, count)
+        labels = _even_pieces(depths, stride, size, count)
     return labels, count, False
 
 
@@ -563,30 +568,61 @@ def _follow_materials(
 
 
 @part()
-def _even_pieces(depths: Array, stride: int, count: int) -> Array:
-    """Compact pieces of about one size: k-means on the pixels' places, started from far apart."""
-    labels, nearest = np.zeros(len(depths), np.int64), np.full(len(depths), np.inf)
-    centres, rounds = np.zeros((count, 3)), 6
-    for turn in range(rounds):
+def _even_pieces(depths: Array, stride: int, size: int, count: int) -> Array:
+    """Compact pieces of about one size: each pixel goes to the nearest of some evenly spread centres."""
+    step = max(size // PLACING_PIXELS, 1)
+    lines, columns, seen = np.empty(-(-size // step)), np.empty(-(-size // step)), 0
+    for at in range(len(depths)):
+        if depths[at] and not seen % step:
+            lines[seen // step], columns[seen // step] = at // stride, at % stride
+        seen += depths[at] != 0
+    centres = _k_means(lines, columns, count)
+    labels, nearest = np.zeros(len(depths), np.int64), np.empty(stride)
+    lines, columns = np.empty(stride), np.empty(stride)
+    for line in range(len(depths) // stride):
+        own, inside = labels[line * stride :], depths[line * stride :]
+        for column in range(stride):
+            lines[column], columns[column] = line, column
         for piece in range(count):
-            line, column, weight = centres[piece, 0], centres[piece, 1], centres[piece, 2]
-            if not weight:
-                farthest = -1
-                for at in range(len(depths)):
-                    if depths[at] and (farthest < 0 or nearest[at] > nearest[farthest]):
-                        farthest = at
-                line, column, weight = farthest // stride, farthest % stride, 1
-            for at in range(len(depths)):
-                distance = (at // stride - line / weight) ** 2 + (at % stride - column / weight) ** 2
-                if depths[at] and (distance < nearest[at] or not piece):
-                    labels[at], nearest[at] = piece + 1, distance
-            centres[piece, 0] = centres[piece, 1] = centres[piece, 2] = 0
-        for at in range(len(depths) if turn < rounds - 1 else 0):
-            if labels[at]:
-                centres[labels[at] - 1, 0] += at // stride
-                centres[labels[at] - 1, 1] += at % stride
-                centres[labels[at] - 1, 2] += 1
+            _claim(lines, columns, centres, piece, own, nearest)
+        for column in range(stride):
+            own[column] = own[column] + 1 if inside[column] else 0
     return labels
+
+
+@part()
+def _k_means(lines: Floats, columns: Floats, count: int) -> Floats:
+    """The line and the column of each centre. One that has no pixels starts far from the others."""
+    owners, nearest = np.zeros(len(lines), np.int64), np.zeros(len(lines))
+    centres, sums = np.zeros((count, 2)), np.zeros((count, 3))
+    for _ in range(6):
+        for piece in range(count):
+            line, column, weight = sums[piece, 0], sums[piece, 1], sums[piece, 2]
+            if not weight:
+                farthest = 0
+                for index in range(len(nearest)):
+                    farthest = index if nearest[index] > nearest[farthest] else farthest
+                line, column, weight = lines[farthest], columns[farthest], 1
+            centres[piece, 0], centres[piece, 1] = line / weight, column / weight
+            _claim(lines, columns, centres, piece, owners, nearest)
+        sums = np.zeros((count, 3))
+        for index in range(len(owners)):
+            sums[owners[index], 0] += lines[index]
+            sums[owners[index], 1] += columns[index]
+            sums[owners[index], 2] += 1
+    return centres
+
+
+@part()
+def _claim(
+    lines: Floats, columns: Floats, centres: Floats, piece: int, owners: Array, nearest: Floats
+) -> None:
+    """A piece takes the pixels that are nearer to it than to those before it."""
+    line, column = centres[piece, 0], centres[piece, 1]
+    for index in range(len(nearest)):
+        distance = (lines[index] - line) ** 2 + (columns[index] - column) ** 2
+        if distance < nearest[index] or not piece:
+            owners[index], nearest[index] = piece, distance
 
 
 @part()
@@ -717,28 +753,34 @@ def _median_distance(
 
 @compiled(error_model="numpy")
 def patches(lines: Indices, columns: Array, chosen: Array, least: int) -> Indices:
-    """The connected patches among an object's chosen pixels: each one's area, and its sums of lines and columns."""
-    top, bottom, left, right = lines[-1], lines[0], 2**31, 0
+    """The connected patches among the chosen of some pixels in reading order.
+
+    Each has its area, and its sums of lines and of columns.
+    """
+    runs, count = np.empty((len(lines), 3), np.int64), 0  # the line, the first and the stop column
     for index in range(len(lines)):
         if chosen[index]:
-            top, bottom = min(top, lines[index]), lines[index]
-            left, right = min(left, columns[index]), max(right, columns[index])
-    stride = abs(right - left) + 2
-    unseen = np.zeros((bottom - top + 1) * stride if left <= right else 0, np.bool_)
-    for index in range(len(lines)):
-        if chosen[index]:
-            unseen[(lines[index] - top) * stride + columns[index] - left] = True
-    members, found, count = (
-        np.empty(len(lines), np.int64),
-        np.zeros((len(lines) // least + 1, 3), np.int64),
-        0,
-    )
-    for seed in range(len(unseen)):
-        area = _flood(unseen, stride, seed, members) if unseen[seed] else 0
-        if area >= least:
-            found[count, 0] = area
-            for at in members[:area]:
-                found[count, 1] += top + at // stride
-                found[count, 2] += left + at % stride
-            count += 1
-    return found[:count]
+            if not count or lines[index] != runs[count - 1, 0] or columns[index] != runs[count - 1, 2]:
+                runs[count, 0], runs[count, 1], count = lines[index], columns[index], count + 1
+            runs[count - 1, 2] = columns[index] + 1
+    parents, above = np.empty(count, np.int64), 0
+    for run in range(count):
+        line, first, stop, parents[run] = runs[run, 0], runs[run, 1], runs[run, 2], run
+        while runs[above, 0] < line - 1 or (runs[above, 0] < line and runs[above, 2] <= first):
+            above += 1
+        for other in range(above, run):
+            if runs[other, 0] == line or runs[other, 1] >= stop:
+                break
+            ours, theirs = _root(parents, run), _root(parents, other)
+            parents[max(ours, theirs)] = min(ours, theirs)
+    found, kept = np.zeros((count, 3), np.int64), 0
+    for run in range(count):
+        root, area = _root(parents, run), runs[run, 2] - runs[run, 1]
+        found[root, 0] += area
+        found[root, 1] += area * runs[run, 0]
+        found[root, 2] += area * (runs[run, 1] + runs[run, 2] - 1) // 2
+    for root in range(count):
+        if found[root, 0] >= least:
+            found[kept, 0], found[kept, 1], found[kept, 2] = found[root, 0], found[root, 1], found[root, 2]
+            kept += 1
+    return found[:kept]

@@ -306,7 +306,10 @@ def _own(found: SortedObject, by_pixel: Array) -> Array:
 
 def _defects(name: str, found: SortedObject, chosen: Array, least: float) -> list[dict[str, Any]]:
     """The largest connected patches of an object's chosen pixels, with `least` or more each."""
-    largest = sorted(patches(*found.mask(), chosen, math.ceil(least)).tolist(), reverse=True)[:MOST_DEFECTS]
+    own = patches(*found.mask(), chosen, math.ceil(least))
+    if len(own) > MOST_DEFECTS:  # a speckled object may have a hundred thousand
+        own = own[own[:, 0] >= np.partition(own[:, 0], -MOST_DEFECTS)[-MOST_DEFECTS]]
+    largest = sorted(own.tolist(), reverse=True)[:MOST_DEFECTS]
     return [
         {
             "class": name,
