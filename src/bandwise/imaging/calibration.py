@@ -35,12 +35,12 @@ class Reference:
         lines, samples, bands = reference.values.shape
         first = np.asarray(reference.values[0], dtype=np.float64)
         total, squares, peak = np.zeros_like(first), np.zeros_like(first), first.copy()
-        step = max(1, VALUES_AT_ONCE // (samples * bands))
+        origin, step = first.astype(np.float32), max(1, VALUES_AT_ONCE // (samples * bands))
         with np.errstate(invalid="ignore"):
             for start in range(0, lines, step):
                 raw = reference.values[start : start + step]
                 np.maximum(peak, raw.max(axis=0), out=peak)
-                change = np.subtract(raw, first, dtype=np.float32)
+                change = np.subtract(raw, origin, dtype=np.float32)
                 total += change.sum(axis=0)
                 squares += np.einsum("lsb,lsb->sb", change, change)
             variance = (squares - total**2 / lines) / max(lines - 1, 1)
@@ -69,7 +69,7 @@ class Repairs:
     def of(cls, dead: Array, live: Array) -> Repairs:
         """Both arguments are (samples, bands). At the edge of the line, the nearest live column is copied."""
         columns, bands = np.nonzero(dead)
-        left, right = (side[columns, bands] for side in _live_neighbours(live))
+        left, right = _live_neighbours(live, columns, bands)
         left, right = np.where(left < 0, right, left), np.where(right == len(live), left, right)
         share = np.where(right > left, (columns - left) / np.maximum(right - left, 1), 0)
         return cls(columns, bands, left, right, share.astype(np.float32))
@@ -98,9 +98,11 @@ class Response:
             WEAKEST_SHARE * typical.max(), WEAKEST_TO_NOISE * np.median(np.nan_to_num(noise), axis=0)
         )
         strength = typical / np.maximum(least, np.finfo(np.float32).tiny)
-        live = lit[:, None] & ~clipped & (span > DEAD_SHARE * np.maximum(_local_median(span), least))
-        left, right = _live_neighbours(live)
-        beyond_repair = ~live & ((right - left - 1 > WIDEST_REPAIR) | ~live.any(axis=0))
+        live = lit[:, None] & ~clipped & (span > DEAD_SHARE * least) & ~_weaker_than_neighbours(span)
+        columns, bands = np.nonzero(~live)
+        left, right = _live_neighbours(live, columns, bands)
+        beyond_repair = np.zeros_like(live)
+        beyond_repair[columns, bands] = (right - left - 1 > WIDEST_REPAIR) | ~live.any(axis=0)[bands]
         # A wide hole costs its band or its columns, whichever loses less of the image.
         holes = beyond_repair & (strength > 1)
         unlit = holes.sum(axis=1) > (strength > 1).sum() / 2
@@ -111,17 +113,22 @@ class Response:
         return cls(gain, strength, unlit, Repairs.of(~live & usable & ~unlit[:, None], live))
 
 
-def _local_median(span: Floats) -> Floats:
-    padded = np.pad(span.astype(np.float32), ((WIDEST_REPAIR, WIDEST_REPAIR), (0, 0)), mode="reflect")
-    return np.sort(sliding_window_view(padded, 2 * WIDEST_REPAIR + 1, axis=0))[..., WIDEST_REPAIR]
+def _weaker_than_neighbours(span: Floats) -> Array:
+    """Than the median of the columns around, which is taken only where the band's strongest leaves it open."""
+    rounded = span.astype(np.float32)
+    weak = np.asarray(span <= DEAD_SHARE * rounded.max(axis=0))
+    padded = np.pad(rounded, ((WIDEST_REPAIR, WIDEST_REPAIR), (0, 0)), mode="reflect")
+    around = sliding_window_view(padded, 2 * WIDEST_REPAIR + 1, axis=0)[weak]
+    weak[weak.copy()] = span[weak] <= DEAD_SHARE * np.sort(around)[:, WIDEST_REPAIR]
+    return weak
 
 
-def _live_neighbours(live: Array) -> tuple[Indices, Indices]:
-    """For each element the nearest live column to its left (-1 for none) and right (`samples` for none)."""
-    columns = np.arange(len(live))[:, None]
-    left = np.maximum.accumulate(np.where(live, columns, -1), axis=0)
-    right = np.minimum.accumulate(np.where(live, columns, len(live))[::-1], axis=0)[::-1]
-    return left, right
+def _live_neighbours(live: Array, columns: Indices, bands: Indices) -> tuple[Indices, Indices]:
+    """For some dead elements, the nearest live column to the left (-1 for none) and right (`samples` for none)."""
+    walled = np.pad(live.T, ((0, 0), (1, 1)), constant_values=True)
+    places, starts = np.flatnonzero(walled), bands * walled.shape[1] + 1
+    after = np.searchsorted(places, starts + columns)
+    return places[after - 1] - starts, places[after] - starts
 
 
 def _check_fit(reference: Cube, cube: Cube, kind: str) -> None:
