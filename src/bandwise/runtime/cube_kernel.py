@@ -15,19 +15,52 @@ from bandwise.imaging.calibration import MISSING, SATURATED
 from bandwise.imaging.scene import Scene
 from bandwise.runtime.model import Model
 from bandwise.runtime.sorting.detector import (
+    LANE_NUMBERS,
     Detector,
     aligned,
     band_rows,
-    calibrate_tile,
+    calibrated,
+    correction,
+    dimming,
+    fetch_ahead,
+    finish_tile,
     saturated_lanes,
     tile_start,
 )
-from bandwise.runtime.sorting.lanes import WIDTH, if_less, kernel, load, store
-from bandwise.runtime.sorting.linear import Known, Linear, known_form, novelty, score_tile
+from bandwise.runtime.sorting.lanes import (
+    HELD,
+    WIDTH,
+    Lanes,
+    add_scaled,
+    filled,
+    if_equal,
+    if_less,
+    inlined,
+    kernel,
+    larger,
+    load,
+    store,
+    store_rows,
+    zeros,
+)
+from bandwise.runtime.sorting.linear import (
+    Known,
+    Linear,
+    Moments,
+    decide,
+    finish_scores,
+    known_form,
+    needs_whole_spectra,
+    novelty,
+    padded,
+    project,
+    score_tile,
+    shift_and_divisor,
+)
 from bandwise.runtime.sorting.pixel_kernel import LINES_AT_ONCE
 from bandwise.runtime.sorting.reading import Optics
 
-NOVELTY, BRIGHTNESS, STATUS, SCORES = range(4)  # rows of the kernel's result
+NOVELTY, BRIGHTNESS, STATUS, BEST, SCORES = range(5)  # rows of the kernel's result
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +69,27 @@ class FusedPixels:
     detector: Detector
     linear: Linear
     known: Known
+    weights: tuple[
+        Floats, Floats
+    ]  # the columns of `known.basis`, then of `linear`: the first `HELD`, and the rest
     are_classes: bool
 
     @classmethod
     def of(cls, model: Model, scene: Scene) -> FusedPixels | None:
         """None for a model that does not fold, or whose bands must be interpolated."""
         optics = Optics.of(model, scene, by_pixel=True)
-        return optics.linear and cls(
-            scene, optics.detector, optics.linear, known_form(model), model.head.votes
-        )
+        if (linear := optics.linear) is None:
+            return None
+        known = known_form(model)
+        both = known.basis[:, : len(known.centre)], linear.weights[:, : len(linear.bias)]
+        first, rest = map(np.ascontiguousarray, np.hsplit(padded(np.hstack(both), HELD), [HELD]))
+        return cls(scene, optics.detector, linear, known, (first, rest), model.head.votes)
 
-    def __call__(self, block: slice) -> tuple[Floats, Floats, Floats, Array]:
-        """Probabilities or quantities (lines, samples, outputs), then images of novelty, brightness and status."""
+    def __call__(self, block: slice) -> tuple[Floats, Array, Floats, Floats, Array]:
+        """The fields of `PixelScores`."""
         frames, samples = np.asarray(self.scene.cube.values[block]), self.scene.shape[1]
         found = np.empty((len(frames), SCORES + len(self.linear.bias), max(samples, WIDTH)), np.float32)
-        rows = max(self.detector.needed, self.linear.weights.shape[1], len(self.known.centre))
-        scratch = aligned((3, rows, WIDTH))
+        scratch = aligned((2, self.detector.needed + self.weights[1].shape[1] + 2 * HELD, WIDTH))
         light = self.scene.light_on(block)
         for lines in line_blocks(0, len(frames), LINES_AT_ONCE):
             _measure(
@@ -60,21 +98,24 @@ class FusedPixels:
                 self.detector,
                 self.linear,
                 self.known,
+                self.weights,
                 scratch,
                 found[lines],
             )
         found = found[..., :samples]
-        outputs = _softmax(found[:, SCORES:]) if self.are_classes else found[:, SCORES:]
-        status = found[:, STATUS].astype(np.uint8)
-        return outputs.transpose(0, 2, 1), found[:, NOVELTY], found[:, BRIGHTNESS], status
+        outputs = found[:, SCORES:]
+        if self.are_classes:
+            _softmax(outputs)
+        best, status = found[:, BEST].astype(np.uint8), found[:, STATUS].astype(np.uint8)
+        return outputs.transpose(0, 2, 1), best, found[:, NOVELTY], found[:, BRIGHTNESS], status
 
 
-def _softmax(scores: Floats) -> Floats:
+def _softmax(scores: Floats) -> None:
+    """In place, along the second axis."""
     with np.errstate(invalid="ignore"):  # an absurd pixel overflows, and ends as unknown
-        scores = scores - scores.max(axis=1, keepdims=True)
-    probabilities = np.exp(np.maximum(scores, -80))  # denormal numbers are slow
-    probabilities /= probabilities.sum(axis=1, keepdims=True)
-    return probabilities
+        scores -= scores.max(axis=1, keepdims=True)
+    np.exp(scores.clip(-80, 0, out=scores), out=scores)  # denormal numbers are slow
+    scores /= scores.sum(axis=1, keepdims=True)
 
 
 @kernel
@@ -84,18 +125,55 @@ def _measure(
     detector: Detector,
     linear: Linear,
     known: Known,
+    weights: tuple[Floats, Floats],
     scratch: Floats,
     found: Floats,
 ) -> None:
-    values, spare = scratch[0], scratch[1]
+    values, sums, scores = scratch[0], scratch[1], scratch[1, len(known.centre) :]
     for tile in range(len(detector.table)):
         column = tile_start(tile, raw.shape[2])
         for line in range(len(raw)):
-            brightness, peak = calibrate_tile(raw[line], detector, tile, light[line], values, spare)
+            brightness, peak, moments = _read_tile(
+                raw[line], detector, tile, light[line], weights[0], values, sums
+            )
+            project(values, moments.origin, weights[1], sums[HELD:], zeros(HELD))
             status = if_less(peak, np.inf, saturated_lanes(peak, detector) * SATURATED, MISSING)
             store(found, (line, STATUS, column), if_less(0, load(detector.lit, (0, column)), status, MISSING))
             store(found, (line, BRIGHTNESS, column), brightness)
-            store(found, (line, NOVELTY, column), novelty(values, known, spare, scratch[2]))
-            score_tile(values, linear, spare)
+            store(found, (line, NOVELTY, column), novelty(values, moments, sums, known))
+            if needs_whole_spectra(linear):
+                score_tile(values, linear, scores)
+            else:
+                shift, divisor = shift_and_divisor(moments, linear.scaling)
+                finish_scores(scores, shift, divisor, linear)
+            store(found, (line, BEST, column), decide(scores, linear))
             for index in range(len(linear.bias)):
-                store(found, (line, SCORES + index, column), load(spare, (index, 0)))
+                store(found, (line, SCORES + index, column), load(scores, (index, 0)))
+
+
+@inlined
+def _read_tile(
+    raw: Array, detector: Detector, tile: int, light: Floats, weights: Floats, values: Floats, sums: Floats
+) -> tuple[Lanes, Lanes, Moments]:
+    """`calibrate_tile` and `project` in one loop, so that the arithmetic fills the wait for memory."""
+    dimmed, held = dimming(light), zeros(HELD)
+    origin = calibrated(raw, detector, tile, 0)[0] * correction(detector, 0, dimmed)
+    uncorrected = total = squares = peak = filled(0)
+    for place in range(detector.needed):
+        fetch_ahead(raw, detector, tile, place)
+        value, counts = calibrated(raw, detector, tile, place)
+        uncorrected, peak = uncorrected + value, larger(counts, peak)
+        value *= correction(detector, place, dimmed)
+        store(values, (place, 0), value)
+        x = value - origin
+        held, total, squares = add_scaled(held, x, weights, (place, 0)), total + x, squares + x * x
+    brightness, peak = finish_tile(raw, detector, tile, light, uncorrected, peak, values, sums)
+    start = tile_start(tile, raw.shape[1])
+    for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
+        place, lane = detector.repairs[repair, 0], detector.repairs[repair, 1] - start
+        if place < detector.needed:  # it has counted as 0 so far
+            x = if_equal(load(LANE_NUMBERS, (0,)), lane, values[place, lane], 0)
+            held = add_scaled(held, x, weights, (place, 0))
+            total, squares = total + x, squares + x * (x - 2 * origin)
+    store_rows(sums, 0, held)
+    return brightness, peak, Moments(origin, total * (1 / detector.needed), squares * (1 / detector.needed))

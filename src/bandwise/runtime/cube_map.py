@@ -24,7 +24,8 @@ class PixelScores:
     """Images of a block of lines. Scores mean nothing where the status is not good."""
 
     probabilities: Floats  # (lines, samples, classes), or the quantities
-    novelty: Floats
+    best: Array  # the class that the model decides on
+    novelty: Floats  # for comparing with 1: far from there it may have few digits
     brightness: Floats
     status: Array
 
@@ -49,14 +50,16 @@ def least_lines(model: Model) -> int:
 def _score_spectra(model: Model, scene: Scene, block: slice) -> PixelScores:
     def score(spectra: Floats) -> tuple[Floats, ...]:
         probabilities, novelty = model.run(spectra.reshape(-1, spectra.shape[2]))
-        return probabilities.reshape(*spectra.shape[:2], -1), novelty.reshape(spectra.shape[:2])
+        probabilities = probabilities.reshape(*spectra.shape[:2], -1)
+        return probabilities, model.head.decide(probabilities), novelty.reshape(spectra.shape[:2])
 
     return PixelScores(*_by_piece(scene, block, score))
 
 
 def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
-    scores = map_lines(model.session, model.info.window, scene.read, scene.shape[0], block)
-    return PixelScores(*scores, *_by_piece(scene, block, lambda _: []))
+    probabilities, novelty = map_lines(model.session, model.info.window, scene.read, scene.shape[0], block)
+    best = model.head.decide(probabilities)
+    return PixelScores(probabilities, best, novelty, *_by_piece(scene, block, lambda _: []))
 
 
 def _by_piece(scene: Scene, block: slice, work: Callable[[Floats], Sequence[Array]]) -> list[Array]:
@@ -116,14 +119,20 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
         scores = score(lines)
         if watch:
             watch(lines, scores)
-        best[lines] = choice = model.head.decide(scores.probabilities)
-        confidence[lines] = np.take_along_axis(scores.probabilities, choice[..., None], axis=-1)[..., 0]
+        best[lines] = scores.best
+        confidence[lines] = _chosen(scores.probabilities, scores.best)
         unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
         status[lines] = scores.status
 
     scene.visit(classify, "Classifying pixels", least_lines(model))
     return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
+
+
+def _chosen(probabilities: Floats, best: Array) -> Floats:
+    """Several times as fast as `np.take_along_axis`."""
+    classes = np.arange(probabilities.shape[2], dtype=np.uint8)
+    return np.einsum("lsc,cls->ls", probabilities, best == classes[:, None, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -204,7 +204,7 @@ def _keep_layers(
     model: Model, pixels: Pixels, watch: Watcher | None, lines: slice, scores: PixelScores
 ) -> None:
     columns = slice(scores.novelty.shape[1])
-    pixels.layers[lines, 0, columns] = model.head.decide(scores.probabilities)
+    pixels.layers[lines, 0, columns] = scores.best
     pixels.state[lines, columns] |= novel_bits(model, scores.probabilities, scores.novelty)
     if watch:
         watch(lines, scores)

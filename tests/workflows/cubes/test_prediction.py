@@ -15,7 +15,7 @@ from bandwise.runtime import cube_map
 from bandwise.runtime.cube_input import scene_for
 from bandwise.runtime.cube_kernel import FusedPixels
 from bandwise.runtime.cube_map import classify_pixels, map_values
-from bandwise.simulate import tray, write_captures
+from bandwise.simulate import spectra_table, tray, write_captures
 
 
 def references(captures):
@@ -56,6 +56,30 @@ def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, fol
             expected["confidence"][good].to_numpy(), abs=2e-3
         )
         assert np.array_equal(found.unknown.ravel()[good], expected["is_unknown"][good])
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-4])
+@pytest.mark.parametrize("classes", [2, 7])
+def test_the_fused_pass_tells_novel_pixels_right_at_the_limit(noise, classes, monkeypatch):
+    """With little noise, the residual is far under the rounding of a spectrum's sum of squares."""
+    table, rng = spectra_table(300, 120, classes, noise=noise), np.random.default_rng(0)
+    trained = bandwise.train(table, label="label", model="lda", preprocess="snv", folds=0)
+    model = trained.model
+    known = {name: values.astype(np.float64) for name, values in model.constants("novelty.").items()}
+    basis = known["basis"]
+    shapes = table.values @ basis @ basis.T
+    rest = rng.normal(size=shapes.shape) @ (np.eye(120) - basis @ basis.T)
+    contrast = np.linalg.norm(shapes - shapes.mean(axis=1, keepdims=True), axis=1)
+    shares = rng.choice([0.2, 0.99, 1.01, 2], 300) * known["shape_limits"][1]  # of the squared contrast
+    lengths = np.sqrt(shares / (1 - shares)) * contrast
+    spectra = np.float32(shapes + rest * (lengths / np.linalg.norm(rest, axis=1))[:, None])
+    probabilities, novelty = model.run(spectra)[0], trained.fit.novelty.screen_.novelty(spectra)
+    assert 0.3 < np.mean(novelty > 1) < 0.7
+    monkeypatch.setattr(cube_map, "FUSED_FROM", 0)
+    cube = bandwise.Cube(spectra.reshape(6, 50, 120), model.axis, signal=model.info.signal)
+    found = classify_pixels(model, scene_for(model, cube))
+    assert np.array_equal(found.unknown.ravel(), novelty > 1)
+    assert np.array_equal(found.best.ravel(), probabilities.argmax(axis=1))
 
 
 @pytest.mark.parametrize("samples", [9, 37])

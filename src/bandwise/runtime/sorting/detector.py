@@ -30,7 +30,7 @@ from bandwise.runtime.sorting.lanes import (
 
 _KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.int16))
 _STRIP = 128  # columns that are turned at once, so that whole cache lines are written
-_LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
+LANE_NUMBERS = np.arange(WIDTH, dtype=np.float32)
 
 
 class Detector(NamedTuple):
@@ -114,10 +114,16 @@ def calibrated(raw: Array, detector: Detector, tile: int, place: int) -> tuple[L
 
 
 @inlined
-def correction(detector: Detector, place: int, light: Floats) -> float:
-    """As `Scene.corrections`."""
+def dimming(light: Floats) -> tuple[float, float]:
+    """The factor that corrects a light's strength, and the slope that corrects its colour."""
     one = np.float32(1)
-    return (one - (light[1] - one) * item(detector.colour_ramp, (place,))) * (one / light[0])
+    return one / light[0], (light[1] - one) / light[0]
+
+
+@inlined
+def correction(detector: Detector, place: int, dimmed: tuple[float, float]) -> float:
+    """As `Scene.corrections`."""
+    return dimmed[0] - dimmed[1] * item(detector.colour_ramp, (place,))
 
 
 @inlined
@@ -153,18 +159,37 @@ def calibrate_tile(
     raw: Array, detector: Detector, tile: int, light: Floats, values: Floats, spare: Floats
 ) -> tuple[Lanes, Lanes]:
     """Fill `values`; give the mean of all usable bands, and the highest count in the needed ones."""
-    samples, usable = raw.shape[1], len(detector.bands)
-    ahead = (tile + 3) * WIDTH  # tiles cut across memory, which the processor does not foresee
-    total = peak = filled(0)
+    total, peak, dimmed = filled(0), filled(0), dimming(light)
     for place in range(detector.needed):
-        prefetch(raw, (detector.bands[place], ahead))
+        fetch_ahead(raw, detector, tile, place)
         value, counts = calibrated(raw, detector, tile, place)
-        store(values, (place, 0), value * correction(detector, place, light))
+        store(values, (place, 0), value * correction(detector, place, dimmed))
         total, peak = total + value, larger(counts, peak)
+    return finish_tile(raw, detector, tile, light, total, peak, values, spare)
+
+
+@inlined
+def fetch_ahead(raw: Array, detector: Detector, tile: int, place: int) -> None:
+    """Tiles cut across memory, which the processor does not foresee."""
+    prefetch(raw, (item(detector.bands, (place,)), (tile + 3) * WIDTH))
+
+
+@inlined
+def finish_tile(
+    raw: Array,
+    detector: Detector,
+    tile: int,
+    light: Floats,
+    total: Lanes,
+    peak: Lanes,
+    values: Floats,
+    spare: Floats,
+) -> tuple[Lanes, Lanes]:
+    """What follows the needed bands in `calibrate_tile`: the other bands, and the dead elements."""
+    usable, start = len(detector.bands), tile_start(tile, raw.shape[1])
     for place in range(detector.needed, usable):
-        prefetch(raw, (detector.bands[place], ahead))
+        fetch_ahead(raw, detector, tile, place)
         total += calibrated(raw, detector, tile, place)[0]
-    start = tile_start(tile, samples)
     if detector.first_repair[start] < detector.first_repair[start + WIDTH]:
         store(spare, (0, 0), total)
         store(spare, (1, 0), peak)
@@ -173,7 +198,7 @@ def calibrate_tile(
             stand_in, count = repaired(raw, detector, repair)
             spare[0, lane] += stand_in
             if place < detector.needed:
-                values[place, lane] = stand_in * correction(detector, place, light)
+                values[place, lane] = stand_in * correction(detector, place, dimming(light))
                 spare[1, lane] = max(spare[1, lane], count)
         total, peak = load(spare, (0, 0)), load(spare, (1, 0))
     return total / (usable * light[0]), peak
@@ -228,18 +253,17 @@ def add_spectra(
             for place in range(0 if pending else detector.needed):
                 store(totals, (place, 0), filled(0))
             line, pending = raw[(row - rows[0] + rows[2]) % len(raw)], True
+            dimmed = dimming(light[row])
             for tile in range(start // WIDTH, (stop - 1) // WIDTH + 1):
-                columns = load(_LANE_NUMBERS, (0,)) + tile_start(tile, samples)
+                columns = load(LANE_NUMBERS, (0,)) + tile_start(tile, samples)
                 weights = if_less(columns, max(start, tile * WIDTH), 0, if_less(columns, stop, 1, 0))
                 for place in range(detector.needed):
-                    value = calibrated(line, detector, tile, place)[0] * correction(
-                        detector, place, light[row]
-                    )
+                    value = calibrated(line, detector, tile, place)[0] * correction(detector, place, dimmed)
                     store(totals, (place, 0), load(totals, (place, 0)) + weights * value)
             for repair in range(detector.first_repair[start], detector.first_repair[stop]):
                 place, stand_in = detector.repairs[repair, 0], repaired(line, detector, repair)[0]
                 if place < detector.needed:
-                    sums[piece, place] += stand_in * correction(detector, place, light[row])
+                    sums[piece, place] += stand_in * correction(detector, place, dimmed)
         if pending and (index + 1 == len(spans) or spans[index + 1, 0] != piece):
             for place in range(detector.needed):
                 sums[piece, place] += lanes.total(load(totals, (place, 0)))

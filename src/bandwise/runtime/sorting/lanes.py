@@ -11,13 +11,18 @@ from typing import Any, TypeVar
 import numba.extending
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 from bandwise.execution.compiling import compiled, part
 
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns
+_FEATURES = numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[attr-defined]
+# Sums that stay in registers beside a loop's other values. Only AVX-512 has 32 that hold all the lanes.
+HELD = 16 if "+avx512f" in _FEATURES else 5
 Lanes = Any
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Its declared type does not know that an intrinsic drops its first argument.
@@ -81,6 +86,18 @@ for _symbol, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"),
 @intrinsic
 def filled(_: Any, number: Any) -> Any:
     return _lanewise(lambda builder, x: x, number)
+
+
+@intrinsic
+def zeros(_: Any, count: Any) -> Any:
+    """A tuple of lanes, whose length is known when compiling."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [_FLOATS(None)] * count.literal_value)
+
+    return types.UniTuple(_LANES, count.literal_value)(count), generate
 
 
 @intrinsic
@@ -172,6 +189,24 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def add_scaled(_: Any, sums: Any, x: Any, array: Any, index: Any) -> Any:
+    """For a tuple of lanes: each sum, plus x times its own of the numbers from array[index] on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, vector = _address(context, builder, signature.args[2:], values[2:], 1)
+        first, added = builder.bitcast(pointer, vector.element.as_pointer()), []
+        for step, held in enumerate(cgutils.unpack_tuple(builder, values[0])):
+            weight = builder.load(builder.gep(first, [_INDEX(step)]), typ=vector.element)
+            product = builder.fmul(
+                values[1], _spread(context, builder, weight, array.dtype), flags=["contract"]
+            )
+            added.append(builder.fadd(held, product, flags=["contract"]))
+        return cgutils.pack_array(builder, added)
+
+    return sums(sums, x, array, index), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer, vector = _address(context, builder, signature.args, values)
@@ -221,6 +256,18 @@ def transpose_block(_: Any, source: Any, corner: Any, target: Any) -> Any:
 @inlined
 def larger(a: Lanes, b: Lanes) -> Lanes:
     return if_less(b, a, a, b)
+
+
+@inlined
+def store_rows(array: Any, first: int, rows: tuple[Lanes, ...]) -> None:
+    for index in range(len(rows)):
+        store(array, (first + index, 0), rows[index])
+
+
+@inlined
+def sum_of_squares(four: Four) -> Lanes:
+    a, b, c, d = four
+    return (a * a + b * b) + (c * c + d * d)
 
 
 @inlined

@@ -20,13 +20,18 @@ from bandwise.runtime.sorting.detector import (
     calibrate_tile,
     calibrated,
     correction,
+    dimming,
+    fetch_ahead,
     repaired,
     saturated_lanes,
     tile_start,
 )
 from bandwise.runtime.sorting.lanes import (
+    HELD,
     WIDTH,
+    Four,
     Lanes,
+    add_scaled,
     any_positive,
     filled,
     if_equal,
@@ -37,16 +42,20 @@ from bandwise.runtime.sorting.lanes import (
     larger,
     load,
     store,
+    sum_of_squares,
+    zeros,
 )
 from bandwise.runtime.sorting.light import follow, measure
 from bandwise.runtime.sorting.linear import (
-    MINMAX,
     SCORES_AT_ONCE,
     Known,
     Linear,
+    Moments,
     decide,
     finish_scores,
+    needs_whole_spectra,
     novelty,
+    project,
     score_tile,
     shift_and_divisor,
 )
@@ -61,7 +70,6 @@ LASTING = 256  # lines without signal, after which a column is blind
 # Rows of a tile's sums, after its bins.
 PEAK, ORIGIN, BRIGHTNESS, CONTRAST, TILT, ALL_BANDS, SQUARES, SCORES = range(MOST_BINS, MOST_BINS + 8)
 _ROWS = 4  # of a cloud's whitening, after which most pixels that lie outside it are known to
-Four = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 class Bins(NamedTuple):
@@ -140,7 +148,7 @@ def read_lines(
     It stops at a line where the belt is lost, unless that is the first and has been `searched` already.
     """
     state, colour, done, samples = background.light[0], background.light[1], 0, raw.shape[2]
-    streamed = len(linear.bias) > 0 and not linear.pointwise and linear.scaling != MINMAX
+    streamed = len(linear.bias) > 0 and not needs_whole_spectra(linear)
     corrections = background.corrections
     while done < len(raw):
         stop = min(done + LINES_AT_ONCE - (count + done) % LINES_AT_ONCE, len(raw))
@@ -150,7 +158,7 @@ def read_lines(
         # The camera's noise does not fade with the light.
         belt_limit, limit = 1 / min(belt_scale * state.light, 1) ** 2, 1 / min(state.light, 1)
         for place in range(detector.needed):
-            corrections[place] = correction(detector, place, light)
+            corrections[place] = correction(detector, place, dimming(light))
         _start_sums(raw[done:stop], detector, corrections[0], sums)
         for index in range(len(bins.spans)):
             if streamed:
@@ -181,7 +189,10 @@ def read_lines(
                     if known is not None or (len(linear.bias) and not streamed):
                         calibrate_tile(raw[line], detector, tile, light, scratch[0], scratch[1])
                     if known is not None:
-                        flags += if_less(novelty(scratch[0], known, scratch[1], scratch[2]), 1, 0, NOVEL)
+                        moments = project(
+                            scratch[0], load(scratch, (0, 0, 0)), known.basis, scratch[1], zeros(HELD)
+                        )
+                        flags += if_less(novelty(scratch[0], moments, scratch[1], known), 1, 0, NOVEL)
                     if streamed:
                         _finish_streamed(own[tile], brightness, linear)
                     elif len(linear.bias):
@@ -270,7 +281,7 @@ def _add_bin_and_scores(
                     load(sums, (line + 1, tile, ORIGIN, 0)),
                 )
                 total = squares = total2 = squares2 = filled(0)
-                scores = scores2 = total, total, total, total
+                scores = scores2 = zeros(SCORES_AT_ONCE)
                 for place in range(first, stop):
                     lanes.prefetch(one, (band, ahead + place * WIDTH))
                     lanes.prefetch(two, (band, ahead + place * WIDTH))
@@ -282,8 +293,8 @@ def _add_bin_and_scores(
                     )
                     total, squares, peak = total + x, squares + x * x, larger(counts, peak)
                     total2, squares2, peak2 = total2 + x2, squares2 + x2 * x2, larger(counts2, peak2)
-                    scores = _add_four(scores, x, linear.weights, place, score)
-                    scores2 = _add_four(scores2, x2, linear.weights, place, score)
+                    scores = add_scaled(scores, x, linear.weights, (place, score))
+                    scores2 = add_scaled(scores2, x2, linear.weights, (place, score))
                 _keep(sums[line], tile, row, total * share + origin, peak, squares, score, scores)
                 _keep(sums[line + 1], tile, row, total2 * share + origin2, peak2, squares2, score, scores2)
 
@@ -300,17 +311,6 @@ def _keep(
     _add_to(sums, tile, SCORES + score + 3, scores[3])
     if not score:
         _add_to(sums, tile, SQUARES, squares)
-
-
-@inlined
-def _add_four(sums: Four, x: Lanes, weights: Floats, row: int, column: int) -> Four:
-    a, b = sums[0] + x * item(weights, (row, column)), sums[1] + x * item(weights, (row, column + 1))
-    return (
-        a,
-        b,
-        sums[2] + x * item(weights, (row, column + 2)),
-        sums[3] + x * item(weights, (row, column + 3)),
-    )
 
 
 @inlined
@@ -335,7 +335,7 @@ def _add_the_rest(
     for tile in range(len(detector.table) if apart or len(detector.repairs) else 0):
         own, start, total = sums[tile], tile_start(tile, samples), filled(0)
         for place in range(usable if apart else 0):
-            lanes.prefetch(raw, (detector.bands[place], (tile + 3) * WIDTH))
+            fetch_ahead(raw, detector, tile, place)
             total += calibrated(raw, detector, tile, place)[0]
         store(own, (ALL_BANDS, 0), total / (usable * light[0]))
         for repair in range(detector.first_repair[start], detector.first_repair[start + WIDTH]):
@@ -343,7 +343,7 @@ def _add_the_rest(
             value, count = repaired(raw, detector, repair)
             own[ALL_BANDS, lane] += value / (usable * light[0])
             if place < detector.needed:
-                value *= correction(detector, place, light)
+                value *= correction(detector, place, dimming(light))
                 own[PEAK, lane] = max(own[PEAK, lane], count)
                 own[SQUARES, lane] += value * (value - 2 * own[ORIGIN, lane])
                 for index in range(len(bins.spans)):
@@ -426,11 +426,10 @@ def _inside(sums: Floats, clouds: Clouds, cloud: int, scale: float, limit: float
     """1 for the wanted pixels that lie inside a cloud that is `scale` times as bright."""
     room = if_less(0, wanted, limit * scale * scale, -1)
     for block in range(clouds.whitening.shape[2] // _ROWS):
-        weights, four = clouds.whitening[cloud], (filled(0), filled(0), filled(0), filled(0))
+        weights, four = clouds.whitening[cloud], zeros(_ROWS)
         for row in range(min((block + 1) * _ROWS, len(clouds.centre))):
-            four = _add_four(four, load(sums, (row, 0)), weights, row, block * _ROWS)
-        a, b, c, d = _add_four(four, filled(scale), weights, len(clouds.centre), block * _ROWS)
-        room -= (a * a + b * b) + (c * c + d * d)
+            four = add_scaled(four, load(sums, (row, 0)), weights, (row, block * _ROWS))
+        room -= sum_of_squares(add_scaled(four, filled(scale), weights, (len(clouds.centre), block * _ROWS)))
         if not any_positive(room):
             break
     return if_less(0, room, 1, 0)
@@ -452,12 +451,8 @@ def _fits(sums: Floats, clouds: Clouds, limit: float, wanted: Lanes) -> Lanes:
 
 @inlined
 def _finish_streamed(sums: Floats, brightness: Lanes, linear: Linear) -> None:
-    origin, mean_square = load(sums, (ORIGIN, 0)), load(sums, (SQUARES, 0)) * (1 / len(linear.centre))
-    shift, divisor = shift_and_divisor(brightness - origin, mean_square, linear.scaling)
-    if not linear.scaling:  # the sums are about the first band, and the model's are about its centre
-        shift = filled(0) - origin
-        for score in range(len(linear.bias)):
-            store(sums, (SCORES + score, 0), load(sums, (SCORES + score, 0)) - linear.centre_scores[score])
+    origin, mean_square = load(sums, (ORIGIN, 0)), load(sums, (SQUARES, 0)) * (1 / len(linear.weights))
+    shift, divisor = shift_and_divisor(Moments(origin, brightness - origin, mean_square), linear.scaling)
     finish_scores(sums[SCORES:], shift, divisor, linear)
 
 

@@ -134,8 +134,8 @@ class Reader:
         self._sums = aligned(
             (fused.LINES_AT_ONCE, tiles, fused.SCORES + self._linear.weights.shape[1], WIDTH)
         )
-        rows = max(optics.detector.needed, len(self._known.centre) if self._known else SCORES_AT_ONCE)
-        self._scratch = aligned((3, rows, WIDTH))
+        rows = max(optics.detector.needed, self._known.basis.shape[1] if self._known else SCORES_AT_ONCE)
+        self._scratch = aligned((2, rows, WIDTH))
         strip = np.zeros(max(samples, WIDTH), np.float32)
         if choice.strip:
             if choice.strip[1] >= samples:
