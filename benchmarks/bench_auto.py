@@ -93,8 +93,8 @@ def main():
     small, large = fit_simulated(5_000), fit_simulated(50_000)
     figure = f"{small:.3g} s to {large:.3g} s, {large / small:.2g}x"
     show("Fit, 5,000 to 50,000 simulated spectra of 224 bands", figure, "at most 12x", large <= 12 * small)
-    few, many = fit_simulated(300, 3), fit_simulated(1500, 30)
-    show("Fit, 300 spectra of 3 classes to 1,500 of 30", f"{few:.3g} s to {many:.3g} s, {many / few:.2g}x")
+    times = ", ".join(f"{fit_simulated(*size):.3g} s" for size in ((300, 3), (1500, 3), (1500, 30)))
+    show("Fit, 300 spectra of 3 classes; 1,500 of 3; 1,500 of 30", times)
     _, memory = run_python(__file__, 50_000)
     show("Memory, 50,000 simulated spectra", f"{memory:.0f} MB", "under 3 GB", memory < 3000)
 
