@@ -1,9 +1,13 @@
-"""The app in Chromium on a simulated 640 × 2,000 × 224 cube: how long a user waits, and the server's memory.
+"""The app in Chromium on simulated data: how long a user waits, and the server's memory.
 
-Times run inside the page, from the event to the frame that shows its result. Beside each is the CPU time of the
-server and the browser together, which other programs on the machine disturb less.
+On a 640 × 2,000 × 224 cube, times run inside the page, from the event to the frame that shows its result. Beside
+each is the CPU time of the server and the browser together, which other programs on the machine disturb less.
+Each job on a table is timed from the click to its result on the page, beside the same Python call.
+
+Arguments name the parts to run: `painting`, or a table's number of rows.
 """
 
+import logging
 import re
 import shutil
 import subprocess
@@ -12,19 +16,23 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
-from harness import show
+from harness import best_time, show
 from playwright.sync_api import expect, sync_playwright
 
+import bandwise
 from bandwise.io.cubes import write_envi
 from bandwise.io.writing import write_csv
 from bandwise.simulate import Belt, spectra_table
 
 LINES, SAMPLES, BANDS = 2000, 640, 224
 STROKES, POINTS, SPECTRA = 12, 40, 50_000
+JOB_BANDS = 331
 
 # Resolves `window.waited` with the milliseconds from the next such event to a change of that element.
 STOPWATCH = """([event, selector, options]) => {
@@ -144,16 +152,11 @@ def start_training(page, origin):
     page.wait_for_selector(".running")
 
 
-with tempfile.TemporaryDirectory() as temporary, sync_playwright() as driver:
-    folder, tray = Path(temporary), Belt(SAMPLES, BANDS, seed=9).capture(LINES)
+def painting(page, folder):
+    tray = Belt(SAMPLES, BANDS, seed=9).capture(LINES)
     for name, cube in {"tray": tray.cube, "white_reference": tray.white, "dark_reference": tray.dark}.items():
         write_envi(folder / f"{name}.hdr", cube)
-    del tray
-    browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-    context = browser.new_context(viewport={"width": 1366, "height": 768})
-    context.set_default_timeout(120_000)
-    expect.set_options(timeout=120_000)
-    page = context.new_page()
+    del tray, cube
     with serving(folder) as (address, peak):
         page.goto(address)
         first_picture(page)
@@ -178,3 +181,99 @@ with tempfile.TemporaryDirectory() as temporary, sync_playwright() as driver:
         strokes(page, "A stroke while that table trains (the CPU time includes training's)", 0, None)
         assert page.locator(".running").count(), "training ended too soon to tell"
         memory("Its peak memory, with training too", peak)
+
+
+def choose(page, field, name):
+    """Gives the option to click."""
+    page.get_by_label(field, exact=True).click()
+    return page.get_by_role("option", name=name, exact=True)
+
+
+def beside_python(job, start, wait, call):
+    """From the click on `start` until `wait` returns. The call has its imports done, and the server may not."""
+    start.wait_for()
+    begun = time.perf_counter()
+    start.click()
+    wait()
+    seconds = time.perf_counter() - begun
+    show(job, f"{seconds:.2f} s; the call {best_time(call, 1):.2f} s")
+
+
+def table_jobs(page, folder, rows):
+    data, old, new = (folder / f"{name}.csv" for name in ("data", "old", "new"))
+    write_csv(data, spectra_table(rows, JOB_BANDS, 3, moisture=(8, 16), seed=3).to_frame())
+    standards = spectra_table(20, JOB_BANDS, 3, moisture=(8, 16), seed=4)
+    write_csv(old, standards.to_frame())
+    write_csv(new, replace(standards, values=1.1 * standards.values + 0.05).to_frame())
+    shape, model = f"{rows:,} × {JOB_BANDS}", folder / "amount.onnx"
+
+    def report_shown():
+        page.frame_locator(".report").locator("h1").wait_for()
+
+    def until(condition):
+        return lambda: page.wait_for_function(condition)
+
+    with serving(folder) as (address, _):
+        origin = address.partition("/?")[0]
+        page.goto(address)
+        beside_python(
+            f"Explore, {shape}",
+            page.locator(".card", has_text="data.csv").get_by_role("link", name="Look"),
+            until("document.querySelectorAll('.plot .nsewdrag').length == 3"),
+            partial(bandwise.explore, data),
+        )
+        for question, options in (
+            ("Which class?", {}),
+            ("Is it genuine?", {"genuine": "class 1"}),
+            ("How much?", {"value": "moisture"}),
+        ):
+            page.goto(f"{origin}/train?file=old.csv")  # the page of the last job would show its report
+            choose(page, "Data", "data.csv").click()
+            expect(page.locator(".samples")).to_contain_text(f"{rows:,}")
+            page.get_by_role("button", name=question).click()
+            if "value" in options:
+                choose(page, "Value column", "moisture").click()
+                page.keyboard.press("Escape")
+            expect(page.locator(".samples")).to_contain_text(f"{rows:,}")
+            beside_python(
+                f"Train, “{question}”, {shape}",
+                page.get_by_role("button", name="Train", exact=True),
+                report_shown,
+                partial(bandwise.train, data, model, **options),
+            )
+        page.goto(f"{origin}/use?file={model.name}")
+        beside_python(
+            f"Predict, {shape}",
+            choose(page, "New data", "data.csv"),
+            until("document.querySelector('.grid td')"),
+            partial(bandwise.predict, model, data, folder / "values.csv"),
+        )
+        page.goto(f"{origin}/transfer?file={model.name}")
+        for field, table in (("New", new), ("Old", old), ("Training", data)):
+            choose(page, field, table.name).click()
+            expect(page.get_by_role("option")).to_have_count(0)
+        beside_python(
+            f"Transfer, {shape}",
+            page.get_by_role("button", name="Transfer"),
+            report_shown,
+            partial(bandwise.transfer, model, folder / "moved.onnx", old=old, new=new, training=data),
+        )
+
+
+def main(parts):
+    logging.getLogger("bandwise").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as temporary, sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        context = browser.new_context(viewport={"width": 1366, "height": 768})
+        context.set_default_timeout(120_000)
+        expect.set_options(timeout=120_000)
+        bandwise.train(spectra_table(60, JOB_BANDS, 3), Path(temporary, "warm-up.onnx"))
+        for part in parts:
+            folder = Path(temporary, part)
+            folder.mkdir()
+            with context.new_page() as page:
+                painting(page, folder) if part == "painting" else table_jobs(page, folder, int(part))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["painting", "300", "10000"])
