@@ -7,8 +7,10 @@ import threading
 import pytest
 
 from bandwise.app.jobs import Job
+from bandwise.app.shell import Session
 from bandwise.cli.app import run
 from bandwise.data import InputError, note, option, progress
+from bandwise.datasets.workspace import Workspace
 
 SOCKET = "/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
 UPGRADE = {
@@ -94,6 +96,13 @@ def test_a_job_shows_progress_and_stops_when_cancelled():
     go_on.set()
     asyncio.run(job.ended())
     assert (job.was_cancelled, job.result, job.notes) == (True, None, ["See “Sample column”."])
+
+
+def test_only_results_that_a_page_would_show_again_are_kept(tmp_path):
+    session = Session(Workspace(tmp_path))
+    for number, page in enumerate(["/train?file=a", "/transfer", "/train?file=b", "", "", ""]):
+        session.start(str(number), list, page).wait()
+    assert [job.title for job in session.jobs] == ["1", "2", "5"]
 
 
 def test_a_jobs_error_names_the_field():

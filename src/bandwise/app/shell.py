@@ -16,7 +16,6 @@ from bandwise.datasets.catalogue import Kind
 from bandwise.datasets.workspace import Workspace
 
 Result = TypeVar("Result")
-KEPT_JOBS = 20
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,10 @@ class Session:
 
     def start(self, title: str, work: Callable[[], Result], page: str = "") -> Job[Result]:
         """Start a job. With the address of its `page`, every page's header shows it while it runs."""
+        # A result may hold a whole table, so an ended job stays only where its page would show it again.
+        shown = {self.latest(old.page.partition("?")[0]) for old in self.jobs if old.page}
         job = Job(title, work, page)
-        self.jobs = [*(old for old in self.jobs[:-KEPT_JOBS] if old.is_running), *self.jobs[-KEPT_JOBS:], job]
+        self.jobs = [*(old for old in self.jobs if old.is_running or old in shown), job]
         return job
 
     def latest(self, path: str) -> Job[Any] | None:

@@ -46,6 +46,8 @@ FURTHER = (
     "seed",
 )
 ONLY_FOR = {"positive": "classes", "sensitivity": "classes", "censored": "quantities"}
+ABOUT_DATA = ("label", "value", "genuine", "group", "censored")
+SETTLING_SECONDS = 0.05  # one change of the form sets off others
 
 
 class TrainView:
@@ -53,6 +55,7 @@ class TrainView:
         self.session, self.found = session, found
         self.columns: dict[str, list[str]] = {}
         self.asked = 0  # a slow answer to an earlier state of the form is dropped
+        self.looking = asyncio.Lock()  # each look for replicates holds the whole table
         with ui.element("div").classes("split"):
             with ui.column().classes("panel form"):
                 self._form(names, file)
@@ -117,17 +120,20 @@ class TrainView:
             )
         self.asked += 1
         asked, self.samples.text = self.asked, "Looking for replicates…"
-        try:
-            options = self._options()
-            about_data = {
-                key: options[key]
-                for key in options.keys() & {"label", "value", "genuine", "group", "censored"}
-            }
-            text = await off_loop(lambda: self._call(samples_in, **about_data).reason)
-        except InputError as error:
-            text = explained(error)
+        await asyncio.sleep(SETTLING_SECONDS)
+        async with self.looking:
+            if asked != self.asked:
+                return
+            text = await self._samples_found()
         if asked == self.asked:
             self.samples.text = self.session.workspace.plain(text)
+
+    async def _samples_found(self) -> str:
+        try:
+            options = {key: value for key, value in self._options().items() if key in ABOUT_DATA}
+            return await off_loop(lambda: self._call(samples_in, **options).reason)
+        except InputError as error:
+            return explained(error)
 
     async def train(self) -> None:
         name, options = PurePosixPath(self.data.value).stem, self._options()
@@ -146,6 +152,8 @@ class TrainView:
             button.disable()
         with self.shown.clear():
             done = await watch(self.session, job)
+            if self.shown.is_deleted:  # the page was left
+                return
             if done:
                 show_output(self.session, *done)
             await self.show_models()
