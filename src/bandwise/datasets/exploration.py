@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from bandwise.data import Array, Axis, Floats, Indices, InputError, Spectra, counted, note, option
+from bandwise.data.blocks import row_blocks
 from bandwise.preprocess import recipe_steps
 
 CURVE_BANDS = 16  # with fewer, SNV would take away too much
@@ -50,6 +52,8 @@ class Exploration:
         return pd.concat([pd.DataFrame({"place": places}), others, pd.DataFrame(found)], axis=1)
 
 
+# Small products alternate between NumPy's and SciPy's thread pools, which then wait on each other.
+@threadpool_limits.wrap(limits=1)
 def explore_spectra(
     spectra: Spectra, recipe: str | None = None, components: int | None = None
 ) -> Exploration:
@@ -106,7 +110,9 @@ def pick_samples(found: Exploration, groups: Indices, count: int) -> Indices:
 def _roughly_clean(values: Floats) -> Array:
     """The rows to start from: near the median spectrum, and not among the few that make a component alone."""
     centre = np.median(values[:: len(values) // MOST_FITTED + 1], axis=0)
-    distances = np.linalg.norm(values - centre, axis=1)
+    distances = np.hstack(
+        [np.linalg.norm(values[rows] - centre, axis=1) for rows in row_blocks(*values.shape)]
+    )
     near = distances <= 3 * np.quantile(distances, 0.75)
     scores = _components(values, near, None)[0]
     deviations = np.abs(scores - np.median(scores, axis=0))
@@ -124,11 +130,13 @@ def _components(
     explained = sizes**2 / (np.square(fitted).sum() or 1)
     enough = min(int(np.searchsorted(explained.cumsum(), EXPLAINED)) + 1, len(fitted) // 4)
     kept = min(count or max(enough, 2), len(sizes))
-    centred = values - centre.astype(np.float32)
-    scores = (centred @ loadings[:kept].T.astype(np.float32)).astype(np.float64)
+    scores, q = np.empty((len(values), kept)), np.empty(len(values))
+    for rows in row_blocks(*values.shape):
+        residuals = values[rows] - centre
+        scores[rows] = residuals @ loadings[:kept].T
+        residuals -= scores[rows] @ loadings[:kept]
+        q[rows] = np.vecdot(residuals, residuals)
     t2 = np.square(scores / (sizes[:kept] + 1e-30)).sum(axis=1)
-    centred -= (scores @ loadings[:kept]).astype(np.float32)
-    q = np.vecdot(centred, centred).astype(np.float64)
     rounding = 1e-10 * float(np.square(centre).sum()) + 1e-30
     return (
         scores,

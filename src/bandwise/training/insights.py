@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers.novelty import DDSIMCA, unseen_catch
 from bandwise.data import Floats, Indices, match_axis
@@ -54,6 +55,7 @@ def stratum_spectra(dataset: Dataset) -> tuple[Floats, Floats]:
     return np.array([rows.mean(axis=0) for rows in members]), np.array([rows.std(axis=0) for rows in members])
 
 
+@threadpool_limits.wrap(limits=1)  # NumPy's and SciPy's thread pools would wait on each other
 def score_plot(dataset: Dataset) -> ScorePlot | None:
     """The first two principal components. They never see the labels, so they cannot flatter."""
     rows = _spread_over_strata(dataset.target.strata, PLOTTED_SPECTRA)
