@@ -227,6 +227,25 @@ def test_training_data_with_rows_that_the_model_never_saw_is_noted(fat, moved):
     assert noted == [False, True]
 
 
+def test_rows_are_left_out_and_relabelled_as_in_the_models_training(fat, tmp_path):
+    wrong_copy = fat.training[:1].assign(fat=99.0)
+    table = pd.concat([wrong_copy, fat.training, fat.test_old[:3]], ignore_index=True)
+    table.insert(0, "scan", [f"scan {row}" for row in table.index])
+    table.insert(0, "use", ["no", *["yes"] * len(fat.training), *["no"] * 3])
+    (tmp_path / "fixes.csv").write_text(f"scan,new_fat\nscan 5,{table['fat'][5]}\n")
+    cleaned = table[table["use"] == "yes"].copy()
+    table.loc[5, "fat"] = 77.0
+    rules = {"exclude": "use=no", "relabel": tmp_path / "fixes.csv"}
+    model = bandwise.train(table, value="fat", model="pls", folds=0, **rules).model
+    for training, is_edited in ((table, True), (table[::-1][:-2], True), (cleaned, False)):
+        result = bandwise.transfer(model, old=fat.old, new=fat.new, training=training, method="offset")
+        expected = cleaned["fat"][cleaned.index.intersection(training.index)]
+        np.testing.assert_allclose(np.sort(result.material.training.target.values[:, 0]), np.sort(expected))
+        assert any("As in the model's training" in text for text in result.notes) == is_edited
+    with pytest.raises(InputError, match="left out every row"):
+        bandwise.transfer(model, old=fat.old, new=fat.new, training=table[-3:])
+
+
 def test_swapped_instruments_are_refused(fat):
     with pytest.raises(InputError, match="the two look swapped"):
         fat.transfer(old=fat.new, new=fat.old)

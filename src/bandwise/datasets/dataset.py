@@ -15,7 +15,7 @@ from bandwise.datasets.inputs import Input
 from bandwise.execution.journal import digest
 from bandwise.imaging.calibration import probe_spectra
 from bandwise.imaging.sampling import buffer_for, keep_apart
-from bandwise.runtime.metadata import Level
+from bandwise.runtime.metadata import Level, RowEdits
 from bandwise.runtime.model import Model
 from bandwise.tasks.base import Task
 from bandwise.validation.conditions import Condition
@@ -44,6 +44,7 @@ class Dataset:
     features: Floats | None = None  # each row's, from a frozen network
     conditions: tuple[Condition, ...] = ()  # each row's day, batch, instrument or operator
     source_axis: Axis | None = None  # of the files, with the bands that were left out
+    row_edits: RowEdits | None = None  # of a table whose rows were chosen or relabelled
     # The rest is for captures.
     given: Input | None = None
     mask_values: dict[str, int] = field(default_factory=dict)  # each class's number in the masks

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from bandwise import io
-from bandwise.data import Axis, Cube, InputError, Signal, Spectra, listing, option
+from bandwise.data import Array, Axis, Cube, InputError, Signal, Spectra, listing, option
 from bandwise.datasets.row_rules import PLACE, chosen_rows, lists_among, relabelled
 from bandwise.io.combining import combine
 from bandwise.io.stored import Stored
+from bandwise.runtime.metadata import RowEdits
 
 Data = str | Path | Spectra | Cube | pd.DataFrame
 
@@ -35,6 +37,7 @@ class Input:
     where: Sequence[str] = ()  # rules that choose rows or captures
     exclude: Sequence[str] = ()
     relabel: Path | None = None  # a list of rows with new cells
+    edits: RowEdits | None = None  # those of a model's training, to be made again
     more: Sequence[Data] = ()  # further data, to be read alike and joined to the first
     wavelengths: str | None = None  # for cubes that have none
     genuine: str | None = None  # the class of captures that have neither masks nor labels
@@ -93,22 +96,38 @@ class Input:
         self, expect: Axis | None = None, prefer: Signal | None = None, keep_damaged: bool = False
     ) -> Spectra:
         """Of data that is not cubes. The arguments are those of `read`."""
+        spectra = self.as_read(expect, prefer, keep_damaged)
+        if not self.has_rules:
+            return spectra
+        spectra, kept = self.by_rules(spectra)
+        spectra = spectra[kept]
+        left = set(map(spectra.place, range(len(spectra))))
+        return replace(spectra, unread={place: why for place, why in spectra.unread.items() if place in left})
+
+    def as_read(
+        self, expect: Axis | None = None, prefer: Signal | None = None, keep_damaged: bool = False
+    ) -> Spectra:
+        """Before any row is relabelled or left out."""
         for name in FOR_CUBES:
             if getattr(self, name) is not None:
                 raise InputError(f"{option(name)} is for cubes, but {self.name} holds spectra. Leave it out.")
         tables = [part._read(expect, prefer, keep_damaged) for part in self.parts]
-        spectra = _joined(tables) if self.more else tables[0]
-        if not (self.where or self.exclude or self.relabel):
-            return spectra
+        return _joined(tables) if self.more else tables[0]
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.where or self.exclude or self.relabel)
+
+    def by_rules(self, spectra: Spectra) -> tuple[Spectra, Array]:
+        """The table relabelled, and which of its rows are kept."""
         spectra = spectra.with_places()
         columns = spectra.meta if PLACE in spectra.meta else spectra.meta.assign(**{PLACE: spectra.places})
         if self.relabel:
             columns = relabelled(columns, self.relabel, spectra.name)
             spectra = replace(spectra, meta=columns[spectra.meta.columns])
         if self.where or self.exclude:
-            spectra = spectra[chosen_rows(columns, self.where, self.exclude, spectra.name)]
-        left = set(map(spectra.place, range(len(spectra))))
-        return replace(spectra, unread={place: why for place, why in spectra.unread.items() if place in left})
+            return spectra, chosen_rows(columns, self.where, self.exclude, spectra.name)
+        return spectra, np.ones(len(spectra), bool)
 
     def _read(self, expect: Axis | None, prefer: Signal | None, keep_damaged: bool) -> Spectra:
         if isinstance(self.data, Spectra):

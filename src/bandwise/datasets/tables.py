@@ -10,6 +10,7 @@ from bandwise.data.labels import unify_spellings
 from bandwise.data.percent import note_rescaled, percent_rows, rescaled
 from bandwise.datasets.dataset import Dataset
 from bandwise.datasets.inputs import Input
+from bandwise.datasets.row_edits import edits_between, with_edits
 from bandwise.tasks.base import Task
 from bandwise.validation.conditions import Condition, find_conditions
 from bandwise.validation.replicates import find_replicates, given_groups
@@ -19,7 +20,12 @@ DESCRIBING_COLUMNS = 3
 
 
 def table_dataset(given: Input, task: Task) -> Dataset:
-    return spectra_dataset(given.spectra(), given, task)
+    table = given.as_read()
+    if not given.has_rules:
+        return spectra_dataset(with_edits(table, given.edits) if given.edits else table, given, task)
+    relabelled, kept = given.by_rules(table)
+    dataset = spectra_dataset(relabelled[kept], given, task)
+    return replace(dataset, row_edits=edits_between(table, relabelled, kept))
 
 
 def spectra_dataset(table: Spectra, given: Input, task: Task) -> Dataset:

@@ -49,6 +49,13 @@ class Ancestor(BaseModel):
     validated: bool  # False where the new spectra had neither answers nor counterparts
 
 
+class RowEdits(BaseModel):
+    """What was done to the rows of a training table. Each is named by a hash of its spectrum."""
+
+    left_out: list[str] = []
+    new_cells: dict[str, dict[str, str]] = {}  # by column, then by row
+
+
 class ModelInfo(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
@@ -81,6 +88,7 @@ class ModelInfo(BaseModel):
     ancestry: list[Ancestor] = []  # the models that it was transferred from, oldest first
     data_sha256: str = ""
     training_sketch: list[str] = []  # hashes of a few training spectra, and of the training captures
+    row_edits: RowEdits | None = None
     versions: dict[str, str] = {}
 
     @model_validator(mode="after")

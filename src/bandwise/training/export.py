@@ -62,6 +62,7 @@ def export(fit: Fit, scores: TaskScores | None = None) -> Model:
         "validation": {**scores.headline(), "groups": dataset.grouping.count} if scores else None,
         "data_sha256": fingerprint(dataset.values),
         "training_sketch": sketch(dataset),
+        "row_edits": dataset.row_edits,
         "versions": versions(),
     }
     if spec.frozen:

@@ -71,6 +71,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
             "band_steps",
             "unit",
             "training_sketch",
+            "row_edits",
             "usual_levels",
             "usual_batch",
             "appearance",

@@ -170,6 +170,7 @@ def training_set(model: Model, given: Input, task: Task, seed: int) -> Dataset:
     """Refuses data that the model cannot have been trained on."""
     if given.is_cubes and model.info.level != "spectrum":
         given = replace(given, level=model.info.level)
+    given = replace(given, edits=model.info.row_edits)
     dataset = load_dataset(given, task, seed, lambda whole: on_bands(whole, model))
     names = dataset.target.names[: 1 if dataset.target.first_only else None]
     advice = f"Give {option('training')} the data that it was trained on, or leave that out."
@@ -187,10 +188,11 @@ def training_set(model: Model, given: Input, task: Task, seed: int) -> Dataset:
         )
     info = model.info
     is_comparable = info.level == "spectrum" and info.source_axis is None and not info.ancestry
-    if is_comparable and fingerprint(dataset.values) != info.data_sha256:
+    has_other_captures = not info.ancestry and not set(dataset.captures) <= set(info.training_sketch)
+    if has_other_captures or (is_comparable and fingerprint(dataset.values) != info.data_sha256):
         note(
-            f"{dataset.name} is not exactly what the model was trained on. All its rows are learned from, so "
-            f"first remove any that {option('where')} or {option('exclude')} left out of the training."
+            f"{dataset.name} is not exactly what the model was trained on. The new model learns from the "
+            "rest too, so first remove anything that it should not know."
         )
     return dataset
 
