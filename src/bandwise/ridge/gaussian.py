@@ -25,7 +25,7 @@ def gaussian_kernel_in_graph(
     stored, half = graph.constant(landmarks), graph.constant(np.full((len(landmarks), 1), -0.5))
     if double:
         points, stored, half = (graph.op("Cast", value, to=DOUBLE) for value in (points, stored, half))
-    left = graph.op("Concat", points, graph.op("ReduceSumSquare", points, [1]), axis=1)
+    left = graph.op("Concat", points, graph.squared_lengths(points), axis=1)
     right = graph.op("Concat", stored, half, axis=1)
     lengths = graph.op("ReduceSumSquare", stored, [1], keepdims=0)
     return graph.op("Exp", graph.op("Gemm", left, right, lengths, alpha=2.0 * gamma, beta=-gamma, transB=1))

@@ -163,7 +163,7 @@ class Similarities:
         # A plain product, not `affine`: folding would give each kernel its own copy of the components.
         points = graph.op("MatMul", self.projection.add_to_graph(graph, x), self.whitening)
         if self.shape.angular:
-            squared = graph.op("Add", graph.op("ReduceSumSquare", points, [-1]), LEAST_SQUARED_LENGTH)
+            squared = graph.op("Add", graph.squared_lengths(points), LEAST_SQUARED_LENGTH)
             points = graph.op("Div", points, graph.op("Sqrt", squared))
         kernel = gaussian_kernel_in_graph(graph, points, self.landmarks, self.shape.gamma, self.shape.double)
         if not self.shape.double:

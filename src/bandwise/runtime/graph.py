@@ -159,6 +159,10 @@ class Graph:
         step = Affine(np.full(inputs, centre, np.float64), matrix, np.full(outputs, offset, np.float64))
         return Tensor(x.name, x.pending.then(step) if x.pending else step, x.steps)
 
+    def squared_lengths(self, x: Tensor) -> Tensor:
+        """From (n, columns) to (n, 1). onnxruntime takes over twice as long for ReduceSumSquare."""
+        return self.op("ReduceSum", self.op("Mul", x, x), [-1])
+
     def per_spectrum(self, step: str, x: Tensor, result: Tensor) -> Tensor:
         """Mark `result` as the named step (such as snv) applied to `x`, so the sorter can fuse it."""
         plain = x.steps is not None and x.pending is None and result.pending is None

@@ -58,7 +58,7 @@ class AcceptanceArea:
         op, centred = graph.op, graph.affine(x, centre=self.centre)
         scores = op("MatMul", centred, self.loadings)
         inside = op("ReduceSumSquare", op("Div", scores, np.sqrt(self.variances)), [1])
-        beside = op("ReduceSumSquare", op("Gemm", scores, self.loadings, centred, beta=-1.0, transB=1), [1])
+        beside = graph.squared_lengths(op("Gemm", scores, self.loadings, centred, beta=-1.0, transB=1))
         return op("MatMul", op("Concat", inside, beside, axis=1), self.degrees / self.means / self.limit)
 
 

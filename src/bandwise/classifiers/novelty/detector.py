@@ -63,12 +63,11 @@ class Detector:
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         op, counts = graph.op, self.prototypes.counts
         x, stored = averaged_in_graph(graph, x, self.bands, self.run), graph.constant(self.prototype_spectra)
-        to_prototypes, central = (
+        squares = [space.add_to_graph(graph, x, stored, counts) for space in self.spaces]
+        nearest, central = (
             op("Concat", *(op("Unsqueeze", table, [1]) for table in tables), axis=1)
-            for tables in zip(*(space.add_to_graph(graph, x, stored) for space in self.spaces), strict=True)
+            for tables in zip(*squares, strict=True)
         )
-        by_class = graph.ops("Split", len(counts), to_prototypes, counts, axis=2)
-        nearest = op("Concat", *(op("ReduceMin", part, [2]) for part in by_class), axis=2)
         scores = op("Sub", self.score.add_to_graph(graph, nearest, central), self.limits)
         excess = op("Mul", op("ReduceMin", scores, [1], keepdims=0), self.factor)
         return op("Add", op("Elu", excess), 1.0)

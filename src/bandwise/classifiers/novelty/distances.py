@@ -9,7 +9,6 @@ from scipy.linalg import cholesky, lapack
 from bandwise.classifiers.components import class_means
 from bandwise.classifiers.novelty.screen import FEW_BANDS
 from bandwise.data import Floats, Indices
-from bandwise.preprocess import Bin
 from bandwise.ridge.gaussian import squared_distances
 from bandwise.runtime.graph import Graph, Tensor
 
@@ -62,7 +61,7 @@ class View:
             return slopes
         if self.scaling == "snv":
             values = slopes = op("Sub", slopes, op("ReduceMean", slopes, [1]))
-        return op("Div", slopes, op("Max", op("ReduceL2", values, [1]), least_length))
+        return op("Div", slopes, op("Max", op("Sqrt", graph.squared_lengths(values)), least_length))
 
 
 def views_for(bands: int) -> list[View]:
@@ -93,7 +92,10 @@ def averaged(X: Floats, run: int) -> Floats:
 
 
 def averaged_in_graph(graph: Graph, x: Tensor, bands: int, run: int) -> Tensor:
-    return x if run == 1 else graph.affine(x, Bin(run).matrix(bands))
+    if run == 1:
+        return x
+    runs = {"kernel_shape": [run], "strides": [run], "pads": [0, -bands % run]}  # padding does not count
+    return graph.op("Squeeze", graph.op("AveragePool", graph.op("Unsqueeze", x, [1]), **runs), [1])
 
 
 class Squares(NamedTuple):
@@ -133,8 +135,8 @@ class Space:
             points, self.means, squared_distances(points, self.prototypes), starts, self.least_square
         )
 
-    def add_to_graph(self, graph: Graph, x: Tensor, prototypes: Tensor) -> tuple[Tensor, Tensor]:
-        """Squared distances to every prototype, and `Squares.central`.
+    def add_to_graph(self, graph: Graph, x: Tensor, prototypes: Tensor, counts: Indices) -> list[Tensor]:
+        """The two tables of `Squares`, for so many prototypes of each class.
 
         The file holds the prototypes' spectra once for all views, and they are whitened as it loads.
         """
@@ -144,12 +146,17 @@ class Space:
             )
             for each in (x, prototypes)
         )
-        to_prototypes, means = _squares_in_graph(graph, points, stored), self.means
+        op, means = graph.op, self.means
+        by_class = graph.ops("Split", len(counts), _partial_squares(graph, points, stored), counts, axis=1)
+        nearest = op("Concat", *(op("ReduceMin", part, [1]) for part in by_class), axis=1)
+        nearest = op("Add", nearest, graph.squared_lengths(points))
         if len(means) > 1:
             directions = _discriminant_directions(means)
-            points, means = graph.op("MatMul", points, directions), means @ directions
-        central = _squares_in_graph(graph, points, graph.constant(means))
-        return graph.op("Max", to_prototypes, self.least_square), graph.op("Max", central, self.least_square)
+            points, means = op("MatMul", points, directions), means @ directions
+        central = op(
+            "Add", _partial_squares(graph, points, graph.constant(means)), graph.squared_lengths(points)
+        )
+        return [op("Max", squares, self.least_square) for squares in (nearest, central)]
 
 
 def fit_space(
@@ -220,7 +227,7 @@ def _discriminant_directions(means: Floats) -> Floats:
     return np.linalg.qr((means[1:] - means[0]).T)[0]
 
 
-def _squares_in_graph(graph: Graph, points: Tensor, others: Tensor) -> Tensor:
+def _partial_squares(graph: Graph, points: Tensor, others: Tensor) -> Tensor:
+    """Squared distances, less the points' own squared lengths."""
     lengths = graph.op("ReduceSumSquare", others, [1], keepdims=0)
-    partial = graph.op("Gemm", points, others, lengths, alpha=-2.0, transB=1)
-    return graph.op("Add", partial, graph.op("ReduceSumSquare", points, [1]))
+    return graph.op("Gemm", points, others, lengths, alpha=-2.0, transB=1)

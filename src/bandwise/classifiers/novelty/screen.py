@@ -141,7 +141,7 @@ class Screen:
 
         basis, bounds = named("basis", space.basis), named("contrast_range", space.contrast_range)
         coordinates = op("MatMul", x, basis)
-        residual = op("ReduceSumSquare", op("Gemm", coordinates, basis, x, beta=-1.0, transB=1), [1])
+        residual = graph.squared_lengths(op("Gemm", coordinates, basis, x, beta=-1.0, transB=1))
         sums = np.ones((len(space.centre), 2))
         sums[0, 0] = 0
         levels = op("Add", op("MatMul", op("Mul", coordinates, coordinates), sums), residual)
