@@ -15,15 +15,17 @@ from sklearn.metrics import balanced_accuracy_score
 from threadpoolctl import threadpool_limits
 
 from bandwise.classifiers import Auto
+from bandwise.classifiers.novelty import Novelty
 from bandwise.runtime.graph import Graph
 from bandwise.runtime.model import BATCH_ROWS
 
 
-def saved(model):
+def saved(model, novelty=None):
     graph = Graph()
-    graph.output(
-        "probabilities", model.add_to_graph(graph, graph.input("spectra", ["n", model.n_features_in_]))
-    )
+    spectra = graph.input("spectra", ["n", model.n_features_in_])
+    graph.output("probabilities", model.add_to_graph(graph, spectra))
+    if novelty:
+        graph.output("novelty", novelty.add_to_graph(graph, spectra), ["n"])
     content = graph.build().SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -49,12 +51,14 @@ def one_table(path):
     peer = time.perf_counter() - start
     compare(f"Fit, {path.stem}", ours, peer, "the SVM search")
     (run, size), many = saved(model), np.resize(X, (2000, X.shape[1]))
+    checked, _ = saved(model, Novelty().fit(*training))
     return {
         "fit": ours,
         "peer fit": peer,
         "error": 1 - balanced_accuracy_score(y[held], model.predict(X[held])),
         "peer error": 1 - balanced_accuracy_score(y[held], peer_predict(X[held])),
         "predict": best_time(lambda: run(many)),
+        "checked": best_time(lambda: checked(many)),
         "peer predict": best_time(lambda: peer_predict(many)),
         "difference": np.abs(run(X) - model.predict_proba(X)).max(),
         "MB": size / 1e6,
@@ -79,9 +83,10 @@ def main():
         total, mean, worst = results.sum(), results.mean(), results.max()
         compare("Fit, all tables", total["fit"], total["peer fit"], "the SVM search", 4)
         compare("Predict 2,000 spectra of each table", total["predict"], total["peer predict"], "the SVM", 2)
-        gains = results["peer predict"] / results["predict"]
-        spread = f"{gains.min():.2g}x to {gains.max():.2g}x, median {gains.median():.2g}x"
-        show("  by table", spread, "2x on each", gains.min() >= 2)
+        for job, name in (("predict", "by table"), ("checked", "with the check for unknown, which it lacks")):
+            gains = results["peer predict"] / results[job]
+            spread = f"{gains.min():.2g}x to {gains.max():.2g}x, median {gains.median():.2g}x"
+            show(f"  {name}", spread, job == "predict" and "2x on each", gains.min() >= 2)
         show("Balanced error, first folds", f"{mean['error']:.3f} (SVM search {mean['peer error']:.3f})")
         show(
             "Saved model's probabilities",
