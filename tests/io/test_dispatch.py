@@ -1,6 +1,7 @@
 """Published files, and what reading costs."""
 
 import json
+import pickle
 import subprocess
 import sys
 from dataclasses import fields
@@ -64,7 +65,14 @@ def test_a_clean_table_loads_no_other_reader(tmp_path, make_table):
     make_table().to_csv(tmp_path / "t.csv", index=False)
     script = "import sys, bandwise.io as io; io.holds_cubes(sys.argv[1]); io.read(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "t.csv"], text=True).split()
-    assert not {"scipy", "charset_normalizer", "python_calamine", "bandwise.io.instruments"} & set(loaded)
+    assert not {"pandas", "scipy", "chardet", "python_calamine", "bandwise.io.instruments"} & set(loaded)
+
+
+def test_spectra_can_be_pickled_before_their_other_columns_are_used(tmp_path):
+    (tmp_path / "t.csv").write_text("label,900,902\na,1,2\nb,3,4\n")
+    spectra = pickle.loads(pickle.dumps(bandwise.read(tmp_path / "t.csv")))
+    assert spectra.meta is spectra.meta
+    assert (spectra[1:].meta.to_dict("list"), spectra[1:].place(0)) == ({"label": ["b"]}, "line 3")
 
 
 def test_wrong_options_are_named(tmp_path):

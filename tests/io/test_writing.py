@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bandwise.data import InputError
-from bandwise.io.writing import check_outputs, from_text_cell, replacing, write_csv, write_together
+from bandwise.io.formulas import from_text_cell
+from bandwise.io.writing import check_outputs, replacing, write_csv, write_together
 
 
 def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path):

@@ -1,12 +1,16 @@
 """Results that the computing packages hand to the reports."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from bandwise.data.arrays import Floats, Indices
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Acceptance:
     """A saved model's verdicts as a user gets them, with unknown among them."""
 
     counts: pd.DataFrame  # rows: the model's classes, then foreign ones; columns: its classes, then unknown
-    own_classes: "Scores | None"  # of the best class, on spectra of the model's classes alone
+    own_classes: Scores | None  # of the best class, on spectra of the model's classes alone
     faults: pd.DataFrame  # the first few thousand spectra whose verdict was not the right one
     fault_count: int
 

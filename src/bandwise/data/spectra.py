@@ -2,19 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from bandwise.data.arrays import Array, Floats
 from bandwise.data.axis import Axis
 from bandwise.data.errors import InputError, unknown_name
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Signal = Literal["absorbance", "reflectance", "transmittance", "counts"]
+T = TypeVar("T")
+
+
+class _OnFirstUse(Generic[T]):
+    """A field that may be given as a function that makes it. Importing pandas takes longer than most reading."""
+
+    def __init__(self, default: Callable[[], T] | T) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, spectra: Spectra, value: Callable[[], T] | T) -> None:
+        vars(spectra)[self.name] = value
+
+    def __get__(self, spectra: Spectra | None, owner: type) -> T:
+        if spectra is None:  # as a dataclass asks for the default
+            return self.default  # type: ignore[return-value]
+        if callable(value := vars(spectra)[self.name]):
+            value = vars(spectra)[self.name] = value()
+        return value
+
+
+def _no_columns() -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame()
+
+
+def _row_for_each(given: Callable[[], pd.DataFrame] | pd.DataFrame, count: int, where: str) -> pd.DataFrame:
+    meta = given() if callable(given) else given
+    if len(meta.columns) and len(meta) != count:
+        raise InputError(f"{where}: {count} spectra, but {len(meta)} rows of other columns.")
+    return meta.reset_index(drop=True).reindex(range(count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +60,12 @@ class Spectra:
 
     values: Floats  # (n, bands); a gap is NaN
     axis: Axis
-    meta: pd.DataFrame = field(default_factory=pd.DataFrame)
+    meta: _OnFirstUse[pd.DataFrame] = _OnFirstUse(_no_columns)
     signal: Signal | None = None
     percent: bool = False
     joins: tuple[float, ...] = ()  # last position of each detector but the final one
     path: Path | None = None
-    places: Array | None = None  # where each spectrum stands in its file, such as "line 7"
+    places: _OnFirstUse[Array | None] = _OnFirstUse(None)  # each spectrum's in its file, such as "line 7"
     unread: dict[str, str] = field(default_factory=dict)  # by place: why a folder's file is a row of gaps
 
     def __post_init__(self) -> None:
@@ -41,12 +78,9 @@ class Spectra:
             raise InputError(
                 f"{self.name}: values of shape {values.shape} do not fit {len(self.axis)} bands."
             )
-        if len(self.meta.columns) and len(self.meta) != len(values):
-            raise InputError(
-                f"{self.name}: {len(values)} spectra, but {len(self.meta)} rows of other columns."
-            )
         object.__setattr__(self, "values", values)
-        object.__setattr__(self, "meta", self.meta.reset_index(drop=True).reindex(range(len(values))))
+        meta = partial(_row_for_each, given := vars(self)["meta"], len(values), self.name)
+        object.__setattr__(self, "meta", meta if callable(given) else meta())
 
     @classmethod
     def without_bands(cls, meta: pd.DataFrame, path: Path | None) -> Spectra:
@@ -105,6 +139,8 @@ class Spectra:
 
     def to_frame(self) -> pd.DataFrame:
         """The other columns, then one column per band."""
+        import pandas as pd
+
         return pd.concat([self.meta, pd.DataFrame(self.values, columns=self.axis.headers())], axis=1)
 
 

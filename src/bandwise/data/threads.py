@@ -1,8 +1,14 @@
 """How many threads a job may use, so that workers which share a machine never oversubscribe it."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 MOST_THREADS = 8  # memory bandwidth is spent by then
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 def allowed_threads(default: int) -> int:
@@ -15,6 +21,14 @@ def thread_count() -> int:
     """The cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, MOST_THREADS, allowed_threads(cores))
+
+
+def in_threads(job: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """The results in order. A single task, such as all of a small file, starts no thread."""
+    if len(tasks) < 2 or thread_count() == 1:
+        return list(map(job, tasks))
+    with ThreadPoolExecutor(thread_count()) as threads:
+        return list(threads.map(job, tasks))
 
 
 def fit_threads() -> int:

@@ -39,7 +39,7 @@ def combine(parts: Sequence[Stored], names: Sequence[str], where: object) -> Sto
         for column, cells in part.meta.items():
             first = spellings.setdefault(column.casefold(), column)
             filled = meta.setdefault(column if first in part.meta else first, [])
-            filled += [""] * (count - len(filled)) + cells
+            filled += [""] * (count - len(filled)) + list(cells)
         count += len(part.values)
     meta = {column: cells + [""] * (count - len(cells)) for column, cells in meta.items()}
     places = [place for part, name in zip(parts, names, strict=True) for place in _places(part, name)]

@@ -1,13 +1,13 @@
 """The one way in: any path to spectra or a cube."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from bandwise.data import Axis, Cube, InputError, Signal, Spectra, option
-from bandwise.io.folder import read_folder
 from bandwise.io.formats import TABLE_ENDINGS, read_file
 from bandwise.io.labels import apply_pattern, join_labels
 from bandwise.io.options import (
@@ -24,8 +24,10 @@ from bandwise.io.options import (
 )
 from bandwise.io.provenance import PROVENANCE
 from bandwise.io.stored import name_as_text, opening
-from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.sheets import is_capture_sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read(
@@ -68,10 +70,8 @@ def read(
         (2, 2)
     """
     settings = ReadOptions(layout, sheet, decimal, unit, signal, Path(labels) if labels else None, pattern)
-    if isinstance(path, pd.DataFrame):
-        return _labelled(read_frame(path, settings, expect).to_spectra(), settings)
     if not isinstance(path, str | PathLike):
-        raise InputError(f"read takes a path or a DataFrame, not {type(path).__name__}.")
+        return _labelled(_from_frame(path, settings, expect), settings)
     path = Path(path)
     with opening(path):
         if _is_cube(path):
@@ -81,6 +81,8 @@ def read(
                 raise InputError(
                     f"{path} holds several cubes. Give one of them, or make a table with `extract`."
                 )
+            from bandwise.io.folder import read_folder
+
             stored = read_folder(path, settings, expect, prefer, keep_damaged)
         else:
             stored = read_file(path, settings, expect, prefer)
@@ -98,6 +100,16 @@ def holds_cubes(path: Path | str) -> bool:
         from bandwise.io.cubes.captures import captures_in
 
         return bool(captures_in(path))
+
+
+def _from_frame(frame: object, options: ReadOptions, expect: Axis | None) -> Spectra:
+    import pandas as pd
+
+    from bandwise.io.tables.frame import read_frame
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"read takes a path or a DataFrame, not {type(frame).__name__}.")
+    return read_frame(frame, options, expect).to_spectra()
 
 
 def _is_cube(path: Path) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -233,7 +234,7 @@ def _origins(names: list[str], label: str) -> dict[str, dict[str, str]]:
 
 
 def _with_origin(part: Stored, origin: dict[str, str]) -> Stored:
-    meta = {column: [text] * len(part.values) for column, text in origin.items()}
+    meta: dict[str, Sequence[str]] = {column: [text] * len(part.values) for column, text in origin.items()}
     for name, cells in part.meta.items():
         meta[f"input_{name}" if name.casefold() in origin else name] = cells
     return replace(part, meta=meta)
@@ -345,7 +346,7 @@ class RepeatedLayout:
         except UnicodeDecodeError:
             return None
         alike = found.keys() == self.example.meta.keys() & set(PROVENANCE)
-        return replace(self.example, values=values, meta=self.example.meta | found) if alike else None
+        return replace(self.example, values=values, meta={**self.example.meta, **found}) if alike else None
 
 
 def _titles(head: list[bytes]) -> list[bytes]:

@@ -9,12 +9,11 @@ from pathlib import Path
 from bandwise.data import Axis, InputError, Signal
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import NoSpectraError, Stored
-from bandwise.io.tables.data_frames import R_ENDINGS, parquet_frame, r_frame
 from bandwise.io.tables.files import WORKBOOK_ENDINGS, is_workbook
-from bandwise.io.tables.frame import read_frame
 from bandwise.io.tables.table import read_table
 
-TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", ".parquet", *WORKBOOK_ENDINGS, *R_ENDINGS}
+FRAME_ENDINGS = (".parquet", ".rds", ".rda", ".rdata")
+TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".dpt", ".prn", ".asc", *WORKBOOK_ENDINGS, *FRAME_ENDINGS}
 _SIGNATURES = {
     "opus": re.compile(rb"\x0a\x0a\xfe\xfe"),
     "omnic": re.compile(rb"Spectral Data File"),
@@ -54,10 +53,10 @@ def read_file(path: Path, options: ReadOptions, expect: Axis | None, prefer: Sig
 
 
 def _read(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
-    if path.suffix.lower() == ".parquet":
-        return read_frame(parquet_frame(path), options, expect, str(path))
-    if path.suffix.lower() in R_ENDINGS:
-        return read_frame(r_frame(path, options.sheet), replace(options, sheet=None), expect, str(path))
+    if path.suffix.lower() in FRAME_ENDINGS:
+        from bandwise.io.tables.data_frames import read_frame_file
+
+        return read_frame_file(path, options, expect)
     reader = _instrument_format(path)
     if reader is None:
         return read_table(path, options, expect).settled(path, options)

@@ -1,17 +1,21 @@
 """Columns from outside the spectra's file: a label sheet, or the parts of each name."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from bandwise.data import InputError, listing, note, option
 from bandwise.io.provenance import PROVENANCE
 from bandwise.io.stored import unique_names
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.sheets import FILE_COLUMN, read_sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ENDING = re.compile(r"\.(?:[a-z][a-z0-9]{0,4}|\d{1,4})$")
 _WORD_ENDING = re.compile(r"\.[a-z]{2}[a-z0-9]{0,2}$")  # unlike the end of 'lot 1.5'
@@ -35,6 +39,8 @@ def join_labels(
     Names match whatever their letter case, and with or without folders and ending.
     With `in_order`, a sheet that names nothing has one row for each of `meta`'s, in the same order.
     """
+    import pandas as pd
+
     sheet = read_sheet(sheet_path)
     if in_order and _names_nothing(sheet, meta):
         return _with_columns(meta, _in_row_order(sheet, len(meta), sheet_path))
@@ -80,7 +86,7 @@ def _names_nothing(sheet: pd.DataFrame, meta: pd.DataFrame) -> bool:
     return not shared and not any(could_name) and not _overlaps(sheet.iloc[:, 0], known)
 
 
-def _could_name(title: str, cells: "pd.Series[str]", known: set[float | str]) -> bool:
+def _could_name(title: str, cells: pd.Series[str], known: set[float | str]) -> bool:
     """Whether a sheet's column may hold names: anything but row numbers, amounts and labels that come again."""
     values = list(map(_loosely, cells))
     if cells.is_unique and _overlaps(cells, known):
@@ -240,6 +246,8 @@ def _expression(pieces: list[str], index: int) -> str:
 
 def _with_columns(meta: pd.DataFrame, added: dict[str, list[str]] | dict[object, list[str]]) -> pd.DataFrame:
     """New columns keep their names; old ones of the same name make way."""
+    import pandas as pd
+
     taken = {str(name).casefold() for name in added}
     names = (f"input_{name}" if name.casefold() in taken else name for name in meta.columns)
     kept = meta.set_axis(unique_names(names), axis=1)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bandwise.data import Axis, Floats, InputError, Signal, Spectra, check_limit, missing_file, option
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
+from bandwise.io.texts import Texts
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HIGHEST_ABSORBANCE = 10  # no instrument measures more
 
@@ -50,11 +55,11 @@ class Stored:
     values: Floats  # (n, bands), in the order of `positions`
     positions: Floats
     unit: StoredUnit = ""
-    meta: dict[str, list[str]] = field(default_factory=dict)
+    meta: Mapping[str, Sequence[str]] = field(default_factory=dict)
     signal: Signal | None = None
     percent: bool = False
     joins: tuple[float, ...] = ()
-    places: list[str] | None = None
+    places: Sequence[str] | None = None
     quantity: str = ""  # what the values are, where that is none of the signals: Raman intensity, say
     unread: dict[str, str] = field(default_factory=dict)  # why a folder's file gave a row of gaps
 
@@ -95,11 +100,21 @@ class Stored:
 
     def to_spectra(self, path: Path | None = None) -> Spectra:
         """For a settled instance."""
-        values, meta = np.require(self.values, np.float64, ["C", "W"]), pd.DataFrame(self.meta, dtype="str")
-        places = None if self.places is None else np.array(self.places, dtype=object)
+        values, meta = np.require(self.values, np.float64, ["C", "W"]), partial(text_frame, self.meta)
+        places = None if self.places is None else partial(np.fromiter, self.places, object)
         return Spectra(
             values, self.axis, meta, self.signal, self.percent, self.joins, path, places, self.unread
         )
+
+
+def text_frame(columns: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    import pandas as pd
+
+    arrays = {
+        name: pd.array(cells.array, "str") if isinstance(cells, Texts) else cells
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(arrays, dtype="str")
 
 
 def seems_percent(values: Floats, signal: Signal | None) -> bool:
@@ -109,7 +124,7 @@ def seems_percent(values: Floats, signal: Signal | None) -> bool:
     return bool(np.mean(values > 2) > 0.25 and np.mean(values > 200) < 0.05)
 
 
-def named_columns(columns: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+def named_columns(columns: Iterable[tuple[str, Sequence[str]]]) -> dict[str, Sequence[str]]:
     """Titles and their cells, under `unique_names`."""
     given = list(columns)
     return dict(zip(unique_names(name for name, _ in given), (cells for _, cells in given), strict=True))

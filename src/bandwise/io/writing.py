@@ -18,10 +18,9 @@ from typing import Any
 import pandas as pd
 
 from bandwise.data import InputError, listing, note
+from bandwise.io.formulas import as_text_cell
 from bandwise.io.own_files import added_columns, is_own, marked
 
-# A spreadsheet runs a cell that starts like this as a formula, unless it is a sign or a quantity such as -20C.
-_FORMULA = re.compile(r"(?![+-]+$|[+-][\d.,]+(?:[eE][+-]?\d+)?[\w %°]*$)(?=[=+\-@\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets also split at semicolons and tabs
 _KNOWN_ENDINGS = (
     *(".onnx", ".html", ".png", ".csv", ".xlsx", ".xls", ".toml"),
@@ -180,15 +179,6 @@ def _field(cell: Any) -> str:
         return "" if pd.isna(cell) is True else _field(str(cell))
     cell = as_text_cell(cell)
     return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
-
-
-def as_text_cell(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
-def from_text_cell(cell: str) -> str:
-    """Undo `as_text_cell`, for readers."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
 def _check_replaceable(output: Path, planned: list[Path], named: bool) -> None:

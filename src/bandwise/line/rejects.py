@@ -17,7 +17,8 @@ from bandwise.data import Array, Cube, InputError, note, option
 from bandwise.imaging.calibration import GOOD
 from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import write_envi
-from bandwise.io.writing import as_text_cell, check_writable, write_bytes
+from bandwise.io.formulas import as_text_cell
+from bandwise.io.writing import check_writable, write_bytes
 from bandwise.runtime.sorting import SortedObject, Sorter
 
 SHEET = "rejects.csv"

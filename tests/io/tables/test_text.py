@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import bandwise
 from bandwise import InputError
+from bandwise.data.limits import LIMITS
 from bandwise.io.tables.cells import number
 from bandwise.io.writing import write_csv
 
@@ -21,6 +22,13 @@ CONTINENTAL = "label;1000;1002,5;1005\nNA;0,1;0,25;0,3\n007;0,4;0,5;0,65\n1.0;0,
 
 def quoted(text, separator):
     return "\n".join(",".join(f'"{cell}"' for cell in line.split(separator)) for line in text.splitlines())
+
+
+def in_small_parts(monkeypatch):
+    """As a large file is read: in many parts, on several threads."""
+    for name, size in (("files._HEAD_BYTES", 32), ("files._PART_BYTES", 7), ("lines.BLOCK_BYTES", 5)):
+        monkeypatch.setattr(f"bandwise.io.tables.{name}", size)
+    monkeypatch.setattr("bandwise.data.threads.thread_count", lambda: 2)
 
 
 SAVED_AS = {
@@ -36,6 +44,8 @@ SAVED_AS = {
     "quoted": quoted(CLEAN, ","),
     "quoted decimal commas": quoted(CONTINENTAL, ";"),
     "declared separator": "sep=;\n" + CONTINENTAL,
+    "declared sign": "sep=§\n" + CLEAN.replace(",", "§"),
+    "aligned": "".join(f"  {line.replace(',', '   ')} \r\n" for line in CLEAN.splitlines()),
     "title": "Oils, run 3\nRange,1000,1005\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,,\n \n"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.replace(",", ",,").splitlines()),
@@ -48,7 +58,10 @@ SAVED_AS = {
 
 
 @pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
-def test_every_way_of_saving_gives_the_same_spectra(read_text, text):
+@pytest.mark.parametrize("as_large", [False, True])
+def test_every_way_of_saving_gives_the_same_spectra(read_text, monkeypatch, text, as_large):
+    if as_large:
+        in_small_parts(monkeypatch)
     spectra = read_text(text)
     assert spectra.values.tolist() == VALUES
     assert spectra.axis.values.tolist() == [1000, 1002.5, 1005]
@@ -76,6 +89,30 @@ def test_every_way_of_saving_gives_the_same_spectra(read_text, text):
 def test_encodings(read_text, encoding, labels):
     rows = "".join(f"{label},0.1,0.2,0.{index}\r\n" for index, label in enumerate(labels * 20))
     assert read_text("label,1000,1002,1004\r\n" + rows, encoding).meta["label"].tolist() == labels * 20
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_an_accent_far_down_a_large_file(read_text, monkeypatch, encoding):
+    in_small_parts(monkeypatch)
+    spectra = read_text(CLEAN + "Crème brûlée,0.1,0.2,0.3", encoding)
+    assert spectra.meta.to_dict("list") == {"label": ["NA", "007", "1.0", "Crème brûlée"]}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_through_cells_of_several_lines(read_text, monkeypatch, ending):
+    in_small_parts(monkeypatch)
+    text = 'label,900,902\n"a,b",1,2\n"c\n""d""\ne",3,4\n\n"e\u0301",5,6\n'
+    spectra = read_text(text.replace("\n", ending))
+    assert spectra.meta["label"].tolist() == ["a,b", 'c\n"d"\ne', "é"]
+    assert spectra.places.tolist() == ["line 2", "line 3", "line 7"]
+
+
+def test_too_many_rows_are_refused_before_the_file_is_loaded(read_text, monkeypatch):
+    in_small_parts(monkeypatch)
+    monkeypatch.setitem(LIMITS, "rows", 10)
+    monkeypatch.delattr("bandwise.io.tables.files._utf8_lines")
+    with pytest.raises(InputError, match="past the limit of 10 rows"):
+        read_text("label,900,902\n" + "a,1,2\n" * 2000)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +196,7 @@ def test_what_the_csv_module_writes_is_read_back(
     tmp_path, monkeypatch, labels, separator, comma, label_last, seed
 ):
     monkeypatch.setattr("bandwise.io.tables.values.BLOCK_CELLS", 14)
+    monkeypatch.setattr("bandwise.io.tables.lines.BLOCK_BYTES", 16 + 4 * seed)
     rng = np.random.default_rng(seed)
     values = rng.normal(size=(len(labels), 6))
     values[rng.random(values.shape) < 0.05] = np.nan

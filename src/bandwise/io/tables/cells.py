@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from bandwise.io.writing import from_text_cell
+from bandwise.io.formulas import from_text_cell
+from bandwise.io.texts import Texts
 
-_GAPS = {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "<na>", "-", "--", ".", "?"}
+_GAPS = {"", "na", "n/a", "n.a.", "nan", "-nan", "+nan", "null", "none", "<na>", "-", "--", ".", "?"}
 _SPREADSHEET_ERROR = re.compile(r"#[\w/]+[!?]|#N/?[AVD]")
 _PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(
@@ -15,6 +16,7 @@ _GROUPED = re.compile(
 )
 _DOUBTFUL = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is one and a bit, or over a thousand
 _LONGEST_NUMBER = 64
+_PADDING = " \t\0\u00a0\ufeff"
 
 
 def number(cell: str, decimal: str | None = None) -> float | None:
@@ -67,7 +69,17 @@ def _has_decimals(cell: str) -> bool:
 
 def as_text(cell: str) -> str:
     """A label or name as written, less padding, in one Unicode form so that equal words are equal."""
-    return from_text_cell(unicodedata.normalize("NFC", cell).strip(" \t\0\u00a0\ufeff"))
+    return from_text_cell(unicodedata.normalize("NFC", cell).strip(_PADDING))
+
+
+def as_texts(cells: Texts) -> Texts:
+    """`as_text` of each. Most columns need no more than stripping."""
+    whole = cells.content.tobytes().decode()
+    return (
+        cells.map(as_text)
+        if "'" in whole or not unicodedata.is_normalized("NFC", whole)
+        else cells.strip(_PADDING)
+    )
 
 
 def filled(cells: Iterable[str]) -> int:

@@ -44,11 +44,13 @@ def channel_of(title: str) -> str | None:
 
 def choose_channels(values: Floats, titles: list[str], wanted: Signal | None, where: str) -> Chosen:
     """Which of the (columns, bands) `values` are spectra: all of them, unless they are one scan's channels."""
+    every = list(range(len(titles)))
+    if len(every) > MOST_CHANNELS and not all(signal_of(t) or channel_of(t) or t in _LETTERS for t in titles):
+        return Chosen(every)
     signals = [signal_of(title) for title in titles]
     parts = [channel_of(title) for title in titles]
     if {"D", "S", "P"} <= set(titles) <= set(_LETTERS):
         parts = [_LETTERS[title] for title in titles]
-    every = list(range(len(titles)))
     if len(every) == 1:
         return Chosen(every, titles[0])
     results = [signal for signal in signals if signal and signal != "counts"]

@@ -6,8 +6,9 @@ if its numbers look like wavelengths. `table.read_grid` weighs it against the be
 """
 
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
+from string import ascii_letters
 
 import numpy as np
 
@@ -143,7 +144,7 @@ def _runs_across(grid: Grid, rows: range, column: int) -> bool:
 
 def _declared(grid: Grid, rows: range, which: str) -> str:
     """What a preamble line such as 'YUNITS,%T' says."""
-    lines = (_DECLARATION.match(grid.lines[row]) for row in range(rows[0]))
+    lines = (_DECLARATION.match(grid.line(row)) for row in range(rows[0]))
     return next((line[2].strip() for line in lines if line and line[1].lower() == which), "")
 
 
@@ -205,12 +206,13 @@ def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit
     """NaN where a cell is no position; and the unit and other words of the first cell."""
     cells = grid.column(rows, column)
     decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
-    if decimal != ",":
-        with suppress(ValueError):
-            return np.array(cells, dtype=float), "", ""
-    places = [position(cell, decimal) for cell in cells]
-    _, unit, words = places[0] or Position(0, "", "")
-    return np.array([place.value if place else np.nan for place in places]), unit, words
+    # Names such as s1, s2 are plain numbers without their letters.
+    digits = cells.strip(f"{ascii_letters} _-.") if cells[0][:1].isalpha() else cells
+    values, odd, _ = digits.numbers(lambda _: None, decimal or ".")
+    places = (position(cell, decimal) for cell in cells.take(odd))
+    values[odd] = [place.value if place else np.nan for place in places]
+    _, unit, words = position(cells[0], decimal) or Position(0, "", "")
+    return values, unit, words
 
 
 def _refuse_repeats(grid: Grid, rows: range, positions: Floats, title: str) -> None:
@@ -267,7 +269,9 @@ def read_columns(grid: Grid, axis: AxisColumn, options: ReadOptions) -> Stored:
     if len(columns) == 1:
         named = {name.casefold() for name in meta}
         meta |= {
-            name: cells for name, cells in provenance_in(grid.lines[: rows[0]]).items() if name not in named
+            name: cells
+            for name, cells in provenance_in(map(grid.line, range(rows[0]))).items()
+            if name not in named
         }
     order = evidence.band_order(axis.positions)
     percent = says_percent(signal_title) or seems_percent(values, signal)
@@ -324,7 +328,7 @@ def _check_scales(grid: Grid, columns: list[int], values: Floats) -> None:
 
 def _check_commas(grid: Grid, rows: range) -> None:
     """Commas as both separator and decimal mark make each number look like two whole ones."""
-    lines = [grid.lines[row] for row in spread(rows, 50)]
+    lines = [grid.line(row) for row in spread(rows, 50)]
     if grid.separator != "," or not all(re.fullmatch(r"[-\d, ]+", line) for line in lines):
         return
     zeros = all(re.search(r",\s*-?0,", line) for line in lines) and grid.width(rows[0]) <= 4
@@ -337,7 +341,7 @@ def _check_commas(grid: Grid, rows: range) -> None:
 
 def _meta(
     grid: Grid, axis: AxisColumn, columns: list[int], values: Floats, skip_last: bool
-) -> dict[str, list[str]]:
+) -> dict[str, Sequence[str]]:
     """Rows just above or below the bands that have a cell for most spectra."""
     rows, found = axis.rows, []
     reach = 1 if len(columns) == 1 else MOST_TITLE_ROWS

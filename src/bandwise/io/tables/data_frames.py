@@ -2,19 +2,26 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bandwise.data import InputError, check_limit, listing, option, unknown_name
-from bandwise.io.stored import NoSpectraError, reading_as
+from bandwise.data import Axis, InputError, check_limit, listing, option, unknown_name
+from bandwise.io.options import ReadOptions
+from bandwise.io.stored import NoSpectraError, Stored, reading_as
+from bandwise.io.tables.frame import read_frame
 
-R_ENDINGS = (".rds", ".rda", ".rdata")
+
+def read_frame_file(path: Path, options: ReadOptions, expect: Axis | None) -> Stored:
+    if path.suffix.lower() == ".parquet":
+        return read_frame(_parquet_frame(path), options, expect, str(path))
+    return read_frame(_r_frame(path, options.sheet), replace(options, sheet=None), expect, str(path))
 
 
-def parquet_frame(path: Path) -> pd.DataFrame:
+def _parquet_frame(path: Path) -> pd.DataFrame:
     from pyarrow.parquet import read_metadata
 
     with reading_as("a Parquet file", path):
@@ -24,7 +31,7 @@ def parquet_frame(path: Path) -> pd.DataFrame:
         return pd.read_parquet(path)
 
 
-def r_frame(path: Path, wanted: str | None) -> pd.DataFrame:
+def _r_frame(path: Path, wanted: str | None) -> pd.DataFrame:
     """The file's one data frame or matrix, or the wanted one."""
     import rdata
 

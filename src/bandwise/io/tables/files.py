@@ -1,28 +1,34 @@
 """Delimited text and workbooks as grids of cells."""
 
-import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bandwise.data import InputError, check_limit, find_column, unknown_name
+import numpy as np
+import pyarrow as pa
+
+from bandwise.data import Array, InputError, check_limit, find_column, unknown_name
+from bandwise.data.blocks import line_blocks
 from bandwise.data.limits import LIMITS
+from bandwise.data.threads import in_threads
 from bandwise.io.decoding import decode, is_wide, unknown_format
 from bandwise.io.stored import NoSpectraError
 from bandwise.io.tables.cells import number
-from bandwise.io.tables.grid import INNER_SEPARATOR, Grid
+from bandwise.io.tables.grid import Grid
+from bandwise.io.tables.lines import INNER_SEPARATOR, Lines, is_among
+from bandwise.io.tables.quotes import unquoted
+from bandwise.io.texts import Texts
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = "\t;,| "  # of two that fit alike, the earlier is the less likely to occur inside cells
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ufffd]")
 _ONE_CELL = re.compile(r'"(?:[^"]|"")*+"[,;]*')
 _HEAD_BYTES = 2**18
-# Once a buffer this large is freed, glibc keeps the parser's smaller ones and does not map each anew.
-_BUFFER_BYTES = 2**23
+_PART_BYTES = 2**23
 _SPARE_LINES = 1000  # for headers and remarks
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 400
@@ -35,28 +41,28 @@ def is_workbook(path: Path) -> bool:
 
 def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
     """The file's rows, or only its first ones."""
-    where = str(path)
     lines = _lines(path, whole)
-    if len(lines) > LIMITS["rows"] + _SPARE_LINES:
-        raise InputError(
-            f"{where} is past the limit of {LIMITS['rows']:,} rows. Split it into smaller files."
-        )
+    _check_line_count(len(lines), path)
     if of_numbers and len(lines) > 2 and all(_ONE_CELL.fullmatch(line) for line in lines if line):
         # A spreadsheet that expected another separator saves each line as one quoted cell.
-        lines = [line.rstrip(",;")[1:-1].replace('""', '"') for line in lines]
+        lines = Lines.of(line.rstrip(",;")[1:-1].replace('""', '"') for line in lines)
     if declared := re.fullmatch(r'"?sep=(.)"?\W*', lines[0][:100]):
-        separator, lines[0] = declared[1], ""
+        separator, lines = declared[1], Lines(lines.content[lines.starts[1] - 1 :])
     else:
         separator = _separator(lines, of_numbers)
     if separator == " ":
-        separator, lines = "\t", ["\t".join(_words(line)) for line in lines]
-    if not any('"' in line for line in lines):
-        return Grid.of_lines(lines, range(1, len(lines) + 1), separator, where)
-    numbers, records = zip(*_unquoted(lines, separator, where), strict=True)
-    return Grid.of_lines(list(records), numbers, separator, where)
+        separator, lines = (
+            "\t",
+            lines.rewritten(_plain_words, lambda index: ("\t".join(_words(lines[index])), 1)),
+        )
+    elif not separator.isascii():  # a grid's separator is one byte
+        tabbed = (line.replace("\t", INNER_SEPARATOR).replace(separator, "\t") for line in lines)
+        separator, lines = "\t", Lines.of(tabbed)
+    lines = unquoted(lines, separator, str(path))
+    return Grid.of_lines(lines, separator, str(path))
 
 
-def _lines(path: Path, whole: bool) -> list[str]:
+def _lines(path: Path, whole: bool) -> Lines:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     longer = len(head) == _HEAD_BYTES
@@ -67,13 +73,40 @@ def _lines(path: Path, whole: bool) -> list[str]:
     if len(_CONTROL.findall(text[:2000])) > max(2, len(text[:2000]) // 20):
         raise unknown_format(path)
     if longer and whole:
-        _refuse_too_many_values(text, path.stat().st_size / len(head), path)
+        times_as_long = path.stat().st_size / len(head)
+        _refuse_too_many_values(text, times_as_long, path)
+        if text.count("\n") * times_as_long > LIMITS["rows"]:  # counted, so that such a file is never loaded
+            with path.open("rb") as file:
+                _check_line_count(sum(1 for _ in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)), path)
         if not is_wide(head):
-            # Line by line, a large file is held once and not three times.
-            with path.open(encoding="utf-8-sig", buffering=_BUFFER_BYTES) as file, suppress(UnicodeError):
-                return [line.rstrip("\n") for line in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)]
+            with suppress(pa.ArrowInvalid):
+                return _utf8_lines(path, len(BOM_UTF8) * head.startswith(BOM_UTF8))
         text = decode(path.read_bytes(), path)
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return Lines.joined([text.encode(), b"\n"])
+
+
+def _utf8_lines(path: Path, start: int) -> Lines:
+    """A large file is held once, and never decoded."""
+    size = path.stat().st_size - start
+    content = np.empty(size + 1, np.uint8)
+    content[-1] = ord("\n")
+
+    def load(part: slice) -> None:
+        with path.open("rb") as file:
+            file.seek(start + part.start)
+            if file.readinto(content[part].data) < part.stop - part.start:
+                raise InputError(f"{path} changed while it was read. Try again once it is saved.")
+
+    in_threads(load, line_blocks(0, size, _PART_BYTES))
+    lines = Lines(content)
+    if not lines.is_ascii:
+        Texts.cut(content, np.array([0, size])).array.validate(full=True)
+    return lines
+
+
+def _check_line_count(count: int, path: Path) -> None:
+    if count > LIMITS["rows"] + _SPARE_LINES:
+        raise InputError(f"{path} is past the limit of {LIMITS['rows']:,} rows. Split it into smaller files.")
 
 
 def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> None:
@@ -100,10 +133,23 @@ def _words(line: str) -> list[str]:
     return line.split()
 
 
-def _separator(lines: list[str], of_numbers: bool) -> str:
+def _plain_words(block: Array) -> Array | None:
+    """These lines with a tab between words, if they hold nothing that `_words` treats apart."""
+    blank, ends = is_among(block, " \t\r"), block == ord("\n")
+    if np.any(is_among(block, '"(#') | (block > ord("~")) | ((block < ord(" ")) & ~blank & ~ends)):
+        return None
+    # Of a run of blanks, the one before a word is kept, unless that word is the first of its line.
+    words = block[~blank | np.roll(~blank & ~ends, -1)]
+    blank = is_among(words, " \t")
+    np.putmask(words, blank, ord("\t"))
+    return words[~(blank & np.roll(words == ord("\n"), 1))]
+
+
+def _separator(lines: Lines, of_numbers: bool) -> str:
     """The character that sets the most numbers apart, and then the one that gives rows of one width."""
     step = max(1, len(lines) // _SAMPLE_LINES)
-    sample = [line for line in lines[::step] if line.strip("\t;, ")] or [line for line in lines if line][:9]
+    spaced = (lines[index] for index in range(0, len(lines), step))
+    sample = [line for line in spaced if line.strip("\t;, ")] or list(islice(filter(None, lines), 9))
     sample = [re.sub(r'"[^"]*"', _masked, line[:20_000]) if '"' in line else line for line in sample]
 
     def fit(separator: str) -> tuple[float, float]:
@@ -132,27 +178,6 @@ def _ends(line: str) -> str:
 
 def _masked(quoted: re.Match[str]) -> str:
     return "x" if number(quoted[0][1:-1]) is None else "0"
-
-
-def _unquoted(lines: list[str], separator: str, where: str) -> Iterator[tuple[int, str]]:
-    """Each record with its first line's number. Only the part up to the last quote needs the CSV parser."""
-    numbered = enumerate(lines, 1)
-    for line_number, line in numbered:
-        head, quote, tail = line.rpartition('"')
-        if not quote:
-            yield line_number, line
-            continue
-        closed = head.count('"') % 2 == 1
-        source = [head + quote] if closed else chain([line + "\n"], (more + "\n" for _, more in numbered))
-        try:
-            cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True, strict=not closed))
-        except csv.Error:
-            prose = 5 * sum(map(str.isdigit, start := "".join(lines[:50])[:50_000])) < len(start)
-            raise (NoSpectraError if prose else InputError)(
-                f"{where}, line {line_number}: a quotation mark is never closed. Close it or remove it."
-            ) from None
-        record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)
-        yield line_number, record + tail * closed
 
 
 def workbook_grids(path: Path, wanted: str | None = None) -> dict[str, Grid]:

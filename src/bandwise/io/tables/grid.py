@@ -1,58 +1,109 @@
-"""A table's cells, kept as whole lines so that no number becomes a Python object."""
+"""A table's cells: its text in one array, and where each cell begins. Columns are read without a step per row."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise, repeat, zip_longest
-from typing import TypeVar
+from itertools import zip_longest
+from typing import Any, TypeVar, overload
 
-from bandwise.data import InputError
-from bandwise.io.tables.cells import as_text, measurement
+import numpy as np
 
-INNER_SEPARATOR = "\x1f"  # stands for a separator that is part of a cell
+from bandwise.data import Array, Indices, InputError
+from bandwise.data.blocks import row_blocks
+from bandwise.data.threads import in_threads
+from bandwise.io.tables.cells import as_texts, measurement
+from bandwise.io.tables.lines import INNER_BREAKS, INNER_SEPARATOR, Lines, decoded
+from bandwise.io.texts import Texts
+
+_BLANK = " \t\0\x1a\u00a0"
 
 T = TypeVar("T")
+Rows = Sequence[int] | Indices
 
 
-def spread(items: Sequence[T], count: int = 7) -> Sequence[T]:
+@overload
+def spread(items: Sequence[T], count: int = 7) -> list[T]: ...
+@overload
+def spread(items: Indices, count: int = 7) -> list[int]: ...
+def spread(items: Any, count: int = 7) -> list[Any]:
     """A few of the items, from first to last."""
     if len(items) <= count:
-        return items
+        return list(items)
     return [items[index * (len(items) - 1) // (count - 1)] for index in range(count)]
 
 
-@dataclass(frozen=True)
+def indices(rows: Rows) -> Indices:
+    """NumPy would go through a range one number at a time."""
+    return (
+        np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else np.asarray(rows, np.intp)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Places(Sequence[str]):
+    """Such as 'line 7', spelled only when asked for."""
+
+    word: str
+    numbers: Indices
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([f"{self.word} {number}" for number in self.numbers.tolist()])
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> Places: ...
+    def __getitem__(self, index: int | slice) -> str | Places:
+        numbers = self.numbers[index]
+        return Places(self.word, numbers) if isinstance(index, slice) else f"{self.word} {numbers}"
+
+
+@dataclass(frozen=True, eq=False)
 class Grid:
     """The rows that hold something, without quotes."""
 
-    lines: list[str]
-    line_numbers: Sequence[int]
+    content: Array  # UTF-8
+    starts: Indices  # as `Lines.cell_starts` gives them
+    firsts: Indices  # each row's first cell
+    widths: Indices
+    line_numbers: Indices
     separator: str
     where: str
     decimal: str | None = None  # as the user gave it
     row_word: str = "line"
 
     @classmethod
-    def of_lines(cls, lines: list[str], numbers: Sequence[int], separator: str, where: str) -> Grid:
-        blank = separator + " \t\0\x1a\u00a0"
-        kept = [row for row, line in enumerate(lines) if line.lstrip(blank)]
-        if len(kept) < len(lines):
-            lines, numbers = [lines[row] for row in kept], [numbers[row] for row in kept]
-        return cls(lines, numbers, separator, where)
+    def of_lines(cls, lines: Lines, separator: str, where: str, first: int = 1) -> Grid:
+        content, starts = lines.content, lines.cell_starts(separator)
+        firsts = np.searchsorted(starts, lines.starts)
+        numbers = np.arange(first, first + len(lines))
+        grid = cls(content, starts, firsts[:-1], np.diff(firsts), numbers, separator, where)
+        return grid.without(lines.made_of(separator + _BLANK))
 
     @classmethod
     def of_cells(cls, rows: Iterable[Iterable[str]], where: str, first: int = 1) -> Grid:
-        lines = ["\t".join(cell.replace("\t", INNER_SEPARATOR) for cell in row) for row in rows]
-        return replace(cls.of_lines(lines, range(first, first + len(lines)), "\t", where), row_word="row")
+        lines = Lines.of("\t".join(cell.replace("\t", INNER_SEPARATOR) for cell in row) for row in rows)
+        return replace(cls.of_lines(lines, "\t", where, first), row_word="row")
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return len(self.firsts)
 
-    def take(self, rows: Sequence[int]) -> Grid:
-        numbers = [self.line_numbers[row] for row in rows]
-        return replace(self, lines=[self.lines[row] for row in rows], line_numbers=numbers)
+    def take(self, rows: Rows) -> Grid:
+        at = indices(rows)
+        return replace(
+            self, firsts=self.firsts[at], widths=self.widths[at], line_numbers=self.line_numbers[at]
+        )
+
+    def without(self, rows: Rows) -> Grid:
+        return self.take(np.delete(np.arange(len(self)), rows)) if len(rows) else self
+
+    def under_empty_row(self) -> Grid:
+        firsts, widths = np.r_[len(self.starts) - 2, self.firsts], np.r_[1, self.widths]
+        return replace(self, firsts=firsts, widths=widths, line_numbers=np.r_[0, self.line_numbers])
 
     def transposed(self) -> Grid:
         columns = zip_longest(*map(self.cells, range(len(self))), fillvalue="")
@@ -61,77 +112,71 @@ class Grid:
     def place(self, row: int) -> str:
         return self.places([row])[0]
 
-    def places(self, rows: Sequence[int]) -> list[str]:
-        return [f"{self.row_word} {self.line_numbers[row]}" for row in rows]
+    def places(self, rows: Rows) -> Places:
+        return Places(self.row_word, self.line_numbers[indices(rows)])
 
-    def follows_blank(self, row: int) -> bool:
-        return self.line_numbers[row] > self.line_numbers[row - 1] + 1
+    def follows_blank(self, rows: Any) -> Any:
+        """For one row or an array of them."""
+        return self.line_numbers[rows] > self.line_numbers[rows - 1] + 1
 
-    def is_prose(self, row: int) -> bool:
-        return self.separator not in self.lines[row] and measurement(self.lines[row]) is None
+    def prose(self, rows: Indices) -> list[int]:
+        """Those of the rows that are one cell of text."""
+        return [row for row in rows[self.widths[rows] == 1].tolist() if measurement(self.line(row)) is None]
+
+    def repeats(self, row: int) -> list[int]:
+        """The later rows that are this one again."""
+        rows = row + 1 + np.flatnonzero(self.widths[row + 1 :] == self.widths[row])
+        last = self.width(row) - 1
+        alike = rows[self.column(rows, last).equal(self.cell(row, last))]
+        return [other for other in alike.tolist() if self.line(other) == self.line(row)]
 
     def width(self, row: int) -> int:
-        return self.lines[row].count(self.separator) + 1
+        return int(self.widths[row])
+
+    def line(self, row: int) -> str:
+        first = self.firsts[row]
+        return decoded(self.content[self.starts[first] : self.starts[first + self.widths[row]]])
 
     def cells(self, row: int, width: int = 0) -> list[str]:
         """A row's cells, padded to at least `width`."""
-        line = self.lines[row]
+        line = self.line(row)
         cells = line.split(self.separator)
         if INNER_SEPARATOR in line:
             cells = [cell.replace(INNER_SEPARATOR, self.separator) for cell in cells]
         return cells + [""] * (width - len(cells))
 
     def cell(self, row: int, column: int) -> str:
-        cells = self.lines[row].split(self.separator, column + 1)
-        return cells[column].replace(INNER_SEPARATOR, self.separator).strip() if column < len(cells) else ""
+        if column >= self.widths[row]:
+            return ""
+        at = self.firsts[row] + column
+        cell = decoded(self.content[self.starts[at] : self.starts[at + 1]]).removesuffix(self.separator)
+        return cell.replace(INNER_SEPARATOR, self.separator).strip()
 
-    def column(self, rows: Sequence[int], column: int) -> list[str]:
+    def block(self, rows: Indices, columns: Indices) -> Texts:
+        """These cells, row by row and without spaces around them. Those that a row lacks are empty."""
+        at, widths = self.firsts[rows, None] + columns, self.widths[rows, None]
+        if np.any(widths <= columns[-1]):
+            at[widths <= columns] = len(self.starts) - 2
+        cells = Texts.cut(self.content, self.starts).take(at).strip(f"{self.separator} \t\r\n")
+        content = cells.content
+        if ord(INNER_SEPARATOR) not in content and content.max(initial=0) < min(INNER_BREAKS):
+            return cells
+        meanings = bytes.maketrans(INNER_SEPARATOR.encode() + INNER_BREAKS, f"{self.separator}\r\n".encode())
+        return Texts.cut(content.tobytes().translate(meanings), cells.offsets)
+
+    def column(self, rows: Rows, column: int) -> Texts:
         """The `cell` of many rows."""
-        (cells,) = self._from_start([self.lines[row] for row in rows], [column])
-        if INNER_SEPARATOR in "".join(cells):
-            cells = [cell.replace(INNER_SEPARATOR, self.separator) for cell in cells]
-        return list(map(str.strip, cells))
+        return self.block(indices(rows), np.array([column])).strip()
 
-    def texts(self, rows: Sequence[int], columns: Sequence[int], width: int) -> list[list[str]]:
-        """Rising columns as text. Each is reached from the nearer end, without splitting the bands between."""
-        lines = [self.lines[row] for row in rows]
-        left = [column for column in columns if column < width / 2]
-        right = columns[len(left) :]
-        found = self._from_start(lines, left)
-        if right:
-            ends = [self._from_column(line, right[0]) for line in lines]
-            found += self._from_start(ends, [column - right[0] for column in right])
-        clean = {cell: as_text(cell.replace(INNER_SEPARATOR, self.separator)) for cell in set().union(*found)}
-        return [[clean[cell] for cell in cells] for cells in found]
+    def texts(self, rows: Rows, columns: Sequence[int]) -> list[Texts]:
+        """Columns as labels or names."""
+        at = indices(rows)
 
-    def _from_start(self, lines: list[str], columns: Sequence[int]) -> list[list[str]]:
-        """Rising columns as they stand. The lines are not read any further."""
-        if not columns:
-            return []
-        mark = re.escape(self.separator)
-        skips = (column - before - 1 for before, column in pairwise([-1, *columns]))
-        pattern = "".join(
-            f"(?:[^{mark}]*+{mark}?){{{skip}}}" * bool(skip) + f"([^{mark}]*+){mark}?" for skip in skips
-        )
-        matches = filter(None, map(re.compile(pattern).match, lines))  # every line matches
-        cells = list(chain.from_iterable(map(re.Match.groups, matches)))
-        return [cells[index :: len(columns)] for index in range(len(columns))]
+        def read(some: slice) -> list[Texts]:
+            return [as_texts(self.block(at, np.array([column]))) for column in columns[some]]
 
-    def _from_column(self, line: str, column: int) -> str:
-        count = line.count(self.separator) + 1 - column
-        return self.separator.join(line.rsplit(self.separator, count)[1:]) if count > 0 else ""
-
-    def only(self, rows: Sequence[int], columns: Sequence[int], width: int) -> list[str] | None:
-        """The lines with only these rising columns. A row of another width gives a line of another, or None."""
-        separator, before, after = self.separator, columns[0], width - 1 - columns[-1]
-        lines = [self.lines[row] for row in rows]
-        if before + len(columns) + after == width and len(columns) > 1:
-            lines = [line.split(separator, before)[-1] for line in lines] if before else lines
-            return [line.rsplit(separator, after)[0] for line in lines] if after else lines
-        if set(map(str.count, lines, repeat(separator))) != {width - 1}:
-            return None
-        cells = separator.join(lines).split(separator)
-        return list(map(separator.join, zip(*(cells[column::width] for column in columns), strict=True)))
+        parts = in_threads(read, row_blocks(len(columns), max(1, len(at))))
+        return [texts for part in parts for texts in part]
 
     def no_position(self, row: int, column: int) -> InputError:
         return InputError(
@@ -139,9 +184,16 @@ class Grid:
             "band position. Correct it, or save each table as its own file."
         )
 
-    def check_width(self, row: int, cells: list[str], width: int) -> None:
-        if any(cell.strip() for cell in cells[width:]):
-            raise InputError(
-                f"{self.where}, {self.place(row)} has {len(cells)} cells where the table has {width} columns. "
-                f"Put quotes around any cell that contains {self.separator!r}, or name every column."
-            )
+    def check_widths(self, rows: Rows, width: int) -> None:
+        """That the rows hold nothing past `width`."""
+        at = indices(rows)
+        at = at[self.widths[at] > width]
+        # An empty cell is one byte, and the last of a line may be two. Only longer ones need a closer look.
+        ends, extra = self.starts[self.firsts[at] + self.widths[at]], self.widths[at] - width
+        extra += self.content[ends - 2] == ord("\r")
+        for row in at[ends - self.starts[self.firsts[at] + width] > extra]:
+            if any(cell.strip() for cell in self.cells(row)[width:]):
+                raise InputError(
+                    f"{self.where}, {self.place(row)} has {self.width(row)} cells where the table has {width} "
+                    f"columns. Put quotes around any cell that contains {self.separator!r}, or name every column."
+                )

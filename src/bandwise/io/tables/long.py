@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-import pandas as pd
 
-from bandwise.data import Floats, Indices, InputError, check_limit, listing, note, option
+from bandwise.data import Array, Floats, Indices, InputError, check_limit, listing, note, option
 from bandwise.data.axis import StoredUnit
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, named_columns, seems_percent
@@ -27,6 +26,7 @@ from bandwise.io.tables.titles import (
     unit_of,
 )
 from bandwise.io.tables.values import read_values
+from bandwise.io.texts import Texts, renumbered
 
 _MOST_COLUMNS = 100
 _BAND = re.compile(r"(?i)band|variable")  # the second is what pandas and R call a melted header
@@ -38,7 +38,7 @@ _VALUE = re.compile(r"(?i)(?:values?|y)(?: ?[(\[].*)?")
 class LongTable:
     titles: list[str]
     units: list[str]  # from a row below the titles
-    rows: list[int]
+    rows: Indices
     column: int  # of the positions
     positions: Floats  # distinct and rising; NaN stands for any cell that is none
     bands: Indices  # each row's, among the positions
@@ -53,12 +53,12 @@ def find_long_table(grid: Grid) -> LongTable | None:
     if not 3 <= width <= _MOST_COLUMNS or not (found := _title_row(grid, width)):
         return None
     row, titles, column = found
-    body = (below for below in range(row + 1, len(grid)) if grid.lines[below] != grid.lines[row])
-    rows = [below for below in body if not grid.is_prose(below)]
+    rows = np.arange(row + 1, len(grid))
+    rows = rows[~np.isin(rows, grid.repeats(row) + grid.prose(rows))]
     units = [""] * len(titles)
-    if rows and not re.search(r"(?<![-^])\d", grid.lines[rows[0]]):
-        units = list(map(as_text, grid.cells(rows.pop(0), len(titles))))
-    table = _with_axis(grid, titles, units, rows, column, names_axis(titles[column])) if rows else None
+    if len(rows) and not re.search(r"(?<![-^])\d", grid.line(rows[0])):
+        units, rows = list(map(as_text, grid.cells(rows[0], len(titles)))), rows[1:]
+    table = _with_axis(grid, titles, units, rows, column, names_axis(titles[column])) if len(rows) else None
     return table and replace(table, title_row=row)
 
 
@@ -93,17 +93,17 @@ def _title_row(grid: Grid, width: int) -> tuple[int, list[str], int] | None:
 
 
 def _with_axis(
-    grid: Grid, titles: list[str], units: list[str], rows: list[int], column: int, named: bool
+    grid: Grid, titles: list[str], units: list[str], rows: Indices, column: int, named: bool
 ) -> LongTable | None:
-    codes, spellings = _distinct(grid.column(rows, column))
+    codes, spellings = grid.column(rows, column).distinct()
     blank = np.array([not re.search(r"\d", cell) for cell in spellings])
     if 2 * blank[codes].sum() >= len(rows):
         return None
     # A row of totals has no position, or the sum of them all.
     lone = (np.bincount(codes) == 1) & (len(rows) >= 1.5 * len(spellings))
-    unplaced = [rows[index] for index in np.flatnonzero((blank | lone)[codes])]
-    if totals := {row for row in unplaced if any(map(_TOTAL.search, grid.cells(row)))}:
-        table = _with_axis(grid, titles, units, [row for row in rows if row not in totals], column, named)
+    unplaced = rows[(blank | lone)[codes]].tolist()
+    if totals := [row for row in unplaced if any(map(_TOTAL.search, grid.cells(row)))]:
+        table = _with_axis(grid, titles, units, rows[~np.isin(rows, totals)], column, named)
         return table and replace(table, totals=sorted([*totals, *table.totals]))
     repeated = len(rows) >= 1.5 * len(spellings)
     if len(spellings) < 2 or not (repeated or (named and _runs_of_names(grid, titles, rows))):
@@ -124,10 +124,10 @@ def _with_axis(
     return LongTable(titles, units, rows, column, positions, bands[codes], unit)
 
 
-def _runs_of_names(grid: Grid, titles: list[str], rows: list[int]) -> bool:
+def _runs_of_names(grid: Grid, titles: list[str], rows: Indices) -> bool:
     """Spectra on different axes repeat no position, but each has its name in all its rows."""
     for column in (column for column, title in enumerate(titles) if names_samples(title)):
-        codes, names = _distinct(grid.column(rows, column))
+        codes, names = grid.column(rows, column).distinct()
         if len(names) > 1 and all(names) and np.all(np.diff(codes) >= 0) and np.bincount(codes).min() >= 8:
             return True
     return False
@@ -144,18 +144,18 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
     others.remove(value_column)
 
     keys, left_out = [], []
-    for column, texts in zip(others, grid.texts(rows, others, len(titles)), strict=True):
-        codes, distinct = _distinct(texts)
+    for column, texts in zip(others, grid.texts(rows, others), strict=True):
+        codes, distinct = texts.distinct()
         # A few names, each with its own few bands, may be spectra on different axes. They must not be merged.
         if 2 * len(distinct) > len(table.positions) and not _describes_spectra(table, codes, len(distinct)):
             left_out.append(titles[column] or f"column {column + 1}")
         elif titles[column] or any(distinct):
-            keys.append((titles[column], texts))
+            keys.append((titles[column], codes, distinct))
     # `Olive` in one row and `olive` in the next are one spectrum, unless that gives it a band twice.
-    spectra = _numbered([texts for _, texts in keys], len(rows), fold=True)
-    if pd.Index(spectra * len(table.positions) + table.bands).has_duplicates:
-        spectra = _numbered([texts for _, texts in keys], len(rows), fold=False)
-    firsts = np.unique(spectra, return_index=True)[1]
+    spectra = _numbered(keys, len(rows), fold=True)
+    if _again(spectra * len(table.positions) + table.bands).any():
+        spectra = _numbered(keys, len(rows), fold=False)
+    firsts = np.flatnonzero(~_again(spectra))
     _check_cover(grid, table, spectra, firsts)
     if table.totals:
         note(f"{grid.where}: {listing(grid.places(table.totals))} sums up other rows, and is left out.")
@@ -169,11 +169,11 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
             f"{grid.where}: {titles[value_column]!r} is the same at every band, so it holds no spectra. "
             "Give that title to the column of measured values, and rename this one."
         )
-    meta = named_columns((title, [texts[first] for first in firsts]) for title, texts in keys)
+    meta = named_columns((title, distinct.take(codes[firsts])) for title, codes, distinct in keys)
     title, unit = titles[value_column], table.units[value_column]
     signal = signal_of(title) or signal_of(unit)
     percent = any(map(says_percent, (title, unit, f"{title} {unit}"))) or seems_percent(values, signal)
-    places = grid.places([rows[first] for first in firsts])
+    places = grid.places(rows[firsts])
     order = _band_order(table, spectra)
     return Stored(
         values[:, order],
@@ -188,14 +188,12 @@ def read_long(grid: Grid, table: LongTable, options: ReadOptions) -> Stored:
     )
 
 
-def _numbered(columns: list[list[str]], count: int, fold: bool) -> Indices:
+def _numbered(columns: list[tuple[str, Indices, Texts]], count: int, fold: bool) -> Indices:
     """A number for each combination of the columns' texts, in the order of their first rows."""
-    numbers = np.zeros(count, dtype=np.intp)
-    for texts in columns:
-        codes, distinct = _distinct(texts)
-        if fold:
-            codes = _distinct([text.casefold() for text in distinct])[0][codes]
-        numbers = pd.factorize(numbers * len(distinct) + codes)[0]
+    numbers: Indices = np.zeros(count, dtype=np.intp)
+    for _, codes, distinct in columns:
+        alike = distinct.map(str.casefold).distinct()[0][codes] if fold else codes
+        numbers = renumbered(numbers * len(distinct) + alike)
     return numbers
 
 
@@ -206,15 +204,17 @@ def _band_order(table: LongTable, spectra: Indices) -> Indices:
     return own if is_whole and evidence.is_ordered(table.positions[own]) else np.arange(len(table.positions))
 
 
-def _distinct(texts: list[str]) -> tuple[Indices, list[str]]:
-    codes, distinct = pd.factorize(np.array(texts, dtype=object))
-    return codes, list(distinct)
+def _again(numbers: Indices) -> Array:
+    """Whether each has come before."""
+    again = np.ones(len(numbers), bool)
+    again[np.unique(numbers, return_index=True)[1]] = False
+    return again
 
 
 def _describes_spectra(table: LongTable, codes: Indices, count: int) -> bool:
     """Whether the usual text of a column comes with most of the bands, as a name or a lab value does."""
-    pairs = pd.unique(codes * len(table.positions) + table.bands)
-    bands_of_text = np.bincount(pairs // len(table.positions), minlength=count)
+    pairs = codes * len(table.positions) + table.bands
+    bands_of_text = np.bincount(codes[~_again(pairs)], minlength=count)
     return bool(np.mean(2 * bands_of_text[codes] > len(table.positions)) > 0.5)
 
 
@@ -246,12 +246,12 @@ def _varies(grid: Grid, table: LongTable, column: int) -> bool:
     numbers = [number(cell) for cell in grid.column(spread(table.rows, 50), column) if not is_gap(cell)]
     if 2 * numbers.count(None) >= len(numbers):
         return False
-    codes, distinct = _distinct(grid.column(table.rows, column))
+    codes, distinct = grid.column(table.rows, column).distinct()
     if _describes_spectra(table, codes, len(distinct)):
         return False
     numbered = len(distinct) == len(codes) and all(cell.isdigit() for cell in distinct)
-    counts_rows = numbered and evidence.is_counter(np.sort(np.array(distinct, float)))
-    of_band = len(pd.unique(codes * len(table.positions) + table.bands)) == len(table.positions) < len(codes)
+    counts_rows = numbered and evidence.is_counter(np.sort(np.array(list(distinct), float)))
+    of_band = np.sum(~_again(codes * len(table.positions) + table.bands)) == len(table.positions) < len(codes)
     return not (counts_rows or of_band)
 
 
@@ -259,7 +259,7 @@ def _check_cover(grid: Grid, table: LongTable, spectra: Indices, firsts: Indices
     """Each spectrum has most of the bands, and none of them twice."""
     count = len(table.positions)
     sizes = np.bincount(spectra)
-    again = pd.Index(spectra * count + table.bands).duplicated()
+    again = _again(spectra * count + table.bands)
     if again.any():
         index = int(again.argmax())
         raise InputError(
@@ -274,5 +274,5 @@ def _check_cover(grid: Grid, table: LongTable, spectra: Indices, firsts: Indices
             "if the scans have different axes, save each as its own file and read the folder."
         )
     if len(short := firsts[sizes < count]):
-        places = grid.places([table.rows[first] for first in short])
+        places = grid.places(table.rows[short])
         note(f"{grid.where}: the spectra from {listing(places)} have no row for some bands. Those are gaps.")

@@ -1,17 +1,16 @@
 """Tables with one spectrum per row: the rows of the header, the spectra, and tables stacked in one file."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bandwise.data import InputError, check_limit, listing, note, option, unknown_name
+from bandwise.data import Array, Indices, InputError, check_limit, listing, note, option, unknown_name
 from bandwise.data.axis import NM_TIMES_WAVENUMBER
 from bandwise.io.stored import NoSpectraError, Stored, named_columns
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, filled, is_gap, measurement, number
-from bandwise.io.tables.grid import Grid, spread
+from bandwise.io.tables.grid import Grid, indices, spread
 from bandwise.io.tables.header import Header, header_at
 from bandwise.io.tables.titles import (
     LONGEST_GRATING_NM,
@@ -36,8 +35,8 @@ _MOST_LOOKS = 2000
 
 def read_rows(grid: Grid, header: Header) -> Stored:
     header, extra, first = _whole_header(grid, header)
-    rows = _without_remarks(grid, range(first, len(grid)), header)
-    if not rows:
+    rows = _without_remarks(grid, np.arange(first, len(grid)), header)
+    if not len(rows):
         raise NoSpectraError(
             f"{grid.where} has a header but no spectra below it. Export it again with its data."
         )
@@ -47,17 +46,16 @@ def read_rows(grid: Grid, header: Header) -> Stored:
     _check_short_rows(grid, header, rows)
     width = max(len(header.cells), sorted(map(grid.width, spread(rows)))[len(spread(rows)) // 2])
     if width > len(header.cells):
-        for row in spread(rows):
-            grid.check_width(row, grid.cells(row), len(header.cells))
+        grid.check_widths(spread(rows), len(header.cells))
     values = read_values(grid, rows, header.columns, width, header.cells)
     raw = [rival.columns for rival in header.rivals if np.array_equal(rival.positions, header.positions)]
     others = sorted(set(range(width)).difference(header.columns, *raw))
     titles = [_title(column, [header.cells, *extra]) for column in others]
-    columns = zip(titles, grid.texts(rows, others, width), strict=True)
+    columns = zip(titles, grid.texts(rows, others), strict=True)
     meta = named_columns(
         ("" if names_axis(title) and "/" in title else title, cells)  # a corner such as 'sample/wavelength'
         for title, cells in columns
-        if title or any(cells)
+        if title or len(cells.content)
     )
 
     above = [_title(header.columns[0], [cells]) for cells in extra]
@@ -98,8 +96,9 @@ def numbered_header(grid: Grid) -> tuple[Grid, Header]:
     note(
         f"{grid.where} gives no band positions, so columns {columns[0] + 1} to {columns[-1] + 1} are numbered from 1."
     )
-    grid = replace(grid, lines=["", *grid.lines], line_numbers=[0, *grid.line_numbers])
-    return grid, Header(0, [""] * len(last), columns, np.arange(1.0, len(columns) + 1), "", "", 0)
+    return grid.under_empty_row(), Header(
+        0, [""] * len(last), columns, np.arange(1.0, len(columns) + 1), "", "", 0
+    )
 
 
 def _title(column: int, header_rows: list[list[str]]) -> str:
@@ -108,16 +107,16 @@ def _title(column: int, header_rows: list[list[str]]) -> str:
     return min(filter(None, titles), key=lambda title: len(title) > 1 and names_axis(title), default="")
 
 
-def _without_remarks(grid: Grid, rows: range, header: Header) -> Sequence[int]:
+def _without_remarks(grid: Grid, rows: Indices, header: Header) -> Indices:
     """Less the lines of prose in or below the table."""
-    remarks = dict.fromkeys(filter(grid.is_prose, rows) if len(header.cells) > 1 else ())
+    remarks = grid.prose(rows) if len(header.cells) > 1 else []
     if not remarks:
         return rows
     note(f"{grid.where}: no spectrum stands on {listing(map(grid.place, remarks))}. Such text is left out.")
-    return [row for row in rows if row not in remarks]
+    return rows[~np.isin(rows, remarks)]
 
 
-def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
+def _with_row_names(grid: Grid, header: Header, rows: Indices) -> Header:
     """R writes no header cell above its row names."""
     split = [grid.cells(row) for row in spread(rows)]
     if not all(len(cells) == len(header.cells) + 1 and cells[-1].strip() for cells in split):
@@ -128,7 +127,7 @@ def _with_row_names(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
     return replace(header, cells=["", *header.cells], columns=[column + 1 for column in header.columns])
 
 
-def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Header:
+def _with_unnamed_bands(grid: Grid, header: Header, rows: Indices) -> Header:
     """With the columns, among the bands or next to them, whose values continue the spectra under a blank header.
 
     On an even axis they get its next position. Under a damaged header they are refused.
@@ -140,8 +139,7 @@ def _with_unnamed_bands(grid: Grid, header: Header, rows: Sequence[int]) -> Head
     unnamed = [column for column in span if column not in known and number(cells[column]) is None]
     if not unnamed or len(columns) < 4:
         return header
-    split = [grid.cells(row, len(cells))[span.start : span.stop] for row in spread(rows, 20)]
-    sample = np.array([[number(cell) for cell in row] for row in split], float)
+    sample = grid.block(indices(spread(rows, 20)), indices(span)).numbers(number)[0].reshape(-1, len(span))
     jumps = np.median(np.nan_to_num(np.abs(np.diff(sample)), nan=np.inf), axis=0)
     bound = 3 * jumps[np.array(columns[:-1])[np.diff(columns) == 1] - span.start].max(initial=0)
     added = [column for column in unnamed if jumps[max(0, column - 1 - span.start)] <= bound < np.inf]
@@ -176,7 +174,7 @@ def _heads_lab_value(title: str, position: float, band_words: str) -> bool:
     return bool(_NAME.match(title)) and measurement(title) is None and not like_band
 
 
-def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
+def _check_columns(grid: Grid, header: Header, rows: Indices) -> None:
     highest = header.cells[header.columns[header.positions.argmax()]].strip()
     if re.fullmatch(r"\d+([.,])\d{3}(?:\1\d{3})+", highest):
         raise InputError(
@@ -203,18 +201,17 @@ def _check_columns(grid: Grid, header: Header, rows: Sequence[int]) -> None:
             )
 
 
-def _check_short_rows(grid: Grid, header: Header, rows: Sequence[int]) -> None:
+def _check_short_rows(grid: Grid, header: Header, rows: Indices) -> None:
     """Where numbers follow the bands, one missing cell would move the first of them into the last band."""
     after, width = header.columns[-1] + 1, len(header.cells)
     if after == width or not header.cells[-1].strip():
         return
     if any(grid.width(row) == width and number(grid.cell(row, after)) is not None for row in spread(rows)):
-        for row in rows:
-            if after <= grid.width(row) < width:
-                raise InputError(
-                    f"{grid.where}, {grid.place(row)} has {grid.width(row)} cells where the table has "
-                    f"{width} columns. Put an empty cell where a value is missing."
-                )
+        for row in rows[(after <= grid.widths[rows]) & (grid.widths[rows] < width)]:
+            raise InputError(
+                f"{grid.where}, {grid.place(row)} has {grid.width(row)} cells where the table has "
+                f"{width} columns. Put an empty cell where a value is missing."
+            )
 
 
 def _whole_header(grid: Grid, header: Header) -> tuple[Header, list[list[str]], int]:
@@ -311,14 +308,14 @@ def _second_axis(grid: Grid, header: Header, row: int) -> Header | None:
 def one_table(grid: Grid, header: Header, wanted: str | None) -> Grid:
     """The grid without repeats of its header, or the wanted one of several tables."""
     names = _names(header.cells)
-    repeats, starts = set(), [header.row]
+    repeats, starts = [], [header.row]
     for row in _suspects(grid, header):
         if _names(grid.cells(row)) == names:
-            repeats.add(row)
+            repeats.append(row)
         elif row > header.row + 2 and (other := header_at(grid, row, None)) and _is_axis(other, header):
             starts.append(row)
     if len(starts) == 1:
-        return grid.take([row for row in range(len(grid)) if row not in repeats]) if repeats else grid
+        return grid.without(repeats)
     numbers = [str(index + 1) for index in range(len(starts))]
     if wanted is None:
         raise InputError(
@@ -334,7 +331,7 @@ def one_table(grid: Grid, header: Header, wanted: str | None) -> Grid:
     if wanted not in numbers:
         raise unknown_name("table", wanted, numbers, grid.where)
     start, stop = [*starts, len(grid)][int(wanted) - 1 : int(wanted) + 1]
-    return grid.take([row for row in range(start, stop) if row == start or row not in repeats])
+    return grid.take(np.setdiff1d(np.arange(start, stop), repeats))
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -352,18 +349,34 @@ def _is_axis(header: Header, first: Header) -> bool:
 def _suspects(grid: Grid, header: Header) -> list[int]:
     """Rows whose first band is text, repeats the header, or is far larger than in the row before."""
     column = header.columns[0]
-    title = header.cells[column].strip()
-    suspects, previous = [], float("inf")
-    rows = range(header.row + 1, len(grid))
-    for row, cell in zip(rows, grid.column(rows, column), strict=True):
-        try:
-            value = abs(float(cell.replace(",", ".")))
-        except ValueError:
-            if not is_gap(cell):
-                suspects.append(row)
-            continue
-        if cell == title or (value >= 100 and (value > 5 * previous or grid.follows_blank(row))):
-            suspects.append(row)
-        previous = value
-    exact = [row for row in suspects if grid.cell(row, column) == title]
-    return sorted({*exact, *suspects[:_MOST_LOOKS]})
+    rows = np.arange(header.row + 1, len(grid))
+    cells = grid.column(rows, column)
+    values, _, others = cells.numbers(_loose_number)
+    codes, spellings = cells.take(others).distinct()
+    is_number, is_text = np.ones(len(rows), bool), np.zeros(len(rows), bool)
+    is_number[others], is_text[others] = (
+        False,
+        np.array([not is_gap(cell) for cell in spellings], bool)[codes],
+    )
+    sizes, jumps = np.abs(values[is_number]), np.zeros(len(rows), bool)
+    jumps[is_number] = sizes > 5 * np.r_[np.inf, sizes[:-1]]
+    exact = cells.equal(header.cells[column].strip())
+    suspect = exact | is_text | ((np.abs(values) >= 100) & (jumps | grid.follows_blank(rows)))
+    looks = rows[suspect][:_MOST_LOOKS]
+    return sorted({*rows[exact].tolist(), *looks[~_zigzag(grid, header, looks)].tolist()})
+
+
+def _zigzag(grid: Grid, header: Header, rows: Indices) -> Array:
+    """Whether each row's numbers rise and fall too often for any axis, as counts do."""
+    columns = indices(header.columns)
+    steps = np.diff(grid.block(rows, columns).numbers(number)[0].reshape(len(rows), len(columns)))
+    turns = np.minimum(np.sum(steps > 0, axis=1), np.sum(steps < 0, axis=1))
+    return (turns > 6 + len(header.columns) // 15) & evidence.is_ordered(header.positions)
+
+
+def _loose_number(cell: str) -> float | None:
+    """With either decimal mark, and no grouping."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None

@@ -1,14 +1,16 @@
 """Tables of text: capture sheets and label sheets."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from bandwise.data import InputError, listing, note
-from bandwise.io.stored import named_columns, opening, reading_as
+from bandwise.io.stored import named_columns, opening, reading_as, text_frame
 from bandwise.io.tables import evidence
 from bandwise.io.tables.cells import as_text, filled
 from bandwise.io.tables.columns import find_axis_column
@@ -16,6 +18,9 @@ from bandwise.io.tables.files import is_workbook, text_grid, workbook_grids
 from bandwise.io.tables.grid import Grid, spread
 from bandwise.io.tables.header import MOST_TITLE_ROWS, find_header
 from bandwise.io.tables.long import find_long_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FILE_COLUMN = re.compile(r"(?i)file[ _-]?(?:name)?s?")
 
@@ -27,7 +32,7 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
     path = Path(path)
     if path.suffix.lower() == ".npy":
         with reading_as("a NumPy array of labels", path):
-            return pd.DataFrame({"label": np.load(path).squeeze().astype(str)}, dtype="str")
+            return text_frame({"label": np.load(path).squeeze().astype(str)})
     with opening(path):
         grids = _grids(path)
     listed = {name: grid for name, grid in grids.items() if _file_row(grid) is not None} or grids
@@ -42,16 +47,15 @@ def read_sheet(path: Path | str) -> pd.DataFrame:
     header = grid.cells(top)
     below = range(top + 1, len(grid))
     repeat = header if len(header) > 1 else None  # in a single column, it is a label that comes again
-    rows = [row for row in below if grid.cells(row) != repeat and grid.lines[row] != "```"]
+    rows = [row for row in below if grid.cells(row) != repeat and grid.line(row) != "```"]
     if len(rows) > 1 and set(map(str.strip, grid.cells(rows[0]))) <= {"", "-"}:  # units
         del rows[0]
     if len(rows) > 1 and grid.cell(rows[-1], 0).casefold() in ("total", "sum"):
         note(f"{path}: the total on {grid.place(rows.pop())} is left out.")
-    for row in rows:
-        grid.check_width(row, grid.cells(row), len(header))
-    texts = grid.texts(rows, range(len(header)), len(header))
+    grid.check_widths(rows, len(header))
+    texts = grid.texts(rows, range(len(header)))
     columns = [pair for pair in zip(map(as_text, header), texts, strict=True) if pair[0] or any(pair[1])]
-    return pd.DataFrame(named_columns(columns), dtype="str")
+    return text_frame(named_columns(columns))
 
 
 def is_capture_sheet(path: Path | str) -> bool:
@@ -89,7 +93,7 @@ def _file_row(grid: Grid) -> int | None:
     """The header row, where it has a `file` column. A line such as 'File, export.csv' above the table is none."""
     usual = _usual_width(grid)
     for row in range(min(len(grid), MOST_TITLE_ROWS)):
-        if "file" in grid.lines[row].casefold():
+        if "file" in grid.line(row).casefold():
             names = [name for name in map(as_text, grid.cells(row)) if name]
             if 2 * len(names) > usual and any(map(FILE_COLUMN.fullmatch, names)):
                 return row

@@ -79,7 +79,7 @@ def read_grid(grid: Grid, options: ReadOptions, expect: Axis | None) -> Stored:
     _check_count(grid, header.row, len(header.columns))
     stored = _finished(read_rows(grid, header), grid.where)
     lines = grid.line_numbers[header.row + 1 :]
-    if expect and not stored.meta and lines and (empty := lines[-1] - lines[0] + 1 - len(lines)):
+    if expect and not stored.meta and len(lines) and (empty := lines[-1] - lines[0] + 1 - len(lines)):
         # With no other column, only their order ties verdicts to spectra.
         note(f"{grid.where} has empty rows ({empty:,}) among its spectra. They get no verdict.")
     return stored
@@ -113,7 +113,7 @@ def _finished(stored: Stored, where: str) -> Stored:
 def _check_count(grid: Grid, preamble: int, bands: int) -> None:
     """NIRscan, JASCO and SCiO exports say above the table how many bands it has."""
     for row in range(preamble):
-        stated = _COUNT.match(grid.lines[row])
+        stated = _COUNT.match(grid.line(row))
         if stated and int(stated[1]) > bands:
             raise InputError(
                 f"{grid.where} has {bands} bands, but {grid.place(row)} says {stated[1]}. "
@@ -132,7 +132,7 @@ def with_stated_signal(stored: Stored, where: str) -> Stored:
     """Take up the columns in which `extract` and `convert` record what the values are."""
     meta = dict(stored.meta)
     for name, cells in stored.meta.items():
-        texts = set(cells)
+        texts = set(cells) if name.casefold() in (SIGNAL_COLUMN, JOINS_COLUMN) else set()
         if name.casefold() == SIGNAL_COLUMN and all(map(signal_of, texts)):
             if len({(signal_of(text), says_percent(text)) for text in texts}) > 1:
                 raise InputError(
