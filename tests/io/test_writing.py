@@ -40,6 +40,20 @@ def test_formulas_are_disarmed_and_other_text_is_kept(tmp_path):
     assert list(map(from_text_cell, written)) == cells
 
 
+def test_columns_of_any_type_over_several_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("bandwise.io.writing.BLOCK_CELLS", 10)
+    columns = {
+        "mixed": pd.Series([1, True, None], dtype=object),
+        "count": pd.array([None, 2, 2], "Int64"),
+        "name": pd.array(["nan", None, "é"], "str"),
+        "value": [0.5, float("nan"), 1e-9],
+        "known": [True, False, True],
+    }
+    write_csv(tmp_path / "out.csv", pd.DataFrame(columns))
+    expected = "\ufeffmixed,count,name,value,known\n1,,nan,0.5,True\nTrue,2,,,False\n,2,é,1e-09,True\n"
+    assert (tmp_path / "out.csv").read_bytes().decode() == expected
+
+
 @given(
     st.lists(
         st.tuples(st.text('an ,;"\r\né'), st.floats(allow_infinity=False), st.integers(0, 9)), min_size=1

@@ -15,9 +15,11 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bandwise.data import InputError, listing, note
+from bandwise.data import Array, Indices, InputError, listing, note
+from bandwise.data.blocks import row_blocks
 from bandwise.io.formulas import as_text_cell
 from bandwise.io.own_files import added_columns, is_own, marked
 
@@ -156,22 +158,33 @@ def dump_csv(partial: Path, table: pd.DataFrame, float_format: str = "%.7g") -> 
     # One format string for each run of float columns is five times as fast as `DataFrame.to_csv`.
     is_float = [kind.kind == "f" for kind in table.dtypes]
     runs = [(floats, list(run)) for floats, run in groupby(range(len(is_float)), is_float.__getitem__)]
-    block = max(1, BLOCK_CELLS // max(1, len(is_float)))
-    texts = [table.columns, *(table.iloc[:, at].unique() for at, floats in enumerate(is_float) if not floats)]
+    fields = {at: _fields(table.iloc[:, at]) for at, floats in enumerate(is_float) if not floats}
+    header = ",".join(map(_field, table.columns))
     # Without a byte-order mark Excel takes UTF-8 for a Windows code page.
-    encoding = "ascii" if all(str(cell).isascii() for cells in texts for cell in cells) else "utf-8-sig"
-    with partial.open("w", encoding=encoding, errors="replace", newline="") as file:
-        file.write(",".join(map(_field, table.columns)) + "\n")
-        for start in range(0, len(table), block):
-            rows, parts = table.iloc[start : start + block], list[Iterable[str]]()
+    is_ascii = header.isascii() and all("".join(spellings).isascii() for _, spellings in fields.values())
+    with partial.open(
+        "w", encoding="ascii" if is_ascii else "utf-8-sig", errors="replace", newline=""
+    ) as file:
+        file.write(header + "\n")
+        for rows in row_blocks(len(table), max(1, len(is_float)), BLOCK_CELLS):
+            parts = list[list[str]]()
             for floats, run in runs:
                 if floats:
-                    layout = ",".join([float_format] * len(run))
-                    numbers = rows.iloc[:, run].to_numpy(float).tolist()
-                    parts.append([(layout % tuple(row)).replace("nan", "") for row in numbers])
+                    numbers = table.iloc[rows, run].to_numpy(float)
+                    layout = "\n".join([",".join([float_format] * len(run))] * len(numbers))
+                    parts.append((layout % tuple(numbers.ravel().tolist())).replace("nan", "").split("\n"))
                 else:
-                    parts += [map(_field, rows.iloc[:, column].tolist()) for column in run]
-            file.writelines(",".join(row) + "\n" for row in zip(*parts, strict=True))
+                    parts += [
+                        spellings[codes[rows]].tolist() for codes, spellings in map(fields.__getitem__, run)
+                    ]
+            file.write("\n".join([*map(",".join, zip(*parts, strict=True)), ""]))
+
+
+def _fields(column: "pd.Series[Any]") -> tuple[Indices, Array]:
+    """Each cell's index among the column's different fields, and those. The last is that of a gap."""
+    # Objects may be equal and yet be written differently, as 1 and True are.
+    codes, distinct = (np.arange(len(column)), column) if column.dtype == object else pd.factorize(column)
+    return codes, np.array([*map(_field, distinct.tolist()), ""], object)
 
 
 def _field(cell: Any) -> str:
