@@ -131,10 +131,17 @@ class Scene:
         return line_blocks(lines.start, lines.stop, self._piece_lines)
 
     def stream(
-        self, work: Callable[[slice], Result], description: str, least_lines: int = 1
+        self, work: Callable[[slice], Result], description: str, block_lines: int | None = None
     ) -> Iterator[Result]:
-        """The result of `work` for each block of lines, in order."""
-        blocks = line_blocks(0, self.shape[0], max(self._piece_lines * PIECES_PER_BLOCK, least_lines))
+        """The result of `work` for each block of lines, in order.
+
+        Slow work names the `block_lines` that suit it, and gets about so many, shared evenly among the threads.
+        """
+        lines, step = self.shape[0], self._piece_lines * PIECES_PER_BLOCK
+        if block_lines:
+            count = thread_count() * max(round(lines / (thread_count() * block_lines)), 1)
+            step = max(-(-lines // count), block_lines // 4, 1)
+        blocks = line_blocks(0, lines, step)
         threads = min(thread_count(), len(blocks))
         blas = threadpool_limits(1, "blas") if threads > 1 else nullcontext()
         with progress(description, len(blocks)) as advance, blas, ThreadPoolExecutor(max(threads, 1)) as pool:
@@ -142,9 +149,9 @@ class Scene:
                 yield result
                 advance()
 
-    def visit(self, work: Callable[[slice], None], description: str, least_lines: int = 1) -> None:
+    def visit(self, work: Callable[[slice], None], description: str, block_lines: int | None = None) -> None:
         """`stream`, for work that keeps its own results."""
-        deque(self.stream(work, description, least_lines), maxlen=0)
+        deque(self.stream(work, description, block_lines), maxlen=0)
 
     def survey(self) -> Survey:
         (brightness,), status = self.images(self.brightness_weights[None])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,7 @@ from bandwise.imaging.calibration import GOOD, MISSING
 from bandwise.imaging.scene import Scene, Survey
 from bandwise.runtime.metadata import Quantity
 from bandwise.runtime.model import Model
-from bandwise.runtime.tiles import TILE_SIDE, map_lines
+from bandwise.runtime.tiles import TILE_SIDE, dense_pass, lines_under
 from bandwise.runtime.verdicts import UNKNOWN
 
 FUSED_FROM = 2**26  # values in a cube; a smaller one is done before numba has started
@@ -42,33 +42,29 @@ def pixel_scorer(model: Model, scene: Scene) -> Callable[[slice], PixelScores]:
     return partial(_score_spectra, model, scene)
 
 
-def least_lines(model: Model) -> int:
-    """A spatial network reads past both ends of a block, which long blocks make up for."""
-    return TILE_SIDE if model.info.window > 1 else 1
+def block_lines(model: Model) -> int | None:
+    """A spatial network takes a row of tiles at a time."""
+    return TILE_SIDE if model.info.window > 1 else None
 
 
 def _score_spectra(model: Model, scene: Scene, block: slice) -> PixelScores:
-    def score(spectra: Floats) -> tuple[Floats, ...]:
-        probabilities, novelty = model.run(spectra.reshape(-1, spectra.shape[2]))
-        probabilities = probabilities.reshape(*spectra.shape[:2], -1)
-        return probabilities, model.head.decide(probabilities), novelty.reshape(spectra.shape[:2])
-
-    return PixelScores(*_by_piece(scene, block, score))
-
-
-def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
-    probabilities, novelty = map_lines(model.session, model.info.window, scene.read, scene.shape[0], block)
-    best = model.head.decide(probabilities)
-    return PixelScores(probabilities, best, novelty, *_by_piece(scene, block, lambda _: []))
-
-
-def _by_piece(scene: Scene, block: slice, work: Callable[[Floats], Sequence[Array]]) -> list[Array]:
-    """The images that `work` makes of a block's spectra, then brightness and status."""
     pieces = []
     for lines in scene.pieces(block):
         values, status = scene.calibrated(lines)
-        pieces.append((*work(scene.on_axis(values)), values @ scene.brightness_weights, status))
-    return [np.concatenate(images) for images in zip(*pieces, strict=True)]
+        outputs, novelty = model.run(scene.on_axis(values).reshape(status.size, -1))
+        images = outputs.reshape(*status.shape, -1), novelty.reshape(status.shape)
+        pieces.append((*images, values @ scene.brightness_weights, status))
+    outputs, *others = (np.concatenate(images) for images in zip(*pieces, strict=True))
+    return PixelScores(outputs, model.head.decide(outputs), *others)
+
+
+def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
+    window = model.info.window
+    values, status = scene.calibrated(lines_under(block, window, scene.shape[0]))
+    own = slice(window // 2, -(window // 2))
+    brightness = values[own] @ scene.brightness_weights
+    outputs, novelty = dense_pass(model.session, window, scene.spectra(values, status))
+    return PixelScores(outputs, model.head.decide(outputs), novelty, brightness, status[own])
 
 
 Watcher = Callable[[slice, PixelScores], None]
@@ -120,19 +116,13 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
         if watch:
             watch(lines, scores)
         best[lines] = scores.best
-        confidence[lines] = _chosen(scores.probabilities, scores.best)
+        confidence[lines] = np.take_along_axis(scores.probabilities, scores.best[..., None], axis=-1)[..., 0]
         unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
         status[lines] = scores.status
 
-    scene.visit(classify, "Classifying pixels", least_lines(model))
+    scene.visit(classify, "Classifying pixels", block_lines(model))
     return PixelClasses(best, confidence, unknown, Survey(brightness, status, scene))
-
-
-def _chosen(probabilities: Floats, best: Array) -> Floats:
-    """Several times as fast as `np.take_along_axis`."""
-    classes = np.arange(probabilities.shape[2], dtype=np.uint8)
-    return np.einsum("lsc,cls->ls", probabilities, best == classes[:, None, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,5 +142,5 @@ def measure_pixels(model: Model, scene: Scene, wanted: Array) -> ValueMap:
             kept = wanted[lines] & (scores.status == GOOD) & np.isfinite(scores.probabilities).all(axis=-1)
             values[lines][kept] = scores.probabilities[kept]
 
-    scene.visit(measure, "Measuring pixels", least_lines(model))
+    scene.visit(measure, "Measuring pixels", block_lines(model))
     return ValueMap(values, model.info.quantities)

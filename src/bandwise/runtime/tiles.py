@@ -42,8 +42,12 @@ def map_lines(
     session: Session, window: int, read: Reader, height: int, lines: slice, names: Sequence[str] = VERDICT
 ) -> list[Floats]:
     """The named outputs for some lines of an image that is `height` lines high."""
-    wanted = np.arange(lines.start - window // 2, lines.stop + window // 2)
-    return dense_pass(session, window, read(mirrored(wanted, height)), names)
+    return dense_pass(session, window, read(lines_under(lines, window, height)), names)
+
+
+def lines_under(lines: slice, window: int, height: int) -> Indices:
+    """The lines that the windows of some lines cover."""
+    return mirrored(np.arange(lines.start - window // 2, lines.stop + window // 2), height)
 
 
 class RollingPass:

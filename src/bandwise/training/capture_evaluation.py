@@ -20,7 +20,7 @@ from bandwise.imaging.sampling import block_numbers, buffer_for
 from bandwise.imaging.scene import Scene
 from bandwise.io.cubes import Mask
 from bandwise.runtime.cube_input import scene_for
-from bandwise.runtime.cube_map import PixelScores, Watcher, least_lines, pixel_scorer
+from bandwise.runtime.cube_map import PixelScores, Watcher, block_lines, pixel_scorer
 from bandwise.runtime.cube_objects import MappedScene, map_scene
 from bandwise.runtime.model import Model
 from bandwise.runtime.rules import Criteria
@@ -186,7 +186,7 @@ def _pixels(
         scene.visit(
             lambda lines: judge(lines, score(lines)) if painted[lines].any() else None,
             "Classifying pixels",
-            least_lines(model),
+            block_lines(model),
         )
     return [blocks[start][0] for start in sorted(blocks)], sum(count for _, count in blocks.values())
 
