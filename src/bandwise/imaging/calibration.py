@@ -337,7 +337,8 @@ def _full_scale(highest: float) -> float:
 def probe_spectra(cube: Cube) -> Floats:
     """A few spectra from all over the cube, with NaN for no data."""
     lines, samples, bands = cube.values.shape
-    raw = cube.values[:: max(1, lines // PROBE_LINES), :: max(1, samples // 128)]
+    # Gathered in the file's order: in BSQ, each band of a spectrum lies on another page.
+    raw = np.array(cube.values[:: max(1, lines // PROBE_LINES), :: max(1, samples // 128)], order="K")
     with np.errstate(over="ignore"):
         probe = np.array(raw, dtype=np.float32, order="C")
     if cube.no_data is not None:

@@ -57,9 +57,9 @@ from bandwise.runtime.sorting.linear import (
     score_tile,
     shift_and_divisor,
 )
-from bandwise.runtime.sorting.pixel_kernel import LINES_AT_ONCE
 from bandwise.runtime.sorting.reading import Optics
 
+LINES_AT_ONCE = 12  # share each fetch of the calibration table, and one call from Python
 NOVELTY, BRIGHTNESS, STATUS, BEST, SCORES = range(5)  # rows of the kernel's result
 
 
