@@ -8,7 +8,7 @@ and flattened, so that a pixel's neighbours are at ±1 and ±`stride`.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -220,7 +220,7 @@ def _root(parents: Array, member: int) -> int:
 
 @compiled(error_model="numpy")
 def _outline(surface: Surface, areas: Indices, shaping: Shaping, keep_small: Array, found: Outlines) -> int:
-    count = 0
+    count: Any = np.int64(0)  # a plain 0 would have numba compile `_list_pixels` twice
     for area in areas:
         top, left = area[TOP] - 1, area[LEFT] - 1  # of the padded crop
         height, stride = area[BOTTOM] - top + 2, area[RIGHT] - left + 2
