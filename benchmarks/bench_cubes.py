@@ -5,6 +5,8 @@ With --large, also the peak memory of `predict` and `extract` on a cube ten time
 
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +18,10 @@ from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import silhouette_score
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 
 import bandwise
+from bandwise.data.threads import thread_count
 from bandwise.imaging.sampling import kept_pixels
 from bandwise.io.cubes import read_cube, write_envi
 from bandwise.runtime.cube_input import scene_for
@@ -26,27 +30,42 @@ from bandwise.simulate import Belt, write_captures
 
 LINES, SAMPLES, BANDS = 2000, 640, 224
 PEER = "NumPy with the model folded"
-PEER_BLOCK = 2  # lines; the peer is slower on larger blocks
+PEER_BLOCKS = 1, 4, 8  # lines at once; the best depends on the interleave
 GROUPS, GROUPS_FOR_PEER = 8375, 200
 
 
-def peer_map(pipeline, scene, white, dark):
-    """The derivative and LDA are one matrix, and SNV is applied to its few results."""
-    white, dark = (np.asarray(spectral.open_image(str(path)).load()).mean(axis=0) for path in (white, dark))
+def peer_map(folded, lines, threads, scene, white, dark):
+    """The derivative and LDA are one matrix, and SNV is applied to its few results.
+
+    It has no novelty, and sees neither saturation nor dead elements.
+    """
+    (weights, bias), raw = folded, np.asarray(spectral.open_image(str(scene)).open_memmap())
+    white, dark = (
+        spectral.open_image(str(path)).open_memmap().mean(axis=0, dtype=np.float32) for path in (white, dark)
+    )
+    offset, gain = (np.empty_like(raw[0], np.float32) for _ in range(2))  # in the file's order
+    offset[:], gain[:], classes = dark, 1 / (white - dark), np.empty(raw.shape[:2], np.uint8)
+
+    def classify(starts):
+        block = np.empty_like(raw[:lines], np.float32)
+        for start in starts:
+            np.copyto(block, raw[start : start + lines])  # faster than a subtraction that converts
+            block -= offset
+            block *= gain
+            sums = weights @ block.transpose(0, 2, 1)
+            spread = np.sqrt(np.einsum("lsb,lsb->ls", block, block) / BANDS - sums[:, -1] ** 2)
+            classes[start : start + lines] = (sums[:, :-1] / spread[:, None] + bias).argmax(axis=1)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(classify, np.array_split(range(0, len(raw), lines), threads)))
+    return classes
+
+
+def fold(pipeline):
+    """Weights (classes and the mean, bands), and a bias (classes, 1)."""
     weights = pipeline[1].transform(np.eye(BANDS)) @ pipeline[2].coef_.T
-    weights = np.c_[weights - weights.mean(axis=0), np.full(BANDS, 1 / BANDS)].astype(np.float32)
-    raw = spectral.open_image(str(scene)).open_memmap()
-    offset, gain, block = (
-        np.empty_like(raw[:PEER_BLOCK], np.float32) for _ in range(3)
-    )  # in the file's order
-    offset[:], gain[:], classes = dark, 1 / (white - dark), []
-    for start in range(0, len(raw), PEER_BLOCK):
-        np.subtract(raw[start : start + PEER_BLOCK], offset, out=block)
-        block *= gain
-        sums = block @ weights
-        spread = np.sqrt(np.einsum("lsb,lsb->ls", block, block) / BANDS - sums[..., -1] ** 2)
-        classes.append((sums[..., :-1] / spread[..., None] + pipeline[2].intercept_).argmax(axis=2))
-    return np.concatenate(classes)
+    weights = np.vstack([(weights - weights.mean(axis=0)).T, np.full(BANDS, 1 / BANDS)])
+    return weights.astype(np.float32, order="C"), np.float32(pipeline[2].intercept_[:, None])
 
 
 def our_map(model, *paths):
@@ -64,13 +83,18 @@ def maps(folder):
     tray = Belt(SAMPLES, BANDS, seed=9).capture(LINES)
     numbers = {name: number for number, name in tray.names.items()}
     truth, on_objects = np.array([numbers[name] for name in trained.model.classes]), tray.mask > 0
-    scene = folder / "scene.hdr"
+    scene, folded = folder / "scene.hdr", fold(pipeline)
     for interleave in ("bsq", "bip", "bil"):
         write_envi(scene, tray.cube, interleave)
-        found = {}
-        ours = best_time(lambda found=found: found.update(ours=our_map(model, scene, *references)))
-        peer = best_time(lambda found=found: found.update(peer=peer_map(pipeline, scene, *references)))
-        compare(f"Class map of {SAMPLES} × {LINES:,} × {BANDS} raw, {interleave}", ours, peer, PEER, 3)
+        job, paths = f"Class map of {SAMPLES} × {LINES:,} × {BANDS} raw, {interleave}", (scene, *references)
+        found = {"ours": our_map(model, *paths), "peer": peer_map(folded, 8, 1, *paths)}
+        ours = best_time(partial(our_map, model, *paths), 5)
+        for threads in sorted({1, thread_count()}):
+            with threadpool_limits(1):
+                peer = min(
+                    best_time(partial(peer_map, folded, lines, threads, *paths)) for lines in PEER_BLOCKS
+                )
+            compare(f"{job}, threads: ours {thread_count()}, the peer's {threads}", ours, peer, PEER, 3)
         right = {name: np.mean((truth[best] == tray.mask)[on_objects]) for name, best in found.items()}
         show("  object pixels right", f"{right['ours']:.4f}; the peer {right['peer']:.4f}")
     options = ["--white", captures.white, "--dark", captures.dark]

@@ -9,6 +9,7 @@ import logging
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -44,18 +45,21 @@ def line_times(job, frames):
 
 
 def folded_peer_seconds(model, belt):
-    """Calibration in place, one matrix product and the best class, line by line on one thread."""
+    """Calibration in place, one matrix product and the best class, a few lines at a time on one thread."""
     dark = np.ascontiguousarray(belt.dark.values.mean(axis=0, dtype=np.float32).T)
     gain = 1 / (np.ascontiguousarray(belt.white.values.mean(axis=0, dtype=np.float32).T) - dark)
-    weights, values = np.ascontiguousarray(model.linear_form().weights.T), np.empty_like(dark)
+    weights, frames = np.ascontiguousarray(model.linear_form().weights.T), belt.cube.values.transpose(0, 2, 1)
 
-    def job():
-        for frame in belt.cube.values:
-            np.multiply(np.subtract(frame.T, dark, out=values), gain, out=values)
-            (weights @ values).argmax(axis=0)
+    def job(values):
+        for start in range(0, LINES, len(values)):
+            np.copyto(values, frames[start : start + len(values)])  # faster than a subtraction that converts
+            values -= dark
+            values *= gain
+            (weights @ values).argmax(axis=1)
 
     with threadpool_limits(1):
-        return best_time(job, 5) / LINES
+        blocks = (np.empty((lines, *dark.shape), np.float32) for lines in (1, 4, 8))
+        return min(best_time(partial(job, values)) for values in blocks) / LINES
 
 
 def full_spectrum(trained, folder):
@@ -71,10 +75,10 @@ def full_spectrum(trained, folder):
     by_pixel = np.ascontiguousarray(frames)
     show("The same in BIP", f"{LINES / best_time(lambda: sorter.push(by_pixel)):,.0f} lines/s")
     covering = sorter_for(trained.model, belt, background=-1)
-    show(
-        "The same with every pixel on one object",
-        f"{LINES / best_time(lambda: covering.push(frames)):,.0f} lines/s",
-    )
+    # The room for an open object's lines grows during the first pushes.
+    seconds = [best_time(lambda: covering.push(frames), 1) for _ in range(12)]
+    figure = f"{LINES / np.mean(seconds[6:]):,.0f} lines/s; {LINES / np.mean(seconds[:6]):,.0f} at first"
+    show("The same with every pixel on one object", figure)
     median, slow = 1000 * np.quantile(line_times(lambda frame: encoded(sorter, frame), frames), [0.5, 0.99])
     show("One line per push", f"median {median:.3g} ms, 99th percentile {slow:.3g} ms")
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ from bandwise.simulate import write_captures
 PINES = DATA / "cubes" / "indian-pines"
 ACCURACY, SOONER = 0.98, 5
 WATCHED_PIXELS = 2000
+# How many tiles, and their side. PyTorch hands a single small one to its own slow convolution, and not to oneDNN.
+PEER_TILES = (1, 32), (2, 16), (2, 32), (2, 64), (4, 16), (4, 32)
 
 
 def convolution(inputs, outputs, side=1, taps=1, stride=1):
@@ -60,6 +63,18 @@ def plain_network(length, activation, projected=False, classes=16):
     )
 
 
+def for_inference(module):
+    """With each BatchNorm folded into its convolution, and activations in place."""
+    for name, child in module.named_children():
+        if isinstance(child, nn.Sequential) and isinstance(child[-1], nn.BatchNorm3d):
+            setattr(module, name, nn.utils.fuse_conv_bn_eval(*child))
+        else:
+            for_inference(child)
+    if isinstance(module, nn.ReLU | nn.ELU):
+        module.inplace = True
+    return module
+
+
 def window_cutter(image):
     padded = np.pad(image.astype(np.float32), ((3, 3), (3, 3), (0, 0)), "reflect")
     view = np.lib.stride_tricks.sliding_window_view(padded, (7, 7), (0, 1))
@@ -71,27 +86,27 @@ def map_speed(cube, protocol, copies):
     options = {"model": "resnet3d", "protocol": protocol, "settings": {"max_steps": 2}, "folds": 0}
     result = bandwise.train(cube, mask=PINES / "random-train.png", **options)
     scene = scene_for(result.model, replace(cube, values=np.tile(cube.values, (copies, copies, 1))))
-    ours, pixels = best_time(lambda: classify_pixels(result.model, scene), 2), np.prod(scene.shape)
+    ours, pixels = best_time(lambda: classify_pixels(result.model, scene)), np.prod(scene.shape)
     module = result.fit.estimator.module_
     length = module.layout.start.positions
     plain = plain_network(length, ACTIVATIONS[module.layout.activation], protocol == "paper").eval()
     assert sum(map(torch.numel, plain.parameters())) == sum(map(torch.numel, module.parameters()))
-    plain = plain.to(memory_format=torch.channels_last_3d)
+    plain = for_inference(plain).to(memory_format=torch.channels_last_3d)
 
     @torch.inference_mode()
-    def peer(side):
-        """Seconds for the scene, scaled from one tile. Reading and calibrating are not counted."""
-        tile = torch.randn(1, 1, length, side + 6, side + 6).to(memory_format=torch.channels_last_3d)
+    def peer(count, side):
+        """Seconds for the scene, scaled from one batch. Reading and calibrating are not counted."""
+        tile = torch.randn(count, 1, length, side + 6, side + 6).to(memory_format=torch.channels_last_3d)
 
         def scores():
             pooled = nn.functional.avg_pool3d(plain[:-3](tile), (1, 3, 3), 1)
             return plain[-1](pooled.permute(0, 3, 4, 1, 2).flatten(3))
 
         assert scores().shape[1:3] == (side, side)
-        return best_time(scores) * pixels / side**2
+        return best_time(scores) * pixels / (count * side**2)
 
     job = f"Map of {pixels:,} pixels × 200 bands, {protocol} protocol ({pixels / ours:,.0f} pixels/s)"
-    compare(job, ours, min(map(peer, (16, 32, 64, 128))), "PyTorch on whole tiles of the best size", 10)
+    compare(job, ours, min(starmap(peer, PEER_TILES)), "PyTorch on the best batch of whole tiles", 10)
 
 
 def maps(cube):
