@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy import ndimage
+from scipy.interpolate import make_interp_spline
 
 import bandwise
-from bandwise import Axis, Cube, InputError, Sorter
+from bandwise import Axis, Cube, InputError, Sorter, Spectra
 from bandwise.data import collect_notes
 from bandwise.io.cubes import write_envi
 from bandwise.line import Line, Valves
@@ -161,6 +162,23 @@ def test_plastic_that_was_left_unpainted_in_training_is_not_learned_as_good(tmp_
     result = bandwise.train(tmp_path / "tray.hdr", **options)
     assert any("1 unpainted patch unlike" in text for text in result.notes)
     assert [one["is_unknown"] for one in judged(result.model, frames(spoilt))] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("axis", [AXIS, Axis(np.linspace(900, 1700, 14), "nm")], ids=["same", "coarser"])
+def test_a_transferred_model_still_finds_a_small_patch(trained, axis):
+    def on_second_camera(values):
+        resampled = make_interp_spline(AXIS.values, values, k=1, axis=-1)(axis.values)
+        return (resampled * np.linspace(0.8, 1.25, len(axis)) + 0.02).astype(np.float32)
+
+    rng = np.random.default_rng(0)
+    old = np.array([(NUT, SHELL)[row % 2] * rng.uniform(0.9, 1.1) for row in range(16)])
+    old += rng.normal(0, 2e-4, old.shape)
+    moved = bandwise.transfer(trained(), old=Spectra(old, AXIS), new=Spectra(on_second_camera(old), axis))
+    values = on_second_camera((frames([*MIXED, (disc(110, 3), PLASTIC)]) - 100.0) / 3800)
+    table = bandwise.predict(moved.model, Cube(values, axis), reject="unknown=12px").table
+    table = table.sort_values("column")
+    assert list(table["class"]) == ["shell", "unknown", "nut"]
+    assert [len(found) > 2 for found in table["defects"].fillna("")] == [False, True, False]
 
 
 def test_shaded_corners_of_a_capture_are_not_taken_for_a_change_of_light(trained):

@@ -18,6 +18,7 @@ from bandwise.runtime.model_file import seal
 from bandwise.standardisation.maps import LinearMap, resampling
 from bandwise.tasks.base import Task
 from bandwise.training.export import FEATURES, RowGraph, TileGraph, versions
+from bandwise.training.transfer.appearance import moved_appearance
 from bandwise.training.transfer.comparison import Comparison, compare
 from bandwise.training.transfer.limits import Limit, new_limit, refitted_novelty
 from bandwise.training.transfer.material import MOST_UNKNOWN, Material, run
@@ -209,11 +210,6 @@ def _export(blend: Blend, limit: Limit, head: Head, shares: dict[str, float]) ->
 def _instrument_fields(material: Material, limit: Limit, shares: dict[str, float]) -> dict[str, Any]:
     """All that a model's description says of the instrument, and of how the model came to it."""
     standards, source, old = material.standards, material.standards.source_axis, material.model
-    if old.info.appearance:
-        note(
-            "What the old model remembered of its belt and of good pixels belongs to the old camera. The new one "
-            "finds the belt by its brightness, and does not look for small patches of foreign material."
-        )
     ancestor = Ancestor(
         name=old.path.name if old.path else "",
         sha256=old.sha256,
@@ -233,7 +229,7 @@ def _instrument_fields(material: Material, limit: Limit, shares: dict[str, float
         "filter_span": None,
         "signal": standards.signal,
         "background": None,
-        "appearance": None,
+        "appearance": moved_appearance(material),
         "false_alarms": limit.own.false_alarms,
         "usual_levels": limit.own.usual_levels_,
         "usual_batch": limit.own.usual_batch_ if limit.to_old is None else None,
