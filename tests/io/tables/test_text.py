@@ -44,6 +44,7 @@ SAVED_AS = {
     "quoted": quoted(CLEAN, ","),
     "quoted decimal commas": quoted(CONTINENTAL, ";"),
     "declared separator": "sep=;\n" + CONTINENTAL,
+    "quoted and empty rows": quoted(CLEAN.replace("\n", "\n,,,\n"), ","),
     "declared sign": "sep=§\n" + CLEAN.replace(",", "§"),
     "aligned": "".join(f"  {line.replace(',', '   ')} \r\n" for line in CLEAN.splitlines()),
     "title": "Oils, run 3\nRange,1000,1005\n\n" + CLEAN,

@@ -20,7 +20,7 @@ from bandwise.io.stored import NoSpectraError
 from bandwise.io.tables.cells import number
 from bandwise.io.tables.grid import Grid
 from bandwise.io.tables.lines import INNER_SEPARATOR, Lines, is_among
-from bandwise.io.tables.quotes import unquoted
+from bandwise.io.tables.quotes import resolve_quotes
 from bandwise.io.texts import Texts
 
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -58,8 +58,7 @@ def text_grid(path: Path, whole: bool = True, of_numbers: bool = True) -> Grid:
     elif not separator.isascii():  # a grid's separator is one byte
         tabbed = (line.replace("\t", INNER_SEPARATOR).replace(separator, "\t") for line in lines)
         separator, lines = "\t", Lines.of(tabbed)
-    lines = unquoted(lines, separator, str(path))
-    return Grid.of_lines(lines, separator, str(path))
+    return Grid.of_lines(resolve_quotes(lines, separator, str(path)), separator, str(path))
 
 
 def _lines(path: Path, whole: bool) -> Lines:
@@ -98,7 +97,7 @@ def _utf8_lines(path: Path, start: int) -> Lines:
                 raise InputError(f"{path} changed while it was read. Try again once it is saved.")
 
     in_threads(load, line_blocks(0, size, _PART_BYTES))
-    lines = Lines(content)
+    lines = Lines(content[:size] if content[size - 1] == ord("\n") else content)
     if not lines.is_ascii:
         Texts.cut(content, np.array([0, size])).array.validate(full=True)
     return lines

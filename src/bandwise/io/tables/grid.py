@@ -13,10 +13,10 @@ from bandwise.data import Array, Indices, InputError
 from bandwise.data.blocks import row_blocks
 from bandwise.data.threads import in_threads
 from bandwise.io.tables.cells import as_texts, measurement
-from bandwise.io.tables.lines import INNER_BREAKS, INNER_SEPARATOR, Lines, decoded
+from bandwise.io.tables.lines import INNER_BREAKS, INNER_QUOTE, INNER_SEPARATOR, Lines, as_record, decoded
 from bandwise.io.texts import Texts
 
-_BLANK = " \t\0\x1a\u00a0"
+_BLANK = ' "\t\0\x1a\u00a0'
 
 T = TypeVar("T")
 Rows = Sequence[int] | Indices
@@ -64,7 +64,7 @@ class Places(Sequence[str]):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The rows that hold something, without quotes."""
+    """The rows that hold something. Cells are given without the quotation marks around them."""
 
     content: Array  # UTF-8
     starts: Indices  # as `Lines.cell_starts` gives them
@@ -86,7 +86,7 @@ class Grid:
 
     @classmethod
     def of_cells(cls, rows: Iterable[Iterable[str]], where: str, first: int = 1) -> Grid:
-        lines = Lines.of("\t".join(cell.replace("\t", INNER_SEPARATOR) for cell in row) for row in rows)
+        lines = Lines.of(as_record(row, "\t") for row in rows)
         return replace(cls.of_lines(lines, "\t", where, first), row_word="row")
 
     def __len__(self) -> int:
@@ -135,7 +135,7 @@ class Grid:
 
     def line(self, row: int) -> str:
         first = self.firsts[row]
-        return decoded(self.content[self.starts[first] : self.starts[first + self.widths[row]]])
+        return self._text(first, first + self.widths[row])
 
     def cells(self, row: int, width: int = 0) -> list[str]:
         """A row's cells, padded to at least `width`."""
@@ -149,19 +149,24 @@ class Grid:
         if column >= self.widths[row]:
             return ""
         at = self.firsts[row] + column
-        cell = decoded(self.content[self.starts[at] : self.starts[at + 1]]).removesuffix(self.separator)
+        cell = self._text(at, at + 1).removesuffix(self.separator)
         return cell.replace(INNER_SEPARATOR, self.separator).strip()
+
+    def _text(self, first_cell: int, stop: int) -> str:
+        text = decoded(self.content[self.starts[first_cell] : self.starts[stop]])
+        return text.replace('"', "").replace(INNER_QUOTE, '"')
 
     def block(self, rows: Indices, columns: Indices) -> Texts:
         """These cells, row by row and without spaces around them. Those that a row lacks are empty."""
         at, widths = self.firsts[rows, None] + columns, self.widths[rows, None]
         if np.any(widths <= columns[-1]):
             at[widths <= columns] = len(self.starts) - 2
-        cells = Texts.cut(self.content, self.starts).take(at).strip(f"{self.separator} \t\r\n")
+        cells = Texts.cut(self.content, self.starts).take(at).strip(f'{self.separator}" \t\r\n')
         content = cells.content
-        if ord(INNER_SEPARATOR) not in content and content.max(initial=0) < min(INNER_BREAKS):
+        if content.min(initial=255) > ord(INNER_SEPARATOR) and content.max(initial=0) < min(INNER_BREAKS):
             return cells
-        meanings = bytes.maketrans(INNER_SEPARATOR.encode() + INNER_BREAKS, f"{self.separator}\r\n".encode())
+        stand_ins = (INNER_QUOTE + INNER_SEPARATOR).encode() + INNER_BREAKS
+        meanings = bytes.maketrans(stand_ins, f'"{self.separator}\r\n'.encode())
         return Texts.cut(content.tobytes().translate(meanings), cells.offsets)
 
     def column(self, rows: Rows, column: int) -> Texts:

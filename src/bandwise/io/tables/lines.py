@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import is_
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from bandwise.data import Array, Indices
 from bandwise.data.blocks import line_blocks
 from bandwise.data.threads import in_threads
 
-BLOCK_BYTES = 2**19  # stays in the cache
-INNER_SEPARATOR = "\x1f"  # stands for a separator that is part of a cell
-INNER_BREAKS = b"\xfe\xff"  # bytes that UTF-8 never uses, for the line breaks that are part of a cell
+BLOCK_BYTES = 2**20  # stays in the cache
+# These stand for what is part of a cell, and so does not end or enclose it. UTF-8 never uses the last two bytes.
+INNER_QUOTE, INNER_SEPARATOR, INNER_BREAKS = "\x1e", "\x1f", b"\xfe\xff"
 _HIDE_BREAKS, _SHOW_BREAKS = bytes.maketrans(b"\r\n", INNER_BREAKS), bytes.maketrans(INNER_BREAKS, b"\r\n")
 
 
@@ -82,9 +83,10 @@ class Lines:
         Where `at_once` gives None, `one` gives what stands at each index, and how many lines that takes up.
         """
         blocks = line_blocks(0, len(self), 1 + BLOCK_BYTES * len(self) // len(self.content))
-        changed = in_threads(
-            at_once, [self.content[self.starts[b.start] : self.starts[b.stop]] for b in blocks]
-        )
+        given = [self.content[self.starts[block.start] : self.starts[block.stop]] for block in blocks]
+        changed = in_threads(at_once, given)
+        if all(map(is_, changed, given)):
+            return self
         parts: list[Array | bytes] = []
         index = 0
         for block, part in zip(blocks, changed, strict=True):
@@ -98,6 +100,12 @@ class Lines:
                 index += count
             parts.append(b"".join(records))
         return Lines.joined(parts)
+
+
+def as_record(cells: Iterable[str], separator: str) -> str:
+    return separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells).replace(
+        '"', INNER_QUOTE
+    )
 
 
 def is_among(content: Array, marks: str) -> Array:

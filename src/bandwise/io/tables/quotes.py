@@ -1,4 +1,4 @@
-"""Taking the quotation marks off a table's cells."""
+"""Quoted cells, which may hold separators, quotation marks and line breaks."""
 
 import csv
 from functools import partial
@@ -8,18 +8,21 @@ import numpy as np
 
 from bandwise.data import Array, InputError
 from bandwise.io.stored import NoSpectraError
-from bandwise.io.tables.lines import INNER_SEPARATOR, Lines, is_among
+from bandwise.io.tables.lines import INNER_SEPARATOR, Lines, as_record, is_among
 
 
-def unquoted(lines: Lines, separator: str, where: str) -> Lines:
-    """Each record stands on its first line, and any further lines that it had are empty."""
+def resolve_quotes(lines: Lines, separator: str, where: str) -> Lines:
+    """Lines in which every separator ends a cell, and any quotation mark only encloses one.
+
+    Each record stands on its first line, and any further lines that it had are empty.
+    """
     if not lines.has_quotes:
         return lines
     return lines.rewritten(partial(_around_whole_cells, separator), partial(_record, lines, separator, where))
 
 
 def _around_whole_cells(separator: str, block: Array) -> Array | None:
-    """These lines without their quotation marks, if each pair of them encloses a whole cell on one line."""
+    """None unless each pair of quotation marks in these lines encloses a whole cell on one line."""
     marks = np.flatnonzero(is_among(block, f'"\n{separator}'))
     is_quote = block[marks] == ord('"')
     quotes = marks[is_quote]
@@ -30,9 +33,11 @@ def _around_whole_cells(separator: str, block: Array) -> Array | None:
         return None
     if np.any(block[inner] == ord("\n")):
         return None
+    if not len(inner):
+        return block
     changed = block.copy()
     changed[inner] = ord(INNER_SEPARATOR)
-    return changed[changed != ord('"')]
+    return changed
 
 
 def _record(lines: Lines, separator: str, where: str, row: int) -> tuple[str, int]:
@@ -50,5 +55,4 @@ def _record(lines: Lines, separator: str, where: str, row: int) -> tuple[str, in
         raise (NoSpectraError if prose else InputError)(
             f"{where}, line {row + 1}: a quotation mark is never closed. Close it or remove it."
         ) from None
-    record = separator.join(cell.replace(separator, INNER_SEPARATOR) for cell in cells)
-    return record + tail * closed, reader.line_num
+    return as_record(cells, separator) + tail * closed, reader.line_num

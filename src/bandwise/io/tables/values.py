@@ -12,7 +12,7 @@ from bandwise.data.threads import in_threads
 from bandwise.io.tables.cells import decimal_mark, is_doubtful, measurement, number
 from bandwise.io.tables.grid import Grid, Rows, indices, spread
 
-BLOCK_CELLS = 2**16  # stays in the cache
+BLOCK_CELLS = 2**17  # enough that threads seldom wait for the interpreter
 
 
 def read_values(grid: Grid, rows: Rows, columns: Sequence[int], width: int, names: Sequence[str]) -> Floats:
