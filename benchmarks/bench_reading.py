@@ -3,7 +3,10 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from string import ascii_lowercase
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,30 +14,73 @@ from harness import best_time, compare, show
 
 import bandwise
 
-TABLES = [(13_370, 1_609, "%.7g"), (3_000, 1_609, "%r"), (200_000, 24, "%.7g")]  # rows, bands, number format
 POINTS = 228
+RUNS = 7  # of each new process
 
 
-def large_table(folder, rows, bands, form):
-    rng = np.random.default_rng(0)
-    spectra = [",".join(form % value for value in row) for row in rng.random((200, bands)).tolist()]
-    header = ",".join(f"{1000 + band}nm" for band in range(bands))
-    path = folder / "large.csv"
+class Table(NamedTuple):
+    rows: int
+    bands: int
+    form: str = "%.7g"
+    separator: str = ","  # with semicolons come decimal commas
+    quote: str = ""
+    text_columns: int = 2
+
+
+TABLES = {
+    "wide": Table(13_370, 1_609),
+    "full precision": Table(3_000, 1_609, "%r"),
+    "narrow": Table(200_000, 24),
+    "tiny": Table(100, 200),
+    "semicolons": Table(20_000, 228, separator=";"),
+    "quoted labels": Table(200_000, 24, quote='"'),
+    "22 columns of text": Table(100_000, 24, text_columns=22),
+}
+
+
+def large_table(path, name, table):
+    decimal = "," if table.separator == ";" else "."
+    cells = [
+        [table.form % value for value in row]
+        for row in np.random.default_rng(0).random((200, table.bands)).tolist()
+    ]
+    spectra = [table.separator.join(row).replace(".", decimal) for row in cells]
+    titles = ["label", "sample", *(f"note {letter}" for letter in ascii_lowercase[: table.text_columns - 2])]
     with path.open("w", encoding="utf-8") as file:
-        file.write(f"label,sample,{header}\n")
-        file.writelines(f"c{row % 8},s{row // 3},{spectra[row % 200]}\n" for row in range(rows))
+        print(*titles, *(f"{1000 + band}nm" for band in range(table.bands)), sep=table.separator, file=file)
+        for row in range(table.rows):
+            texts = [f"c{row % 8}", *[f"s{row // 3}"] * (table.text_columns - 1)]
+            print(
+                *(table.quote + text + table.quote for text in texts),
+                spectra[row % 200],
+                sep=table.separator,
+                file=file,
+            )
     np.testing.assert_array_equal(
-        bandwise.read(path).values[-1], np.array(spectra[(rows - 1) % 200].split(","), float)
+        bandwise.read(path).values[-1], np.array(cells[(table.rows - 1) % 200], float)
     )
-    ours, peer = best_time(lambda: bandwise.read(path)), best_time(lambda: pd.read_csv(path))
-    compare(f"Read a {rows:,} × {bands:,} CSV, written as {form}", ours, peer, "pandas.read_csv", target=1)
-    ours, peer = in_new_process("bandwise", "read", path), in_new_process("pandas", "read_csv", path)
-    compare("The same in a new process, imports included", ours, peer, "pandas.read_csv", target=1)
+
+    keywords = {"sep": table.separator, "decimal": decimal}
+    ours, peer = best_time(lambda: bandwise.read(path).meta), best_time(lambda: pd.read_csv(path, **keywords))
+    compare(f"Read a {table.rows:,} × {table.bands:,} CSV ({name})", ours, peer, "pandas.read_csv")
+    values, meta, peer = in_new_processes(
+        path,
+        "import bandwise; bandwise.read(path).values",
+        "import bandwise; bandwise.read(path).meta",
+        f"import pandas; pandas.read_csv(path, **{keywords})",
+    )
+    compare("The same in a new process, imports included", values, peer, "pandas.read_csv", target=1)
+    compare("The same with `meta`, which imports pandas", meta, peer, "pandas.read_csv")
 
 
-def in_new_process(package, function, path):
-    command = [sys.executable, "-c", f"import sys, {package}; {package}.{function}(sys.argv[1])", path]
-    return best_time(lambda: subprocess.run(command, check=True))
+def in_new_processes(path, *scripts):
+    """The best time of each. They take turns, so that a slow moment of the machine meets them all."""
+    commands = [[sys.executable, "-c", f"path = {str(path)!r}; {script}"] for script in scripts]
+    times = [
+        [best_time(partial(subprocess.run, command, check=True), 1) for command in commands]
+        for _ in range(RUNS)
+    ]
+    return np.min(times, axis=0)
 
 
 def folder_of(folder, count):
@@ -58,6 +104,6 @@ def folders(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for table in TABLES:
-            large_table(Path(scratch), *table)
+        for name, table in TABLES.items():
+            large_table(Path(scratch) / "large.csv", name, table)
         folders(Path(scratch))
