@@ -17,10 +17,11 @@ def log_and_exp(positive, negative):
 
 def test_log_and_exp_match_numpy():
     positive, negative = np.geomspace(1e-6, 1e6, 1600, dtype="f4"), -np.geomspace(1e-6, 1e3, 1600, dtype="f4")
+    negative[:2] = np.nan, -np.inf
     logs, exps = positive.copy(), negative.copy()
     log_and_exp(logs, exps)
     assert logs == pytest.approx(np.log(positive.astype(float)), rel=1e-6, abs=1e-7)
-    assert exps == pytest.approx(np.exp(negative.astype(float)), abs=1e-6)
+    assert exps == pytest.approx(np.exp(negative.astype(float).clip(-80)), rel=5e-6, abs=0, nan_ok=True)
 
 
 @given(

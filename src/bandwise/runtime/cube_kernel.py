@@ -32,6 +32,7 @@ from bandwise.runtime.sorting.lanes import (
     WIDTH,
     Lanes,
     add_scaled,
+    exp_of_negative,
     filled,
     if_equal,
     if_less,
@@ -60,7 +61,7 @@ from bandwise.runtime.sorting.linear import (
 from bandwise.runtime.sorting.reading import Optics
 
 LINES_AT_ONCE = 12  # share each fetch of the calibration table, and one call from Python
-NOVELTY, BRIGHTNESS, STATUS, BEST, SCORES = range(5)  # rows of the kernel's result
+NOVELTY, BRIGHTNESS, STATUS, BEST, CONFIDENCE, SCORES = range(6)  # rows of the kernel's result
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class FusedPixels:
         first, rest = map(np.ascontiguousarray, np.hsplit(padded(np.hstack(both), HELD), [HELD]))
         return cls(scene, optics.detector, linear, known, (first, rest), model.head.votes)
 
-    def __call__(self, block: slice) -> tuple[Floats, Array, Floats, Floats, Array]:
+    def __call__(self, block: slice) -> tuple[Floats, Array, Floats, Floats, Floats, Array]:
         """The fields of `PixelScores`."""
         frames, samples = np.asarray(self.scene.cube.values[block]), self.scene.shape[1]
         found = np.empty((len(frames), SCORES + len(self.linear.bias), max(samples, WIDTH)), np.float32)
@@ -99,23 +100,14 @@ class FusedPixels:
                 self.linear,
                 self.known,
                 self.weights,
+                self.are_classes,
                 scratch,
                 found[lines],
             )
         found = found[..., :samples]
-        outputs = found[:, SCORES:]
-        if self.are_classes:
-            _softmax(outputs)
         best, status = found[:, BEST].astype(np.uint8), found[:, STATUS].astype(np.uint8)
-        return outputs.transpose(0, 2, 1), best, found[:, NOVELTY], found[:, BRIGHTNESS], status
-
-
-def _softmax(scores: Floats) -> None:
-    """In place, along the second axis."""
-    with np.errstate(invalid="ignore"):  # an absurd pixel overflows, and ends as unknown
-        scores -= scores.max(axis=1, keepdims=True)
-    np.exp(scores.clip(-80, 0, out=scores), out=scores)  # denormal numbers are slow
-    scores /= scores.sum(axis=1, keepdims=True)
+        outputs = found[:, SCORES:].transpose(0, 2, 1)
+        return outputs, best, found[:, CONFIDENCE], found[:, NOVELTY], found[:, BRIGHTNESS], status
 
 
 @kernel
@@ -126,6 +118,7 @@ def _measure(
     linear: Linear,
     known: Known,
     weights: tuple[Floats, Floats],
+    are_classes: bool,
     scratch: Floats,
     found: Floats,
 ) -> None:
@@ -146,9 +139,29 @@ def _measure(
             else:
                 shift, divisor = shift_and_divisor(moments, linear.scaling)
                 finish_scores(scores, shift, divisor, linear)
-            store(found, (line, BEST, column), decide(scores, linear))
+            best, confidence = decide(scores, linear), filled(0)
+            if are_classes:
+                _softmax(scores[: len(linear.bias)])
             for index in range(len(linear.bias)):
-                store(found, (line, SCORES + index, column), load(scores, (index, 0)))
+                output = load(scores, (index, 0))
+                store(found, (line, SCORES + index, column), output)
+                confidence = if_equal(best, index, output, confidence)
+            store(found, (line, BEST, column), best)
+            store(found, (line, CONFIDENCE, column), confidence)
+
+
+@inlined
+def _softmax(scores: Floats) -> None:
+    """In place. A pixel whose scores overflow gets NaN, and ends as unknown."""
+    highest, total = filled(-np.inf), filled(0)
+    for index in range(len(scores)):
+        highest = larger(load(scores, (index, 0)), highest)
+    for index in range(len(scores)):
+        odds = exp_of_negative(load(scores, (index, 0)) - highest)
+        store(scores, (index, 0), odds)
+        total += odds
+    for index in range(len(scores)):
+        store(scores, (index, 0), load(scores, (index, 0)) / total)
 
 
 @inlined

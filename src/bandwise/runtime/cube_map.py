@@ -25,9 +25,16 @@ class PixelScores:
 
     probabilities: Floats  # (lines, samples, classes), or the quantities
     best: Array  # the class that the model decides on
+    confidence: Floats  # its probability
     novelty: Floats  # for comparing with 1: far from there it may have few digits
     brightness: Floats
     status: Array
+
+    @classmethod
+    def decided(cls, model: Model, outputs: Floats, *others: Array) -> PixelScores:
+        """From the graph's outputs, and then novelty, brightness and status."""
+        best = model.head.decide(outputs)
+        return cls(outputs, best, np.take_along_axis(outputs, best[..., None], axis=-1)[..., 0], *others)
 
 
 def pixel_scorer(model: Model, scene: Scene) -> Callable[[slice], PixelScores]:
@@ -54,8 +61,7 @@ def _score_spectra(model: Model, scene: Scene, block: slice) -> PixelScores:
         outputs, novelty = model.run(scene.on_axis(values).reshape(status.size, -1))
         images = outputs.reshape(*status.shape, -1), novelty.reshape(status.shape)
         pieces.append((*images, values @ scene.brightness_weights, status))
-    outputs, *others = (np.concatenate(images) for images in zip(*pieces, strict=True))
-    return PixelScores(outputs, model.head.decide(outputs), *others)
+    return PixelScores.decided(model, *map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
@@ -64,7 +70,7 @@ def _score_tiles(model: Model, scene: Scene, block: slice) -> PixelScores:
     own = slice(window // 2, -(window // 2))
     brightness = values[own] @ scene.brightness_weights
     outputs, novelty = dense_pass(model.session, window, scene.spectra(values, status))
-    return PixelScores(outputs, model.head.decide(outputs), novelty, brightness, status[own])
+    return PixelScores.decided(model, outputs, novelty, brightness, status[own])
 
 
 Watcher = Callable[[slice, PixelScores], None]
@@ -115,8 +121,7 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
         scores = score(lines)
         if watch:
             watch(lines, scores)
-        best[lines] = scores.best
-        confidence[lines] = np.take_along_axis(scores.probabilities, scores.best[..., None], axis=-1)[..., 0]
+        best[lines], confidence[lines] = scores.best, scores.confidence
         unknown[lines] = ~(scores.novelty <= 1) | np.isnan(confidence[lines])
         brightness[lines] = np.where(scores.status == MISSING, np.nan, scores.brightness)
         status[lines] = scores.status

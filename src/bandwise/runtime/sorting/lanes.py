@@ -4,6 +4,7 @@ numba vectorises only the simplest loops by itself. With this type, one pixel's 
 once and runs on sixteen pixels, with the sums kept in registers. Numbers mix freely with lanes.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -27,6 +28,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Its declared type does not know that an intrinsic drops its first argument.
 intrinsic: Any = numba.extending.intrinsic
+_LOG_2 = math.log(2)
+_ROUNDER = 1.5 * 2**23  # float32 has no fractions at this size
 _INDEX = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INDEX, WIDTH)
 
@@ -153,6 +156,17 @@ def split_power_of_two(_: Any, a: Any) -> Any:
     return _lanewise(emit, a, result=types.UniTuple(_LANES, 2))
 
 
+@intrinsic
+def _power_of_two(_: Any, rounded: Any) -> Any:
+    """2 to the whole number that a sum with `_ROUNDER` holds in its last bits."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        exponent = builder.add(builder.bitcast(x, _INTEGERS), _INTEGERS([127] * WIDTH))
+        return builder.bitcast(builder.shl(exponent, _INTEGERS([23] * WIDTH)), _FLOATS)
+
+    return _lanewise(emit, rounded)
+
+
 def _address(context: Any, builder: Any, kinds: Any, values: Any, count: int = WIDTH) -> tuple[Any, Any]:
     """A pointer to `count` elements from array[index] on, and their type. Nothing checks the bounds."""
     array = context.make_array(kinds[0])(context, builder, values[0])
@@ -276,14 +290,14 @@ def log(x: Lanes) -> Lanes:
     ratio = (mantissa - 1) / (mantissa + 1)
     square = ratio * ratio
     series = (((square * (2 / 9) + 2 / 7) * square + 2 / 5) * square + 2 / 3) * square + 2
-    return series * ratio + exponent * 0.6931471805599453
+    return series * ratio + exponent * _LOG_2
 
 
 @inlined
 def exp_of_negative(x: Lanes) -> Lanes:
-    """Within a millionth of exp(x), from a short series for x / 32, squared five times."""
-    y = larger(x, filled(-20)) * (1 / 32)
-    grown = y * (((((y * (1 / 720) + 1 / 120) * y + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1)
-    for _ in range(5):
-        grown *= grown + 2  # (1 + g)² - 1, which keeps the digits of a small g
-    return larger(grown + 1, filled(0))
+    """To a few millionths of itself. It stops at exp(-80), since denormal numbers are slow."""
+    x = larger(filled(-80), x)
+    rounded = x * (1 / _LOG_2) + _ROUNDER
+    y = x - (rounded - _ROUNDER) * _LOG_2
+    series = (((((y * (1 / 720) + 1 / 120) * y + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1) * y + 1
+    return series * _power_of_two(rounded)
