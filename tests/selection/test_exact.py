@@ -6,19 +6,19 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bandwise.data import Axis, collect_notes
-from bandwise.selection import Exact, scatter
+from bandwise.selection import Exact, exact, scatter
 from bandwise.selection.base import class_starts, standardised
 from bandwise.selection.class_shapes import DEGREES, FLOOR, POOLED_ROWS, shape_losses
 from bandwise.selection.constraints import Space
 from bandwise.selection.scatter import Scatter
 
 
-def pillai(X, y):
-    """trace(total⁻¹ between), with every class counting equally."""
+def wilks(X, y):
+    """log(det total / det within), with every class counting equally."""
     members = [X[y == label].astype(float) for label in np.unique(y)]
     between = np.atleast_2d(np.cov([rows.mean(axis=0) for rows in members], rowvar=False, bias=True))
     within = np.mean([np.cov(rows, rowvar=False, bias=True) for rows in members], axis=0)
-    return np.trace(np.linalg.solve(within + between, between))
+    return np.log(np.linalg.det(within + between) / np.linalg.det(np.atleast_2d(within)))
 
 
 def random_problem(seed, bands, classes, rows=40):
@@ -52,14 +52,16 @@ def test_the_linear_search_equals_brute_force(seed, bands, classes, count, spaci
     ]
     assume(allowed)
     found = Exact(count, rerank=False, axis=Axis(positions), spacing=spacing).fit(X, y).bands_
-    assert list(found) == max(allowed, key=lambda subset: pillai(X[:, subset], y))
+    assert list(found) == max(allowed, key=lambda subset: wilks(X[:, subset], y))
 
 
 @given(st.integers(0, 999), st.integers(0, 6))
 def test_a_joined_band_is_scored_as_the_whole_subset_is(seed, size):
     X, y = random_problem(seed, 9, 3)
-    expected = [pillai(X[:, [*range(size), band]], y) for band in range(size, 9)]
-    np.testing.assert_allclose(Scatter.of(X, y).scores_with(np.arange(size))[size:], expected, rtol=1e-5)
+    expected = [wilks(X[:, [*range(size), band]], y) for band in range(size, 9)]
+    found, subsets = Scatter.of(X, y), np.array([[*range(size), band] for band in range(size, 9)])
+    np.testing.assert_allclose(found.scores_with(np.arange(size))[size:], expected, rtol=1e-5)
+    np.testing.assert_allclose(found.scores(subsets), expected, rtol=1e-5)
 
 
 @given(st.integers(0, 999), st.integers(1, 6), st.sampled_from([40, 1000]))
@@ -108,14 +110,31 @@ def test_reranking_finds_classes_that_differ_only_in_spread():
     assert list(Exact(2).fit(X, y).bands_) == [4, 17]
 
 
-def test_stressing_confusions_serves_the_classes_that_overlap():
+def test_reranking_serves_the_classes_that_overlap():
     rng = np.random.default_rng(0)
     y, X = np.repeat(np.arange(3), 100), rng.normal(size=(300, 3))
     X[y == 0, :2] += 10
-    X[y == 1, 2] += 2
-    plain = Scatter.of(X, y)
-    assert plain.scores_with(np.arange(0)).argmax() != 2
-    assert plain.stressing_confusions(np.array([0, 2])).scores_with(np.arange(0)).argmax() == 2
+    X[y == 1, 2] += 1.5
+    X[:, 1] -= 1.6 * (X[:, 0] - 10 * (y == 0))  # together, these two part class 0 further still
+    assert list(Exact(2, rerank=False).fit(X, y).bands_) == [0, 1]
+    assert 2 in Exact(2).fit(X, y).bands_
+
+
+def test_with_few_samples_the_margin_guards_against_shapes_that_fit_by_chance(monkeypatch):
+    def planted_bands_found():
+        problems = (planted(60, [7, 30], 2.5, rows=24, seed=seed) for seed in range(30))
+        return sum(np.isin(Exact(2).fit(*problem).bands_, [7, 30]).sum() for problem in problems)
+
+    guarded = planted_bands_found()
+    monkeypatch.setattr(exact, "MARGIN_SAMPLES", 0)
+    assert guarded > planted_bands_found()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 6])
+def test_classes_without_any_spread_of_their_own_still_get_their_bands(count):
+    y = np.arange(12) % 3
+    X = np.random.default_rng(0).normal(size=(3, 20))[y]
+    assert len(set(Exact(count).fit(X, y).bands_)) == count
 
 
 def test_more_than_four_bands_come_from_a_search_that_says_it_is_not_exhaustive():
@@ -129,7 +148,7 @@ def test_more_than_four_bands_come_from_a_search_that_says_it_is_not_exhaustive(
 def test_adding_one_band_at_a_time_equals_rescoring_each_step(seed, count):
     (X, y), expected = random_problem(seed, 9, 3), []
     for _ in range(count):
-        expected.append(max(set(range(9)) - set(expected), key=lambda b: pillai(X[:, [*expected, b]], y)))
+        expected.append(max(set(range(9)) - set(expected), key=lambda b: wilks(X[:, [*expected, b]], y)))
     assert list(Scatter.of(X, y).forward_selection(Space(np.arange(9.0)), count)) == sorted(expected)
 
 

@@ -13,6 +13,7 @@ from bandwise.data import InputError
 from bandwise.ridge.gaps import gaps_filled
 from bandwise.selection import ANOVA, SELECTORS, Exact, FewBandRegressor
 from bandwise.selection.exact import CURVATURE_PENALTY, quadratic_losses
+from bandwise.selection.scatter import FAINT
 
 ABLE = [name for name, selector in SELECTORS.items() if "quantities" in selector.tasks]
 
@@ -36,7 +37,8 @@ def test_the_exact_search_finds_the_most_explained_variance(seed, bands, count, 
     allowed = [one for one in combinations(range(X.shape[1]), count) if np.all(np.diff(one) >= spacing)]
     found = Exact(count, task="quantities", rerank=False, spacing=spacing).fit(X, y).bands_
     assert tuple(found) in allowed
-    assert explained(found) == pytest.approx(max(map(explained, allowed)), abs=1e-7)
+    slack = 1e-7 if columns == 1 else FAINT / 2  # the second term of −log(1 − x)
+    assert explained(found) == pytest.approx(max(map(explained, allowed)), abs=slack)
 
 
 def test_the_quadratic_loss_is_that_of_refitting_without_each_row():

@@ -19,12 +19,14 @@ from bandwise.selection.scatter import BEAM, MOST_ENUMERATED, RIDGE, Scatter, ca
 from bandwise.validation.splits import grouped_folds
 
 SHORTLIST = 300
-STARTS = 8
-UNREFINED_FINALISTS = 4
+STARTS = 16
+UNREFINED_FINALISTS, FINALISTS = 4, 10
+ALIKE, NEAR = 0.01, 0.035  # shifts of a subset's bands, as shares of the spectrum
 RERANKING_ROWS = 2000
 MOST_REFINED_BANDS = 6
 MOST_BEAM_BANDS = 30
-LEAST_GAIN, CHANCE_SAMPLES = 0.01, 2
+MARGIN_SAMPLES = 4.0  # with this many samples, the linear criterion would count as much as the log loss
+VALIDATION_WEIGHT = 0.5
 CHANCE_GAIN = 5  # in log error, for each band and one sample: about what searching finds in noise
 CURVATURE_PENALTY = 20.0  # on products of whitened bands; about the weight of as many spectra
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
@@ -34,9 +36,9 @@ SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all
 class Exact(BandSelector):
     """Scores every subset of up to four bands; more bands come from a beam search with swaps.
 
-    With `rerank`, the best subsets are refined by a nonlinear score, and the finalists are compared by
-    grouped validation of `FewBand`. Without it, the best subset by the linear criterion is kept.
-    For quantities that criterion is the explained variance, and a quadratic regression reranks.
+    The linear criterion is Wilks' lambda. With `rerank`, the best subsets are refined by a nonlinear score, and
+    the finalists are compared by grouped validation of `FewBand`; the fewer the samples, the more the linear
+    criterion still counts. For quantities it is the explained variance, and a quadratic regression reranks.
     `BandSelector` has the other parameters, and an example.
     """
 
@@ -65,6 +67,8 @@ class Exact(BandSelector):
                 shortlist = _swapped(scatter, space, shortlist)
             chosen[count] = shortlist[0]
             if self.rerank:
+                if self.task == "classes":  # their best subsets can lie far down the linear ranking
+                    shortlist = np.concatenate([shortlist, _varied(found, SHORTLIST, space, NEAR)])
                 chosen[count] = rerank(X[rows], y[rows], groups[rows], scatter, space, shortlist)
         return chosen
 
@@ -73,26 +77,29 @@ class Exact(BandSelector):
     ) -> Indices:
         losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y))
         linear, count = shortlist[0], shortlist.shape[1]
-        if y.max() > 1 and 1 < count <= MOST_ENUMERATED:
-            stressed = scatter.stressing_confusions(shortlist[losses(shortlist).argmin()])
-            more = _varied(stressed.best_subsets(space, count, coarse=True), SHORTLIST, space)
-            shortlist = np.unique(np.concatenate([shortlist, more]), axis=0)
-        shortlist = shortlist[np.argsort(losses(shortlist), kind="stable")]
-        finalists = list(shortlist[: UNREFINED_FINALISTS if count <= MOST_REFINED_BANDS else STARTS])
+        # Among millions of subsets, some part a few samples by chance, and a loss cannot tell those from the
+        # sound ones. The linear criterion can, for it goes on rising with the margin. It sums over directions.
+        margin = MARGIN_SAMPLES / len(np.unique(groups)) / np.sqrt(min(y.max(), count))
+
+        def ranked(subsets: Indices) -> tuple[Indices, Floats]:
+            subsets = np.unique(subsets, axis=0)
+            costs = losses(subsets) - margin * scatter.scores(subsets)
+            order = np.argsort(costs, kind="stable")
+            return subsets[order], costs[order]
+
+        shortlist, _ = ranked(shortlist)
         if count <= MOST_REFINED_BANDS:
-            finalists += [_refined(losses, scatter, space, start) for start in shortlist[:STARTS]]
-        subsets = distinct_subsets(np.array([linear, *finalists]), len(finalists) + 1, 0)
+            starts = _varied(shortlist, STARTS, space, NEAR)
+            refined = [_refined(losses, scatter, space, start, margin) for start in starts]
+            shortlist, _ = ranked(np.vstack([shortlist[:UNREFINED_FINALISTS], *refined]))
         splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
-        costs = losses(subsets)
-        # The linear winner has seen the least tuning, so a rival must beat it by more than chance would.
-        costs[0] -= LEAST_GAIN + CHANCE_SAMPLES / len(np.unique(groups))
         winner, least = linear, np.inf
-        for place in np.argsort(costs, kind="stable"):
-            if costs[place] >= least:  # validation only adds to a cost, so the rest have lost
+        for subset, cost in zip(*ranked(np.vstack([linear, shortlist[:FINALISTS]])), strict=True):
+            if cost >= least:  # validation only adds to a cost, so the rest have lost
                 break
-            scores = few_band.held_out(X[:, subsets[place]], y, splits, self.random_state)
-            if (cost := costs[place] + few_band.squared_error(*scores)) < least:
-                winner, least = subsets[place], cost
+            scores = few_band.held_out(X[:, subset], y, splits, self.random_state)
+            if (validated := cost + VALIDATION_WEIGHT * few_band.squared_error(*scores)) < least:
+                winner, least = subset, validated
         return winner
 
 
@@ -135,9 +142,9 @@ def quadratic_losses(bands: Floats, y: Floats, subsets: Indices) -> Floats:
     return losses
 
 
-def _varied(subsets: Indices, most: int, space: Space) -> Indices:
-    """The best subsets, less those that are another one shifted by under 1% of the spectrum."""
-    return distinct_subsets(subsets, most, radius=round(len(space) / 100))
+def _varied(subsets: Indices, most: int, space: Space, shift: float = ALIKE) -> Indices:
+    """The best subsets, less those that are another one shifted by under this share of the spectrum."""
+    return distinct_subsets(subsets, most, radius=round(len(space) * shift))
 
 
 def _swapped(scatter: Scatter, space: Space, shortlist: Indices) -> Indices:
@@ -148,17 +155,19 @@ def _swapped(scatter: Scatter, space: Space, shortlist: Indices) -> Indices:
     return distinct_subsets(np.vstack([*(subset for subset, _ in swapped), shortlist]), SHORTLIST, 0)
 
 
-def _refined(losses: "partial[Floats]", scatter: Scatter, space: Space, subset: Indices) -> Indices:
-    """Replace one band at a time by a better one, until none helps."""
-    best, settled = losses(subset[None])[0], 0
+def _refined(
+    losses: "partial[Floats]", scatter: Scatter, space: Space, subset: Indices, margin: float = 0.0
+) -> Indices:
+    """Replace one band at a time by a better one, until none helps. `margin` weighs the linear criterion."""
+    best, settled = np.inf, 0
     anywhere = space.spread_over(SPREAD_TRIALS)
     while settled < len(subset):
-        rest, free = subset[1:], space.free(subset[1:])
-        promising = np.argsort(np.where(free, -scatter.scores_with(rest), np.inf))[:LINEAR_TRIALS]
+        rest, free, linear = subset[1:], space.free(subset[1:]), scatter.scores_with(subset[1:])
+        promising = np.argsort(np.where(free, -linear, np.inf))[:LINEAR_TRIALS]
         nearby = np.clip(subset[0] + np.arange(-3, 4), 0, len(space) - 1)
         bands = np.unique(np.concatenate([anywhere, promising, nearby]))
         trials = np.column_stack([np.tile(rest, (free[bands].sum(), 1)), bands[free[bands]]])
-        found = losses(trials)
+        found = losses(trials) - margin * linear[trials[:, -1]]
         if found.min() < best - 1e-5:
             subset, best, settled = trials[found.argmin()], found.min(), 1
         else:

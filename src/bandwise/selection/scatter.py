@@ -1,16 +1,15 @@
-"""The linear criterion, trace(total⁻¹ between) (Pillai, 1955), and the searches for its best subsets.
+"""The linear criterion, log(det total / det within) (Wilks, 1932), and the searches for its best subsets.
 
-A band adds the share that is left of it once the subset is regressed out. So the exhaustive search removes
-two bands from both scatter matrices by rank-one steps, and scores every pair of the rest in closed form.
+A band adds the log ratio of what is left of its two scatters once the subset is regressed out. So the exhaustive
+search removes two bands from both matrices by rank-one steps, and scores every pair of the rest in closed form.
 The cost of a subset does not depend on the number of spectra or classes.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import comb
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from bandwise.classifiers.components import class_means
 from bandwise.classifiers.tuning import balanced_weights
@@ -25,6 +24,7 @@ MOST_SUBSETS = 3e9
 MOST_MATRIX_BANDS = 2200
 COARSE_BANDS = 256
 BEAM = 24
+FAINT = 0.01  # the variance given to several quantities together
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,51 +45,48 @@ class Scatter:
 
     @classmethod
     def of_quantities(cls, X: Floats, y: Floats) -> "Scatter":
-        """Here the criterion is the mean R² of the columns of `y` (n, k), each by its own least squares."""
-        bands, targets = _unit_columns(X).T, _unit_columns(y) / np.sqrt(y.shape[1])
+        """Here the criterion follows the mean R² of the columns of `y` (n, k), each by its own least squares."""
+        bands, targets = _unit_columns(X).T, _unit_columns(y)
+        if y.shape[1] > 1:  # a determinant near 1 follows the trace, so that no quantity counts for more
+            targets *= np.sqrt(FAINT / y.shape[1])
         # Taking this much of each direction of the targets from the bands leaves within + between = total.
         directions, strengths, _ = np.linalg.svd(targets, full_matrices=False)
         taken = 1 - np.sqrt((1 - strengths**2).clip(0))
         within = bands - (bands @ directions * taken) @ directions.T
         return cls(np.ascontiguousarray(within), bands @ targets)
 
-    def matrices(self, bands: Indices) -> tuple[Floats, Floats]:
-        """The total and the between-class scatter of some bands."""
-        within, between = self.within[bands], self.between[bands] @ self.between[bands].T
-        return within @ within.T + between + RIDGE * np.eye(len(bands)), between
+    def matrices(self, bands: Indices) -> Floats:
+        """The total and the within-class scatter of some bands, stacked, as every such pair here is."""
+        within, between = self.within[bands], self.between[bands]
+        return _pair(within @ within.T + RIDGE * np.eye(len(bands)), between @ between.T)
 
     @cached_property
-    def spread(self) -> Floats:
-        """The total scatter's diagonal."""
-        return np.vecdot(self.within, self.within) + np.vecdot(self.between, self.between)
+    def spreads(self) -> Floats:
+        """Both diagonals."""
+        return _pair(np.vecdot(self.within, self.within), np.vecdot(self.between, self.between))
 
-    def row(self, band: int) -> Floats:
-        """One row of the total scatter."""
+    def rows(self, band: int) -> Floats:
+        """One row of both."""
         if band not in self._rows:
-            self._rows[band] = self.within @ self.within[band] + self.between @ self.between[band]
+            self._rows[band] = _pair(self.within @ self.within[band], self.between @ self.between[band])
         return self._rows[band]
+
+    def scores(self, subsets: Indices) -> Floats:
+        """The criterion of each row of bands."""
+        bands, places = np.unique(subsets, return_inverse=True)
+        total, within = np.linalg.slogdet(self.matrices(bands)[:, places[:, :, None], places[:, None]])[1]
+        return total - within
 
     def scores_with(self, subset: Indices) -> Floats:
         """The criterion of the subset joined by each band in turn."""
-        cross = np.array([self.row(band) for band in subset.tolist()]).reshape(len(subset), len(self.within))
-        whiten = np.linalg.inv(np.linalg.cholesky(cross[:, subset] + RIDGE * np.eye(len(subset))))
-        cross, held = whiten @ cross, whiten @ self.between[subset]
-        left = self.between - cross.T @ held
-        spread = np.maximum(self.spread - np.vecdot(cross.T, cross.T), 0) + RIDGE
-        return np.sum(held**2) + np.vecdot(left, left) / spread
-
-    def stressing_confusions(self, subset: Indices) -> "Scatter":
-        """With each pair of classes weighted by how much `subset` confuses it (after Loog et al., 2001).
-
-        The plain criterion goes on rewarding classes that are far apart already.
-        """
-        total, between = self.matrices(subset)
-        means = np.linalg.solve(np.linalg.cholesky(total - between), self.between[subset]).T
-        distances = cdist(means, means, "sqeuclidean") * len(means)
-        np.fill_diagonal(distances, np.inf)
-        weights = np.exp((distances.min() - distances) / 8) / np.sqrt(distances + 1)
-        strengths, contrasts = np.linalg.eigh(np.diag(weights.sum(axis=1)) - weights)
-        return replace(self, between=self.between @ contrasts * np.sqrt(strengths.clip(0) / strengths[-1]))
+        cross = np.empty((2, len(subset), len(self.within)))
+        for place, band in enumerate(subset.tolist()):
+            cross[:, place] = self.rows(band)
+        factors = np.linalg.cholesky(cross[:, :, subset] + RIDGE * np.eye(len(subset)))
+        cross = np.linalg.inv(factors) @ cross
+        left = np.maximum(self.spreads - np.vecdot(cross.mT, cross.mT), 0) + RIDGE
+        total, within = np.log(left) + 2 * np.log(np.linalg.diagonal(factors)).sum(axis=1, keepdims=True)
+        return total - within
 
     def best_subsets(self, space: Space, count: int, *, coarse: bool = False) -> Indices:
         """Good subsets of up to four bands, best first. A long spectrum, or any if `coarse`, is thinned."""
@@ -97,7 +94,7 @@ class Scatter:
             return np.argsort(-self.scores_with(np.arange(0)), kind="stable")[:, None]
         whole = can_enumerate(len(space), count) and not coarse
         bands = np.arange(len(space)) if whole else space.spread_over(COARSE_BANDS)
-        return bands[enumerate_subsets(*self.matrices(bands), count, space[bands].below)]
+        return bands[enumerate_subsets(self.matrices(bands), count, space[bands].below)]
 
     def grow(self, space: Space, subsets: Indices) -> Indices:
         """One step of a beam search: the best subsets that have one band more, best first."""
@@ -110,14 +107,13 @@ class Scatter:
     def forward_selection(self, space: Space, count: int) -> Indices:
         """Add the best band each time, regressing it out of the rest, so that a large count stays cheap."""
         chosen: list[int] = []
-        left, spread, factor = self.between.copy(), self.spread.copy(), np.empty((count, len(space)))
+        spreads, factors = self.spreads.copy(), np.empty((2, count, len(space)))
         for size in range(count):
-            merit = np.vecdot(left, left) / (spread.clip(0) + RIDGE)
-            band = space.first_fitting(np.argsort(-merit, kind="stable"), chosen, count)
-            scale = (max(spread[band], 0) + RIDGE) ** -0.5
-            factor[size] = (self.row(band) - factor[:size, band] @ factor[:size]) * scale
-            left -= np.outer(factor[size], left[band] * scale)
-            spread -= factor[size] ** 2
+            left, known = spreads.clip(0) + RIDGE, factors[:, :size]
+            band = space.first_fitting(np.argsort(left[1] / left[0], kind="stable"), chosen, count)
+            explained = (known[:, None, :, band] @ known)[:, 0]
+            factors[:, size] = (self.rows(band) - explained) / np.sqrt(left[:, [band]])
+            spreads -= factors[:, size] ** 2
             chosen.append(band)
         return np.sort(chosen)
 
@@ -127,11 +123,15 @@ class Scatter:
         while settled < len(subset):
             rest = subset[1:]
             scores = np.where(space.free(rest), self.scores_with(rest), -np.inf)
-            if scores.max() > best + 1e-6:
+            if scores.max() > best + 1e-8:
                 subset, best, settled = np.append(rest, scores.argmax()), scores.max(), 1
             else:
                 subset, settled = np.roll(subset, -1), settled + 1
         return np.sort(subset), float(best)
+
+
+def _pair(within: Floats, between: Floats) -> Floats:
+    return np.stack([within + between, within])
 
 
 def _unit_columns(values: Floats) -> Floats:
@@ -155,83 +155,70 @@ def distinct_subsets(subsets: Indices, most: int, radius: int) -> Indices:
     return subsets[kept]
 
 
-def enumerate_subsets(total: Floats, between: Floats, count: int, below: Indices) -> Indices:
+def enumerate_subsets(scatters: Floats, count: int, below: Indices) -> Indices:
     """The best subset of two to four for each choice of its highest bands, best first.
 
-    Rows rise. Band `a` may stand below band `b` where `a < below[b]`.
+    Rows rise. Band `a` may stand below band `b` where `a < below[b]`. These searches work on Wilks' lambda
+    itself, det within / det total, which is least for the best and infinite where there is no subset.
     """
     subsets: Indices
-    scores: Floats
+    lambdas: Floats
+    bands = np.arange(scatters.shape[1])
     if count == 2:
-        bands = np.arange(len(total))
-        spread, share = total.diagonal(), between.diagonal()
-        allowed = bands < below[:, None]
-        pairs = np.outer(share, spread) + np.outer(spread, share) - 2 * total * between
-        pairs = np.where(allowed, pairs / np.where(allowed, np.outer(spread, spread) - total**2, 1), -np.inf)
-        subsets, scores = np.column_stack([pairs.argmax(axis=1), bands]), pairs.max(axis=1)
+        total, within = (np.outer(part.diagonal(), part.diagonal()) - part**2 for part in scatters)
+        pairs = np.divide(within, total, out=np.full_like(total, np.inf), where=bands < below[:, None])
+        subsets, lambdas = np.column_stack([pairs.argmin(axis=1), bands]), pairs.min(axis=1)
     elif count == 3:
-        subsets, scores = _best_triples(total, between, below)
+        subsets, lambdas = _best_triples(scatters[0], scatters[1], below)
     else:
-        found = each(partial(_best_quadruples, total, between, below), range(len(total))[::-1])
-        subsets, scores = (np.concatenate(part) for part in zip(*found, strict=True))
-    return subsets[np.argsort(-scores, kind="stable")[: np.isfinite(scores).sum()]]
+        found = each(partial(_best_quadruples, scatters[0], scatters[1], below), range(len(bands))[::-1])
+        subsets, lambdas = (np.concatenate(part) for part in zip(*found, strict=True))
+    return subsets[np.argsort(lambdas, kind="stable")[: np.isfinite(lambdas).sum()]]
 
 
-def _best_quadruples(total: Floats, between: Floats, below: Indices, top: int) -> tuple[Indices, Floats]:
-    triples, scores = _best_triples(*_without(total, between, top, below[top]), below)
-    scores += between[top, top] / total[top, top]
-    return np.column_stack([triples, np.full(len(triples), top)]), scores
-
-
-@compiled(fastmath={"contract"}, error_model="numpy")
-def _factors(total: Floats, between: Floats, band: int, size: int) -> tuple[Floats, Floats]:
-    """u and w such that regressing `band` out leaves total − uuᵀ and between − uwᵀ − wuᵀ."""
-    u, w = np.empty(size), np.empty(size)
-    scale, share = total[band, band] ** -0.5, between[band, band] / total[band, band]
-    for a in range(size):
-        u[a] = total[band, a] * scale
-        w[a] = between[band, a] * scale - 0.5 * share * u[a]
-    return u, w
+def _best_quadruples(total: Floats, within: Floats, below: Indices, top: int) -> tuple[Indices, Floats]:
+    size = below[top]
+    triples, lambdas = _best_triples(_without(total, top, size), _without(within, top, size), below)
+    return np.column_stack([triples, np.full(size, top)]), lambdas * within[top, top] / total[top, top]
 
 
 @compiled(fastmath={"contract"}, error_model="numpy")
-def _without(total: Floats, between: Floats, band: int, size: int) -> tuple[Floats, Floats]:
-    """The lower triangles for the first `size` bands, with `band` regressed out."""
-    u, w = _factors(total, between, band, size)
-    total_left, between_left = np.empty((size, size)), np.empty((size, size))
+def _without(scatter: Floats, band: int, size: int) -> Floats:
+    """The lower triangle for the first `size` bands, with `band` regressed out."""
+    left, row = np.empty((size, size)), scatter[band]
     for a in range(size):
+        slope = row[a] / row[band]
         for b in range(a + 1):
-            total_left[a, b] = total[a, b] - u[a] * u[b]
-            between_left[a, b] = between[a, b] - u[a] * w[b] - w[a] * u[b]
-    return total_left, between_left
+            left[a, b] = scatter[a, b] - slope * row[b]
+    return left
 
 
 @compiled(fastmath={"contract"}, error_model="numpy")
-def _best_triples(total: Floats, between: Floats, below: Indices) -> tuple[Indices, Floats]:
-    """For each band, the best two below it. The score is -inf where there are none."""
+def _best_triples(total: Floats, within: Floats, below: Indices) -> tuple[Indices, Floats]:
+    """For each band, the best two below it, and the lambda of the three."""
     size = len(total)
-    triples, scores = np.zeros((size, 3), np.int64), np.empty(size)
-    spread, share, lead = np.empty(size), np.empty(size), 0
+    triples, lambdas = np.zeros((size, 3), np.int64), np.empty(size)
+    total_left, within_left, lead = np.empty(size), np.empty(size), 0
     for top in range(size):
-        u, w = _factors(total, between, top, below[top])
+        u, v = total[top], within[top]
+        per_total, per_within = 1 / u[top], 1 / v[top]
         for a in range(below[top]):
-            spread[a] = total[a, a] - u[a] * u[a]
-            share[a] = between[a, a] - 2 * u[a] * w[a]
-        best = -1.0
+            total_left[a] = total[a, a] - u[a] * per_total * u[a]
+            within_left[a] = within[a, a] - v[a] * per_within * v[a]
+        best = 2.0  # no pair's lambda is over 1
         for step in range(below[top], 0, -1):
             a = lead if step == below[top] else step  # the last winner goes first: it sets a high bar
-            ua, wa, spread_a, margin = u[a], w[a], spread[a], share[a] - best * spread[a]
+            ua, va, total_a, within_a = u[a] * per_total, v[a] * per_within, total_left[a], within_left[a]
             # Few rows hold a better pair, so a first pass without division or branches only asks whether.
             better = False
             for b in range(below[a]):
-                t, s = total[a, b] - ua * u[b], between[a, b] - ua * w[b] - wa * u[b]
-                better |= margin * spread[b] + spread_a * share[b] + t * (best * t - 2 * s) > 0
+                t, w = total[a, b] - ua * u[b], within[a, b] - va * v[b]
+                better |= within_a * within_left[b] - w * w < best * (total_a * total_left[b] - t * t)
             for b in range(below[a] if better else 0):
-                t, s = total[a, b] - ua * u[b], between[a, b] - ua * w[b] - wa * u[b]
-                explained = share[a] * spread[b] + spread_a * share[b] - 2 * t * s
-                score = explained / (spread_a * spread[b] - t * t)
-                if best < score < 2.001:  # two bands hold at most 2: more is rounding in dependent bands
-                    best, lead = score, a
+                t, w = total[a, b] - ua * u[b], within[a, b] - va * v[b]
+                pair = (within_a * within_left[b] - w * w) / (total_a * total_left[b] - t * t)
+                if 0 < pair < best:
+                    best, lead = pair, a
                     triples[top, 0], triples[top, 1], triples[top, 2] = b, a, top
-        scores[top] = best + between[top, top] / total[top, top] if best > -1 else -np.inf
-    return triples, scores
+        lambdas[top] = best * v[top] * per_total if best < 2 else np.inf
+    return triples, lambdas
