@@ -65,6 +65,20 @@ def test_of_equally_fit_subsets_the_one_with_the_higher_ranks_wins():
     assert list(found) == [6]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_swaps_end_where_scoring_every_neighbour_in_full_ends(seed):
+    fitness = Fitness(*problem(seed, 3, rows=30, bands=9))
+    subsets, ends = list(combinations(range(9), 3)), []
+    scores = {subset: round(fitness.of(np.array(subset)), 7) for subset in subsets}
+    for start in subsets[0], subsets[-1]:
+        best = start
+        while (step := max((s for s in subsets if len({*s, *best}) <= 4), key=scores.get)) != best:
+            best = step
+        ends.append(best)
+    found = fitness.best_by_swaps(np.array(subsets), np.array([0, len(subsets) - 1]))
+    assert tuple(found) == max(ends, key=scores.get)
+
+
 def test_close_neighbours_swap_where_the_lower_holds_its_rank_more_steadily():
     # Band 0 leads on weight by under 5% and is first in one network; band 1 is second in two.
     weights = np.array([[1.0, 0.7, 0.0], [0.85, -0.95, 1.0], [0.9, 1.0, 0.1], [-0.85, 0.9, 1.0]])

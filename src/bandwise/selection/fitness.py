@@ -48,8 +48,27 @@ class Fitness:
 
     def best_subset(self, subsets: Indices) -> Indices:
         """The fittest row of bands; of equals, the first."""
-        count = subsets.shape[1]
-        kernels = {band: self._kernel(band[None], count) for band in np.unique(subsets)}
+        return subsets[self._best(subsets, self._kernels(subsets))[0]]
+
+    def best_by_swaps(self, subsets: Indices, starts: Indices) -> Indices:
+        """From each starting row, move to the fittest that differs in one band, for as long as there is one."""
+        kernels, ends = self._kernels(subsets), []
+        for start in starts:
+            best, last, error, beaten = start, -1, np.inf, np.zeros(len(subsets), bool)
+            while best != last and best not in ends:
+                near = np.isin(subsets, subsets[best]).sum(axis=1) >= subsets.shape[1] - 1
+                rows, last = np.flatnonzero(near & ~beaten), best
+                place, error = self._best(subsets[rows], kernels, error)
+                best = rows[place]
+                beaten[rows] = rows != best
+            ends.append(best)
+        return subsets[ends[self._best(subsets[ends], kernels)[0]]]
+
+    def _kernels(self, subsets: Indices) -> dict[int, Floats]:
+        return {band: self._kernel(band[None], subsets.shape[1]) for band in np.unique(subsets)}
+
+    def _best(self, subsets: Indices, kernels: dict[int, Floats], known: float = np.inf) -> tuple[int, float]:
+        """The first of the fittest rows, and its error. One of them is `known` to have that error at most."""
         errors = np.full(len(subsets), np.inf)
 
         def score(rows: list[int]) -> None:
@@ -58,7 +77,7 @@ class Fitness:
                 shared *= kernels[band]
             for row in rows:
                 # To win, a subset must beat those before it and match those after it.
-                most = min(errors[:row].min(initial=np.inf) - TIE, errors[row:].min() + TIE)
+                most = min(errors[:row].min(initial=np.inf) - TIE, errors[row:].min(initial=known) + TIE)
                 if most >= 0:
                     np.multiply(shared, kernels[subsets[row, -1]], out=kernel)
                     error = self._error(kernel, most)
@@ -66,14 +85,15 @@ class Fitness:
             advance(len(rows))
 
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
-        with progress(f"MLPW-SR: scoring sets of {count}", len(subsets)) as advance:
+        with progress(f"MLPW-SR: scoring sets of {subsets.shape[1]}", len(subsets)) as advance:
             each(score, [list(rows) for _, rows in runs])
-        return subsets[np.argmax(errors <= errors.min() + TIE)]
+        return int(np.argmax(errors <= errors.min() + TIE)), float(errors.min())
 
     def _kernel(self, bands: Indices, count: int) -> Floats:
         values = self.X[:, bands].astype(np.float64)
         # The floor keeps a product of four kernels clear of float32's slow subnormal numbers.
-        return np.exp((squared_distances(values, values) / -count).astype(np.float32).clip(-20, 0))
+        exponents = squared_distances(values, values, -1 / count).astype(np.float32)
+        return np.exp(exponents.clip(-20, 0, out=exponents), out=exponents)
 
     def _error(self, kernel: Floats, give_up: float = np.inf) -> float:
         return float(held_out_error(kernel, self.y, self.tests, COST, give_up))

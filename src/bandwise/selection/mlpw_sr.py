@@ -113,14 +113,7 @@ class MLPWSR(BandSelector):
             f"With over {MANY_CLASSES} classes, MLPW-SR does not score every set of {count}: "
             "it swaps one band at a time for as long as that helps."
         )
-        ends = []
-        for start in np.linspace(0, len(subsets) - 1, SWAP_STARTS, dtype=int):
-            best, last = subsets[start], subsets[:0]
-            while not np.array_equal(best, last):
-                neighbours = subsets[np.isin(subsets, best).sum(axis=1) >= count - 1]
-                best, last = fitness.best_subset(neighbours), best
-            ends.append(best)
-        return fitness.best_subset(np.array(ends))
+        return fitness.best_by_swaps(subsets, np.linspace(0, len(subsets) - 1, SWAP_STARTS, dtype=int))
 
     def _thin(self, ranked: Indices, floor: int, fitness: Fitness, gain: Floats) -> tuple[Indices, int]:
         """The ranking with the bands taken back moved up, and how many of its first bands stay."""
