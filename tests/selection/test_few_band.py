@@ -2,12 +2,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import multivariate_t
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
 
 from bandwise.selection import FewBand
-from bandwise.selection.few_band import REDUNDANT, SETTINGS, KernelFeatures, distinct, held_out, squared_error
+from bandwise.selection.class_shapes import DEGREES, POOLED_ROWS
+from bandwise.selection.few_band import (
+    REDUNDANT,
+    SETTINGS,
+    ClassDensities,
+    KernelFeatures,
+    distinct,
+    held_out,
+    squared_error,
+)
 from bandwise.validation.splits import grouped_folds
 
 
@@ -44,6 +54,19 @@ def test_the_centres_kept_span_the_dropped_ones_and_hold_no_copy(seed, bands):
     cross = rbf_kernel(kept, centres, gamma=1)
     explained = np.sum(cross * np.linalg.solve(rbf_kernel(kept, gamma=1), cross), axis=0)
     assert explained.min() > 1 - 1.01 * REDUNDANT and len(np.unique(kept, axis=0)) == len(kept)
+
+
+@given(st.integers(0, 999), st.integers(1, 6))
+def test_the_class_densities_are_scipys(seed, bands):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.repeat(np.arange(3), [1, 5, 30]))
+    points, new = rng.normal(size=(36, bands)) @ rng.normal(size=(bands, bands)), rng.normal(size=(9, bands))
+    expected = []
+    for own in (points[y == label] for label in range(3)):
+        scatter = len(own) * np.cov(own.T, bias=True) if len(own) > 1 else 0
+        shape = (scatter + POOLED_ROWS * 0.5 * np.eye(bands)) / (len(own) - 1 + POOLED_ROWS)
+        expected.append(multivariate_t(own.mean(axis=0), shape, df=DEGREES).logpdf(new))
+    assert np.ptp(ClassDensities.of(points, y, 0.5)(new) - np.transpose(expected)) < 1e-4
 
 
 def test_rows_that_no_fold_tests_still_train():

@@ -1,4 +1,4 @@
-"""The classifier and the regressor for a handful of bands: kernel ridge regression on whitened values."""
+"""The classifier and the regressor for a handful of bands, both built on kernel ridge regression."""
 
 from dataclasses import dataclass, replace
 
@@ -16,10 +16,11 @@ from bandwise.regressors.base import Column, ColumnRegressor
 from bandwise.ridge.gaussian import gaussian_kernel, gaussian_kernel_in_graph
 from bandwise.ridge.paths import FoldedRows
 from bandwise.runtime.graph import Graph, Tensor
+from bandwise.selection.class_shapes import DEGREES, POOLED_ROWS
 from bandwise.validation.splits import Split, grouped_folds
 
 # Kernel coefficient, for a within-class variance of 1 in total, and ridge. The first is the usual best.
-SETTINGS = ((0.48, 0.1), (0.16, 0.03), (1.44, 0.2))
+SETTINGS = ((0.48, 0.2), (0.16, 0.1), (1.44, 0.4))
 CENTRES = 256
 QUANTITY_GAMMAS = (0.08, 0.32, 1.28)  # for a total variance of 1
 QUANTITY_PENALTIES = np.array([1e9, 30, 3, 0.3, 0.03, 0.003])  # the first leaves the linear part alone
@@ -30,6 +31,7 @@ JITTER = 1e-3  # keeps the weights small enough for float32
 LEAST_WITHIN = 1e-9  # of a band's variance
 TOTAL_SHARE = 0.003  # of the total covariance, in the whitening: keeps tight classes in reach of the kernel
 LINEAR_SHARE = 0.05  # of a linear discriminant, which decides where no training spectrum is near
+DENSITY_SHARE = 0.3  # of the scores: densities need fewer spectra than the kernel does
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,39 @@ class KernelFeatures:
 
     def penalty(self) -> Floats:
         return gaussian_kernel(self.centres, self.centres) + JITTER * np.eye(len(self.centres))
+
+
+@dataclass(frozen=True, eq=False)
+class ClassDensities:
+    """One Student t density for each class, whose covariance is drawn towards the pooled one."""
+
+    projection: Floats  # (bands, classes × bands): each class's own whitening
+    offset: Floats
+    log_heights: Floats
+
+    @classmethod
+    def of(cls, points: Floats, y: Indices, variance: float) -> "ClassDensities":
+        """`points` are whitened, so that the pooled covariance is this `variance` in every direction."""
+        means, pooled = class_means(points, y), variance * np.eye(points.shape[1])
+        residuals = np.split((points - means[y])[np.argsort(y)], np.bincount(y).cumsum()[:-1])
+        spreads = [(own.T @ own + POOLED_ROWS * pooled) / (len(own) - 1 + POOLED_ROWS) for own in residuals]
+        whiten = np.linalg.inv(np.linalg.cholesky(DEGREES * np.array(spreads))).mT
+        return cls(np.hstack(list(whiten)), -(means[:, None] @ whiten).ravel(), np.linalg.slogdet(whiten)[1])
+
+    @property
+    def power(self) -> float:
+        return (DEGREES + len(self.projection)) / 2
+
+    def __call__(self, points: Floats) -> Floats:
+        """The log densities (n, classes), but for a constant."""
+        white = (points @ self.projection + self.offset).reshape(len(points), len(self.log_heights), -1)
+        return self.log_heights - self.power * np.log1p(np.vecdot(white, white))
+
+    def add_to_graph(self, graph: Graph, points: Tensor, weight: float) -> Tensor:
+        white, classes = graph.op("Gemm", points, self.projection, self.offset), len(self.log_heights)
+        by_class = np.eye(classes).repeat(len(self.projection), axis=0)
+        logs = graph.op("Log", graph.op("Gemm", graph.op("Mul", white, white), by_class, np.ones(classes)))
+        return graph.op("Sub", weight * self.log_heights, graph.op("Mul", logs, weight * self.power))
 
 
 def distinct(centres: Floats) -> Floats:
@@ -116,7 +151,8 @@ def squared_error(scores: Floats, truth: Indices) -> float:
 class FewBand(Classifier):
     """Kernel ridge classification of `X` (n, up to about ten bands), whitened by the within-class covariance.
 
-    The kernel's width is tuned on grouped folds, which `random_state` draws; `candidates_` lists the widths.
+    Its scores are averaged with the log of one Student t density for each class. The kernel's width is tuned
+    on grouped folds, which `random_state` draws; `candidates_` lists the widths.
 
     >>> FewBand().fit(X[:, bands], y, groups).predict_proba(new[:, bands])  # (len(new), classes)
     """
@@ -144,23 +180,26 @@ class FewBand(Classifier):
         for block in row_blocks(len(X), len(gram), 2**20):
             part = normal_equations(self.kernel_(X[block]), y[block], weights[block], classes)
             gram, targets = gram + part[0], targets + part[1]
-        self.weights_ = solve(gram, targets) / trials[best].temperature
+        self.weights_ = (1 - DENSITY_SHARE) * solve(gram, targets) / trials[best].temperature
+        self.densities_ = ClassDensities.of(self.kernel_.whiten(X), y, gamma / X.shape[1])
         means, scale = self.kernel_.whiten(class_means(X, y)), LINEAR_SHARE * X.shape[1] / gamma
         self.slopes_, self.bias_ = scale * means.T, -scale / 2 * np.vecdot(means, means)
 
     def _probabilities(self, X: Floats) -> Floats:
-        linear = self.kernel_.whiten(X) @ self.slopes_ + self.bias_
-        return softmax(self.kernel_(X) @ self.weights_ + linear, axis=1)
+        white = self.kernel_.whiten(X)
+        scores = white @ self.slopes_ + self.bias_ + DENSITY_SHARE * self.densities_(white)
+        return softmax(self.kernel_(X) @ self.weights_ + scores, axis=1)
 
     def _row_width(self) -> int:
-        return len(self.weights_)
+        return max(len(self.weights_), len(self.densities_.offset))
 
     def add_to_graph(self, graph: Graph, x: Tensor) -> Tensor:
         kernel = self.kernel_
         white = graph.affine(x, kernel.projection, centre=kernel.centre)
         features = gaussian_kernel_in_graph(graph, white, kernel.centres)
         linear = graph.op("Gemm", white, self.slopes_, self.bias_)
-        return graph.softmax(graph.op("Gemm", features, self.weights_, linear))
+        scores = graph.op("Add", linear, self.densities_.add_to_graph(graph, white, DENSITY_SHARE))
+        return graph.softmax(graph.op("Gemm", features, self.weights_, scores))
 
 
 @dataclass(frozen=True, eq=False)
