@@ -1,6 +1,6 @@
 """A linear model's scores and novelty for every pixel, in one pass over the raw counts.
 
-It gives what the model's graph gives. Calibration and scoring are the line sorter's.
+It gives the scores of the model's graph, and the novelty of its screen. Calibration and scoring are the line sorter's.
 """
 
 from __future__ import annotations
@@ -170,7 +170,12 @@ def _read_tile(
 ) -> tuple[Lanes, Lanes, Moments]:
     """`calibrate_tile` and `project` in one loop, so that the arithmetic fills the wait for memory."""
     dimmed, held = dimming(light), zeros(HELD)
-    origin = calibrated(raw, detector, tile, 0)[0] * correction(detector, 0, dimmed)
+    # The larger of two bands, since a dead element gives 0, which is far from its spectrum.
+    first, middle = (
+        calibrated(raw, detector, tile, 0)[0],
+        calibrated(raw, detector, tile, detector.needed // 2)[0],
+    )
+    origin = larger(first, middle) * dimmed[0]
     uncorrected = total = squares = peak = filled(0)
     for place in range(detector.needed):
         fetch_ahead(raw, detector, tile, place)

@@ -89,7 +89,7 @@ def test_the_fused_pass_masks_and_repairs_like_the_plain_one(pixel_model, sample
         replace(part, values=np.array(part.values[:, :samples]))
         for part in (made.cube, made.white, made.dark)
     )
-    white.values[:, 2] = white.values[:, 5, 7] = white.values[:, 20:27] = 0
+    white.values[:, 2] = white.values[:, 5, 7] = white.values[:, 6, 0] = white.values[:, 20:27] = 0
     cube.values[3, 4, 9], cube.values[8, 1, 0], cube.values[9, 7, 3] = 1, 1, 4095
     scene = scene_for(pixel_model, replace(cube, no_data=1), white, dark)
     plain = classify_pixels(pixel_model, scene)

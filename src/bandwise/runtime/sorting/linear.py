@@ -52,7 +52,7 @@ class Linear(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of spectra less their first band, without which float32 would lose a nearly flat spectrum's variance."""
+    """Of spectra less one of their bands, without which float32 would lose a nearly flat spectrum's variance."""
 
     origin: Lanes
     mean: Lanes
