@@ -70,24 +70,37 @@ def test_the_shape_loss_is_that_of_its_densities(seed, count, spectra):
     X = standardised(X)
     members = [X[y == label, :count].astype(float) for label in range(3)]
     scatters = [(rows - rows.mean(axis=0)).T @ (rows - rows.mean(axis=0)) for rows in members]
-    densities = []
+    densities, pooled = [], sum(scatters) / (len(y) - 3)
+    ridges = np.random.default_rng(seed).random(7)
     for rows, own in zip(members, scatters, strict=True):
-        spread = (own + POOLED_ROWS * sum(scatters) / (len(y) - 3)) / (len(rows) - 1 + POOLED_ROWS)
+        spread = (own + POOLED_ROWS * pooled) / (len(rows) - 1 + POOLED_ROWS)
+        spread += np.diag(ridges[:count] * pooled.diagonal())
         offset = X[:, :count] - rows.mean(axis=0)
         distance = np.sum(offset @ np.linalg.inv(spread) * offset, axis=1)
         densities.append((1 + distance / DEGREES) ** -8 / np.sqrt(np.linalg.det(spread)))
     losses = -np.log(np.choose(y, densities) / sum(densities) + FLOOR)
-    found = shape_losses(np.ascontiguousarray(X.T), class_starts(y), np.arange(count)[None])
+    found = shape_losses(np.ascontiguousarray(X.T), class_starts(y), ridges, np.arange(count)[None])
     assert found[0] == pytest.approx(np.mean([losses[y == label].mean() for label in range(3)]), abs=1e-4)
 
 
 @given(st.integers(0, 999), st.integers(1, 5))
 def test_a_shape_loss_does_not_depend_on_the_subsets_before_it(seed, count):
     X, y = random_problem(seed, 7, 3, rows=500)
-    bands, starts = np.ascontiguousarray(standardised(X).T), class_starts(y)
+    bands, starts, ridges = np.ascontiguousarray(standardised(X).T), class_starts(y), np.arange(7) / 7
     subsets = np.array(list(combinations(range(7), count)))  # neighbours share none, some or all but one
-    alone = [shape_losses(bands, starts, subset[None])[0] for subset in subsets]
-    np.testing.assert_allclose(shape_losses(bands, starts, subsets), alone, atol=1e-6)
+    alone = [shape_losses(bands, starts, ridges, subset[None])[0] for subset in subsets]
+    np.testing.assert_allclose(shape_losses(bands, starts, ridges, subsets), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize("bands", [1, 3, 15])
+def test_a_bands_noise_is_what_regressing_it_on_its_neighbours_leaves(bands):
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, bands)).cumsum(axis=1) + 3 * y[:, None]
+    within, expected = X - np.array([X[::2].mean(axis=0), X[1::2].mean(axis=0)])[y], []
+    for band, values in enumerate(within.T):
+        beside = within[:, np.argsort(abs(np.arange(bands) - band))[1 : scatter.NOISE_WINDOW]]
+        expected.append(np.var(values - beside @ np.linalg.lstsq(beside, values)[0]) / np.var(values))
+    np.testing.assert_allclose(Scatter.of(X, y).noise_shares(), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("contrast", [1.2, 3, 30])
@@ -125,6 +138,7 @@ def test_with_few_samples_the_margin_guards_against_shapes_that_fit_by_chance(mo
         problems = (planted(60, [7, 30], 2.5, rows=24, seed=seed) for seed in range(30))
         return sum(np.isin(Exact(2).fit(*problem).bands_, [7, 30]).sum() for problem in problems)
 
+    monkeypatch.setattr(Scatter, "noise_shares", lambda _: np.zeros(60))  # the other guard
     guarded = planted_bands_found()
     monkeypatch.setattr(exact, "MARGIN_SAMPLES", 0)
     assert guarded > planted_bands_found()

@@ -16,9 +16,10 @@ FACTORS = 128  # this many probabilities multiply without underflow, so they can
 
 
 @compiled(fastmath=True, error_model="numpy")
-def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
+def shape_losses(bands: Floats, starts: Indices, ridges: Floats, subsets: Indices) -> Floats:
     """`bands` is (bands, spectra), standardised float32, with the spectra class by class from `starts`.
 
+    A band's variance in each class grows by its share `ridges` of the pooled one.
     Bands are whitened one by one, so a subset that differs from the one before in its last band alone
     costs only that band.
     """
@@ -36,7 +37,7 @@ def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
             distances.fill(0)
         total.fill(1e-300)
         for a in range(size - 1 if known else 0, size):
-            _moments(bands, starts, subset[: a + 1], means, spreads)
+            _moments(bands, starts, ridges, subset[: a + 1], means, spreads)
             for c in range(classes):
                 _extend(whiten[c], spreads[c], a)
                 z.fill(0)
@@ -62,7 +63,9 @@ def shape_losses(bands: Floats, starts: Indices, subsets: Indices) -> Floats:
 
 
 @compiled(fastmath=True, error_model="numpy")
-def _moments(bands: Floats, starts: Indices, subset: Indices, means: Floats, spreads: Floats) -> None:
+def _moments(
+    bands: Floats, starts: Indices, ridges: Floats, subset: Indices, means: Floats, spreads: Floats
+) -> None:
     """Set each class's mean of the subset's last band, and its covariance with each band of the subset."""
     classes, last = len(starts) - 1, len(subset) - 1
     for b in range(last, -1, -1):
@@ -83,6 +86,8 @@ def _moments(bands: Floats, starts: Indices, subset: Indices, means: Floats, spr
         for c in range(classes):
             rows = starts[c + 1] - starts[c] - 1 + POOLED_ROWS
             spreads[c, b] = (spreads[c, b] + POOLED_ROWS * pooled) / rows
+            if b == last:
+                spreads[c, b] += ridges[subset[b]] * pooled
 
 
 @compiled(fastmath=True, error_model="numpy")

@@ -75,7 +75,10 @@ class Exact(BandSelector):
     def _reranked(
         self, X: Floats, y: Array, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
     ) -> Indices:
-        losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y))
+        ridges = (
+            scatter.noise_shares()
+        )  # counting a band's noise twice takes the gain from a lucky draw of it
+        losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y), ridges)
         linear, count = shortlist[0], shortlist.shape[1]
         # Among millions of subsets, some part a few samples by chance, and a loss cannot tell those from the
         # sound ones. The linear criterion can, for it goes on rising with the margin. It sums over directions.

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from math import comb
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bandwise.classifiers.components import class_means
 from bandwise.classifiers.tuning import balanced_weights
@@ -24,6 +25,7 @@ MOST_SUBSETS = 3e9
 MOST_MATRIX_BANDS = 2200
 COARSE_BANDS = 256
 BEAM = 24
+NOISE_WINDOW = 11
 FAINT = 0.01  # the variance given to several quantities together
 
 
@@ -70,6 +72,14 @@ class Scatter:
         if band not in self._rows:
             self._rows[band] = _pair(self.within @ self.within[band], self.between @ self.between[band])
         return self._rows[band]
+
+    def noise_shares(self) -> Floats:
+        """The share of each band's within-class scatter that the bands beside it do not explain."""
+        bands, width = np.arange(len(self.within)), min(NOISE_WINDOW, len(self.within))
+        windows = sliding_window_view(self.within, width, axis=0)
+        precisions = np.linalg.inv(windows.mT @ windows + RIDGE * np.eye(width))
+        window = np.clip(bands - width // 2, 0, len(windows) - 1)
+        return 1 / (precisions[window, bands - window, bands - window] * (self.spreads[1] + RIDGE))
 
     def scores(self, subsets: Indices) -> Floats:
         """The criterion of each row of bands."""
