@@ -108,12 +108,29 @@ def test_lines_are_counted_through_cells_of_several_lines(read_text, monkeypatch
     assert spectra.places.tolist() == ["line 2", "line 3", "line 7"]
 
 
-def test_too_many_rows_are_refused_before_the_file_is_loaded(read_text, monkeypatch):
+def test_empty_lines_are_counted_in_whichever_order_blocks_are_scanned(read_text, monkeypatch):
+    monkeypatch.setattr("bandwise.io.tables.lines.BLOCK_BYTES", 1)
+    monkeypatch.setattr(
+        "bandwise.io.tables.lines.in_threads", lambda job, tasks: list(map(job, tasks[::-1]))[::-1]
+    )
+    spectra = read_text('label,900,902\r\r"a\r\rb",1,2\r\r\rc,3,4\r')
+    assert spectra.meta["label"].tolist() == ["a\n\nb", "c"]
+    assert spectra.places.tolist() == ["line 3", "line 8"]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_mark_between_a_word_and_a_position_is_no_decimal_mark(read_text, mark):
+    text = "".join(f"X.{900 + 4 * band};0.{31 + band}\n" for band in range(20))
+    assert read_text(text.replace(".", mark)).axis.values.tolist() == list(range(900, 980, 4))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_too_many_rows_are_refused_before_the_file_is_loaded(read_text, monkeypatch, ending):
     in_small_parts(monkeypatch)
     monkeypatch.setitem(LIMITS, "rows", 10)
     monkeypatch.delattr("bandwise.io.tables.files._utf8_lines")
     with pytest.raises(InputError, match="past the limit of 10 rows"):
-        read_text("label,900,902\n" + "a,1,2\n" * 2000)
+        read_text(("label,900,902\n" + "a,1,2\n" * 2000).replace("\n", ending))
 
 
 @pytest.mark.parametrize(

@@ -207,7 +207,7 @@ def _positions(grid: Grid, rows: range, column: int) -> tuple[Floats, StoredUnit
     cells = grid.column(rows, column)
     decimal = decimal_mark(spread(cells, 20)) or grid.decimal or decimal_mark(grid.cells(rows[0])[:20])
     # Names such as s1, s2 are plain numbers without their letters.
-    digits = cells.strip(f"{ascii_letters} _-.") if cells[0][:1].isalpha() else cells
+    digits = cells.strip(f"{ascii_letters} _-.,") if cells[0][:1].isalpha() else cells
     values, odd, _ = digits.numbers(lambda _: None, decimal or ".")
     places = (position(cell, decimal) for cell in cells.take(odd))
     values[odd] = [place.value if place else np.nan for place in places]

@@ -74,10 +74,8 @@ def _lines(path: Path, whole: bool) -> Lines:
     if longer and whole:
         times_as_long = path.stat().st_size / len(head)
         _refuse_too_many_values(text, times_as_long, path)
-        if text.count("\n") * times_as_long > LIMITS["rows"]:  # counted, so that such a file is never loaded
-            with path.open("rb") as file:
-                _check_line_count(sum(1 for _ in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)), path)
         if not is_wide(head):
+            _refuse_too_many_lines(text, times_as_long, path)
             with suppress(pa.ArrowInvalid):
                 return _utf8_lines(path, len(BOM_UTF8) * head.startswith(BOM_UTF8))
         text = decode(path.read_bytes(), path)
@@ -106,6 +104,13 @@ def _utf8_lines(path: Path, start: int) -> Lines:
 def _check_line_count(count: int, path: Path) -> None:
     if count > LIMITS["rows"] + _SPARE_LINES:
         raise InputError(f"{path} is past the limit of {LIMITS['rows']:,} rows. Split it into smaller files.")
+
+
+def _refuse_too_many_lines(start: str, times_as_long: float, path: Path) -> None:
+    """Count them where the start of a file suggests too many, so that such a file is never loaded."""
+    if max(map(start.count, "\r\n")) * times_as_long > LIMITS["rows"]:
+        with path.open(encoding="latin-1") as file:  # takes any byte, and any kind of line break
+            _check_line_count(sum(1 for _ in islice(file, LIMITS["rows"] + _SPARE_LINES + 1)), path)
 
 
 def _refuse_too_many_values(start: str, times_as_long: float, path: Path) -> None:

@@ -21,18 +21,24 @@ class Lines:
     def __init__(self, content: Array) -> None:
         """`content` ends in a line feed. A carriage return that stands alone is changed into one."""
 
-        def scan(block: slice) -> tuple[Array, bool, bool]:
+        def scan(block: slice) -> tuple[Array, bool, bool, bool]:
             part = content[block]
-            if ord("\r") in part:
-                returns = block.start + np.flatnonzero(part == ord("\r"))
-                content[returns[content[returns + 1] != ord("\n")]] = ord("\n")
-            return _after(content, block, "\n"), ord('"') in part, part.max() < 128
+            has_returns = ord("\r") in part
+            starts = _after(content, block, "\r\n" if has_returns else "\n")
+            if has_returns:
+                is_pair = (content[starts - 1] == ord("\r")) & (
+                    content.take(starts, mode="clip") == ord("\n")
+                )
+                starts = starts[~is_pair]
+            return starts, has_returns, ord('"') in part, part.max() < 128
 
-        starts, quotes, is_ascii = zip(*in_threads(scan, _blocks(content)), strict=True)
+        starts, returns, quotes, is_ascii = zip(*in_threads(scan, _blocks(content)), strict=True)
         self.content = content
         kind = np.int32 if len(content) < 2**31 else np.int64  # those of Arrow's offsets
         self.starts: Indices = np.concatenate([[0], *starts], dtype=kind)
         self.has_quotes, self.is_ascii = any(quotes), all(is_ascii)
+        if any(returns):  # only now, since a block's scan looks at the first byte of the next
+            content[self.starts[1:] - 1] = ord("\n")
 
     @classmethod
     def joined(cls, parts: Iterable[Array | bytes]) -> Lines:
