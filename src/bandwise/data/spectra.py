@@ -65,7 +65,7 @@ class Spectra:
     percent: bool = False
     joins: tuple[float, ...] = ()  # last position of each detector but the final one
     path: Path | None = None
-    places: _OnFirstUse[Array | None] = _OnFirstUse(None)  # each spectrum's in its file, such as "line 7"
+    places: _OnFirstUse[Array | None] = _OnFirstUse(None)  # where each stands in its file, as "line 7"
     unread: dict[str, str] = field(default_factory=dict)  # by place: why a folder's file is a row of gaps
 
     def __post_init__(self) -> None:

@@ -174,9 +174,9 @@ def dump_csv(partial: Path, table: pd.DataFrame, float_format: str = "%.7g") -> 
                     layout = "\n".join([",".join([float_format] * len(run))] * len(numbers))
                     parts.append((layout % tuple(numbers.ravel().tolist())).replace("nan", "").split("\n"))
                 else:
-                    parts += [
-                        spellings[codes[rows]].tolist() for codes, spellings in map(fields.__getitem__, run)
-                    ]
+                    for column in run:
+                        codes, spellings = fields[column]
+                        parts.append(spellings[codes[rows]].tolist())
             file.write("\n".join([*map(",".join, zip(*parts, strict=True)), ""]))
 
 

@@ -30,8 +30,9 @@ KERNEL_PENALTIES = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001])  # times
 USUAL_PENALTY = 0.05  # likewise; on many rows, an ensemble gains nothing from tuning it
 LEAST_EIGENVALUE = 1e-6
 FULL_SEARCH_ROWS = 250  # a kernel's cost grows as the cube of the rows; above this, fewer are tried
-OPENED_VIEWS = 6  # with the best linear models, get the opening kernel
-LEADING_VIEWS = 2  # get the following kernels. With more of either, the search fits noise and gains nothing
+# The views with the best linear models get the opening kernel, and the best of those the following ones.
+# With more of either, the search fits noise and gains nothing.
+OPENED_VIEWS, LEADING_VIEWS = 6, 2
 LEADING_KERNELS = 3  # of one leading view, which are tried on the next
 SPARE_ROWS_PER_CLASS = 3
 SAMPLES_PER_COMPONENT = 6  # and half a sample more per class
