@@ -45,10 +45,10 @@ def pixel_scorer(model: Model, scene: Scene, has_started: bool = False) -> Calla
     """
     if model.info.window > 1:
         return partial(_score_tiles, model, scene)
-    # The kernel's novelty is the screen alone. A classifier of tables has a finer one, a hundred times as slow.
+    # The kernel's novelty is the screen alone. With a finer check, a map would then depend on the cube's size.
     is_exact = model.info.level == "pixel" or not model.head.votes
-    least = FUSED_FROM / SOONER_IF_STARTED if has_started and is_exact else FUSED_FROM
-    if model.info.linear_steps is not None and scene.cube.values.size >= least:
+    least = FUSED_FROM / SOONER_IF_STARTED if has_started else FUSED_FROM
+    if is_exact and model.info.linear_steps is not None and scene.cube.values.size >= least:
         from bandwise.runtime.cube_kernel import FusedPixels
 
         if fused := FusedPixels.of(model, scene):

@@ -60,7 +60,7 @@ def test_a_map_equals_predicting_each_pixel_as_a_table(mixed_trays, options, fol
 
 @pytest.mark.parametrize("noise", [1e-2, 1e-4])
 @pytest.mark.parametrize("classes", [2, 7])
-def test_the_fused_pass_tells_novel_pixels_right_at_the_limit(noise, classes, monkeypatch):
+def test_the_fused_pass_tells_novel_pixels_right_at_the_limit(noise, classes):
     """With little noise, the residual is far under the rounding of a spectrum's sum of squares."""
     table, rng = spectra_table(300, 120, classes, noise=noise), np.random.default_rng(0)
     trained = bandwise.train(table, label="label", model="lda", preprocess="snv", folds=0)
@@ -75,11 +75,22 @@ def test_the_fused_pass_tells_novel_pixels_right_at_the_limit(noise, classes, mo
     spectra = np.float32(shapes + rest * (lengths / np.linalg.norm(rest, axis=1))[:, None])
     probabilities, novelty = model.run(spectra)[0], trained.fit.novelty.screen_.novelty(spectra)
     assert 0.3 < np.mean(novelty > 1) < 0.7
-    monkeypatch.setattr(cube_map, "FUSED_FROM", 0)
     cube = bandwise.Cube(spectra.reshape(6, 50, 120), model.axis, signal=model.info.signal)
-    found = classify_pixels(model, scene_for(model, cube))
-    assert np.array_equal(found.unknown.ravel(), novelty > 1)
+    found = cube_map.PixelScores(*FusedPixels.of(model, scene_for(model, cube))(slice(0, 6)))
+    assert np.array_equal(found.novelty.ravel() > 1, novelty > 1)
     assert np.array_equal(found.best.ravel(), probabilities.argmax(axis=1))
+
+
+def test_the_map_of_a_table_model_does_not_depend_on_the_size_of_the_cube(monkeypatch):
+    table, rng = spectra_table(300, 120, 3), np.random.default_rng(0)
+    trained = bandwise.train(table, label="label", model="lda", preprocess="snv", folds=0)
+    spectra = np.float32(table.values + rng.normal(size=(300, 120)) * np.geomspace(1e-4, 0.1, 300)[:, None])
+    unknown = trained.model.run(spectra)[1] > 1
+    assert unknown.sum() > (trained.fit.novelty.screen_.novelty(spectra) > 1).sum()
+    cube = bandwise.Cube(spectra.reshape(6, 50, 120), trained.model.axis, signal=trained.model.info.signal)
+    monkeypatch.setattr(cube_map, "FUSED_FROM", 0)
+    found = classify_pixels(trained.model, scene_for(trained.model, cube))
+    assert np.array_equal(found.unknown.ravel(), unknown)
 
 
 @pytest.mark.parametrize("samples", [9, 37])
