@@ -129,6 +129,13 @@ def test_a_narrow_range_is_found_in_a_noisy_spectrum():
     assert "bands 101-200" in Auto(kernels=0).fit(X, y).recipe_
 
 
+def test_neighbouring_narrow_peaks_are_told_apart_on_a_large_table():
+    rng = np.random.default_rng(0)
+    y, X = np.arange(700) % 2, rng.normal(10, 0.01, (700, 512))
+    X[np.arange(700), 100 + y] += 0.1  # the two bands would be averaged into one
+    assert accuracy(Auto(preprocess=False).fit(X[:500], y[:500]), X[500:], y[500:]) > 0.99
+
+
 def test_no_kernel_is_fitted_where_many_rows_leave_no_doubt():
     rng = np.random.default_rng(0)
     y = np.arange(2000) % 2

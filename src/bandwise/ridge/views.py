@@ -158,6 +158,7 @@ class View:
     scaled: bool = False
     bands: tuple[int, int] | None = None
     kernels: bool = False  # whether kernel models are tried on it, beside the linear one
+    fine: bool = False  # whether it keeps its resolution on many rows
 
     def __str__(self) -> str:
         words = [self.base]
@@ -165,12 +166,17 @@ class View:
             words.append(f"{f'd{self.derivative}' if self.derivative else 'smooth'}:{self.window}")
         if self.bands:
             words.append(f"bands {self.bands[0] + 1}-{self.bands[1]}")
-        return ", ".join([*words, "scaled"] if self.scaled else words)
+        return ", ".join(words + ["scaled"] * self.scaled + ["fine"] * self.fine)
+
+    def run(self, rows: int, bands: int) -> int:
+        """How many neighbouring bands are averaged into one column, for so many rows."""
+        first, stop = self.bands or (0, bands)
+        most = MOST_COLUMNS if self.fine else min(max(MOST_VALUES // rows, LEAST_COLUMNS), MOST_COLUMNS)
+        return max(self.window // 6, -(-(stop - first) // most))
 
     def apply(self, centred: Floats) -> tuple[Any, Floats]:
         """The view's sparse matrix and its columns, for training spectra of its base."""
-        most_columns = min(max(MOST_VALUES // len(centred), LEAST_COLUMNS), MOST_COLUMNS)
-        matrix = _filter(centred.shape[1], self.derivative, self.window, self.bands, most_columns)
+        matrix = _filter(centred.shape[1], self.derivative, self.window, self.bands, self.run(*centred.shape))
         columns = centred @ matrix
         if not self.scaled:
             return matrix, columns
@@ -182,13 +188,12 @@ class View:
 
 
 @lru_cache(maxsize=64)
-def _filter(bands: int, derivative: int, window: int, kept: tuple[int, int] | None, most_columns: int) -> Any:
+def _filter(bands: int, derivative: int, window: int, kept: tuple[int, int] | None, run: int) -> Any:
     matrix = sparse.eye_array(bands, format="csc")
     if window > 1:
         matrix = SavitzkyGolay(derivative, window).matrix(bands)
     if kept:
         matrix = matrix[:, slice(*kept)]
-    run = max(window // 6, -(-matrix.shape[1] // most_columns))
     return (matrix @ Bin(run).matrix(matrix.shape[1])).tocsc()
 
 

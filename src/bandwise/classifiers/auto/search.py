@@ -88,11 +88,17 @@ class Search:
         self.tuned: dict[Kernel, float] = {}  # penalties, as multiples of the mean eigenvalue
         self.linear: list[RidgeModel] = []
         self._spaces: dict[Space, float] = {}  # with the loss of the view's linear model
+        losses: dict[View, float] = {}
         for name in dict.fromkeys(view.base for view in views):
             base, centred = fit_base(name, X, X[rows])
-            losses = {view: self._try(view, base, centred) for view in views if view.base == name}
-            for view in _quarters_worth_trying(losses, X.shape[1]):
-                self._try(view, base, centred)
+            own = {view: self._try(view, base, centred) for view in views if view.base == name}
+            quarters = _quarters_worth_trying(own, X.shape[1])
+            losses |= own | {view: self._try(view, base, centred) for view in quarters}
+        # Averaging bands blurs narrow peaks, so the best view that it touched is also tried without.
+        size = len(rows), X.shape[1]
+        if coarse := [view for view in losses if view.run(*size) > replace(view, fine=True).run(*size)]:
+            best = min(coarse, key=losses.__getitem__)
+            self._try(replace(best, fine=True), *fit_base(best.base, X, X[rows]))
 
     def _try(self, view: View, base: Base, centred: Floats) -> float:
         """Adds the view's linear model, and gives its loss."""
