@@ -27,6 +27,7 @@ MOST_REFINED_BANDS = 6
 MOST_BEAM_BANDS = 30
 MARGIN_SAMPLES = 4.0  # with this many samples, the linear criterion would count as much as the log loss
 VALIDATION_WEIGHT = 0.5
+LIKELY_SHARE = 0.85  # of the leader's validation error: a finalist with a higher cost seldom has less
 CHANCE_GAIN = 5  # in log error, for each band and one sample: about what searching finds in noise
 CURVATURE_PENALTY = 20.0  # on products of whitened bands; about the weight of as many spectra
 SPREAD_TRIALS, LINEAR_TRIALS = 96, 24  # replacements tried for a band, from all over and by the criterion
@@ -75,9 +76,8 @@ class Exact(BandSelector):
     def _reranked(
         self, X: Floats, y: Array, groups: Indices, scatter: Scatter, space: Space, shortlist: Indices
     ) -> Indices:
-        ridges = (
-            scatter.noise_shares()
-        )  # counting a band's noise twice takes the gain from a lucky draw of it
+        # Counting a band's noise twice takes the gain from a lucky draw of it.
+        ridges = scatter.noise_shares()
         losses = partial(shape_losses, np.ascontiguousarray(standardised(X).T), class_starts(y), ridges)
         linear, count = shortlist[0], shortlist.shape[1]
         # Among millions of subsets, some part a few samples by chance, and a loss cannot tell those from the
@@ -96,13 +96,14 @@ class Exact(BandSelector):
             refined = [_refined(losses, scatter, space, start, margin) for start in starts]
             shortlist, _ = ranked(np.vstack([shortlist[:UNREFINED_FINALISTS], *refined]))
         splits = grouped_folds(y, groups, few_band.FOLDS, self.random_state)
-        winner, least = linear, np.inf
+        winner, least, likely = linear, np.inf, 0.0
         for subset, cost in zip(*ranked(np.vstack([linear, shortlist[:FINALISTS]])), strict=True):
-            if cost >= least:  # validation only adds to a cost, so the rest have lost
+            if cost + likely >= least:
                 break
             scores = few_band.held_out(X[:, subset], y, splits, self.random_state)
-            if (validated := cost + VALIDATION_WEIGHT * few_band.squared_error(*scores)) < least:
-                winner, least = subset, validated
+            error = VALIDATION_WEIGHT * few_band.squared_error(*scores)
+            if cost + error < least:
+                winner, least, likely = subset, cost + error, LIKELY_SHARE * error
         return winner
 
 
@@ -167,14 +168,16 @@ def _refined(
     while settled < len(subset):
         rest, free, linear = subset[1:], space.free(subset[1:]), scatter.scores_with(subset[1:])
         promising = np.argsort(np.where(free, -linear, np.inf))[:LINEAR_TRIALS]
-        nearby = np.clip(subset[0] + np.arange(-3, 4), 0, len(space) - 1)
-        bands = np.unique(np.concatenate([anywhere, promising, nearby]))
-        trials = np.column_stack([np.tile(rest, (free[bands].sum(), 1)), bands[free[bands]]])
-        found = losses(trials) - margin * linear[trials[:, -1]]
+        tried = np.zeros(len(space), bool)
+        tried[anywhere] = tried[promising] = tried[max(subset[0] - 3, 0) : subset[0] + 4] = True
+        bands = np.flatnonzero(tried & free)
+        trials = np.empty((len(bands), len(subset)), np.intp)
+        trials[:, :-1], trials[:, -1] = rest, bands
+        found = losses(trials) - margin * linear[bands]
         if found.min() < best - 1e-5:
             subset, best, settled = trials[found.argmin()], found.min(), 1
         else:
-            subset, settled = np.roll(subset, -1), settled + 1
+            subset, settled = np.append(rest, subset[0]), settled + 1
     return np.sort(subset)
 
 

@@ -156,13 +156,24 @@ def can_enumerate(bands: int, count: int) -> bool:
 
 def distinct_subsets(subsets: Indices, most: int, radius: int) -> Indices:
     """The first `most` rows that differ from all earlier kept ones by more than `radius` in some band."""
-    bands = np.ascontiguousarray(subsets[: 30 * most].T, dtype=np.int32)
-    kept: list[int] = []
-    unlike = np.ones(bands.shape[1], dtype=bool)
-    while len(kept) < most and unlike.any():
-        kept.append(int(unlike.argmax()))
-        unlike &= np.abs(bands - bands[:, kept[-1], None]).max(axis=0) > radius
-    return subsets[kept]
+    return subsets[_distinct_rows(np.ascontiguousarray(subsets[: 30 * most], np.int64), most, radius)]
+
+
+@compiled()
+def _distinct_rows(subsets: Indices, most: int, radius: int) -> Indices:
+    kept, count = np.empty(most, np.int64), 0
+    for row in range(len(subsets)):
+        for place in range(count - 1, -1, -1):
+            shift = 0
+            for band in range(subsets.shape[1]):
+                shift = max(shift, abs(subsets[row, band] - subsets[kept[place], band]))
+            if shift <= radius:
+                break
+        else:
+            kept[count], count = row, count + 1
+            if count == most:
+                break
+    return kept[:count]
 
 
 def enumerate_subsets(scatters: Floats, count: int, below: Indices) -> Indices:
