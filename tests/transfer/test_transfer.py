@@ -227,23 +227,58 @@ def test_training_data_with_rows_that_the_model_never_saw_is_noted(fat, moved):
     assert noted == [False, True]
 
 
-def test_rows_are_left_out_and_relabelled_as_in_the_models_training(fat, tmp_path):
-    wrong_copy = fat.training[:1].assign(fat=99.0)
-    table = pd.concat([wrong_copy, fat.training, fat.test_old[:3]], ignore_index=True)
+@pytest.fixture(scope="module")
+def edited(fat, tmp_path_factory):
+    """A table with faults, the same without them, and a model for which rules made one of the other."""
+    copies = pd.concat([fat.training[:1].assign(fat=99.0), fat.training[1:2]])
+    table = pd.concat([copies, fat.training, fat.test_old[:3]], ignore_index=True).round({"fat": 3})
     table.insert(0, "scan", [f"scan {row}" for row in table.index])
-    table.insert(0, "use", ["no", *["yes"] * len(fat.training), *["no"] * 3])
-    (tmp_path / "fixes.csv").write_text(f"scan,new_fat\nscan 5,{table['fat'][5]}\n")
+    table.insert(0, "use", [*["no"] * 2, *["yes"] * len(fat.training), *["no"] * 3])
+    fixes = tmp_path_factory.mktemp("edits") / "fixes.csv"
+    fixes.write_text(f"scan,new_fat,new_scan\nscan 5,{table['fat'][5]},Miller's farm\n")
     cleaned = table[table["use"] == "yes"].copy()
     table.loc[5, "fat"] = 77.0
-    rules = {"exclude": "use=no", "relabel": tmp_path / "fixes.csv"}
-    model = bandwise.train(table, value="fat", model="pls", folds=0, **rules).model
-    for training, is_edited in ((table, True), (table[::-1][:-2], True), (cleaned, False)):
-        result = bandwise.transfer(model, old=fat.old, new=fat.new, training=training, method="offset")
-        expected = cleaned["fat"][cleaned.index.intersection(training.index)]
-        np.testing.assert_allclose(np.sort(result.material.training.target.values[:, 0]), np.sort(expected))
-        assert any("As in the model's training" in text for text in result.notes) == is_edited
+    model = bandwise.train(table, value="fat", model="pls", folds=0, exclude="use=no", relabel=fixes).model
+    return table, cleaned, model
+
+
+def learned_from(fat, model, training):
+    result = bandwise.transfer(model, old=fat.old, new=fat.new, training=training, method="offset")
+    return sorted(result.material.training.target.values[:, 0]), " ".join(result.notes)
+
+
+def test_rows_are_left_out_and_relabelled_as_in_the_models_training(fat, edited):
+    table, cleaned, model = edited
+    saved_again = table.assign(fat=table["fat"].map("{:.4f}".format))
+    for training in (table, table[::-1], saved_again):
+        values, notes = learned_from(fat, model, training)
+        assert values == pytest.approx(sorted(cleaned["fat"]))
+        assert "has 5 rows left out and 1 relabelled" in notes
+    values, notes = learned_from(fat, model, cleaned)
+    assert values == pytest.approx(sorted(cleaned["fat"])) and "none of which was found" in notes
     with pytest.raises(InputError, match="left out every row"):
-        bandwise.transfer(model, old=fat.old, new=fat.new, training=table[-3:])
+        learned_from(fat, model, table[-3:])
+
+
+def test_rows_and_answers_that_are_newer_than_the_model_are_kept(fat, edited):
+    table, cleaned, model = edited
+    added = pd.concat([fat.training[:1], fat.test_old[3:5]])
+    later, expected = (pd.concat([rows, added], ignore_index=True) for rows in (table, cleaned))
+    later.loc[later["scan"] == "scan 5", "fat"] = expected.loc[expected["scan"] == "scan 5", "fat"] = 12.0
+    later.loc[len(table) - 1, "fat"] = 13.0  # its spectrum was left out, and stays so
+    assert learned_from(fat, model, later)[0] == pytest.approx(sorted(expected["fat"]))
+
+
+def test_a_model_file_holds_no_relabelled_name(fat, edited, tmp_path):
+    assert b"Miller" not in edited[2].content
+    table = edited[1].assign(label="pure")
+    (tmp_path / "fixes.csv").write_text("scan,new_label\nscan 5,Miller's blend\n")
+    model = bandwise.train(
+        table, genuine="pure", label="label", folds=0, relabel=tmp_path / "fixes.csv"
+    ).model
+    assert b"Miller" not in model.content
+    dataset = bandwise.transfer(model, old=fat.old, new=fat.new, training=table).material.training
+    assert len(dataset.learned(dataset.all_rows)) == len(table) - 1
 
 
 def test_swapped_instruments_are_refused(fat):

@@ -22,10 +22,13 @@ DESCRIBING_COLUMNS = 3
 def table_dataset(given: Input, task: Task) -> Dataset:
     table = given.as_read()
     if not given.has_rules:
-        return spectra_dataset(with_edits(table, given.edits) if given.edits else table, given, task)
+        edited = with_edits(table, given.edits, task.columns(table)) if given.edits else table
+        return spectra_dataset(edited, given, task)
     relabelled, kept = given.by_rules(table)
-    dataset = spectra_dataset(relabelled[kept], given, task)
-    return replace(dataset, row_edits=edits_between(table, relabelled, kept))
+    chosen = relabelled[kept]
+    dataset = spectra_dataset(chosen, given, task)
+    edits = edits_between(table, relabelled, kept, task.columns(chosen), dataset.target)
+    return replace(dataset, row_edits=edits)
 
 
 def spectra_dataset(table: Spectra, given: Input, task: Task) -> Dataset:

@@ -50,10 +50,10 @@ class Ancestor(BaseModel):
 
 
 class RowEdits(BaseModel):
-    """What was done to the rows of a training table. Each is named by a hash of its spectrum."""
+    """What was done to the rows of a training table. Each is named by a hash."""
 
     left_out: list[str] = []
-    new_cells: dict[str, dict[str, str]] = {}  # by column, then by row
+    new_cells: dict[str, dict[str, str]] = {}  # corrected answers: by column, then by row
 
 
 class ModelInfo(BaseModel):
