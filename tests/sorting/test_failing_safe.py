@@ -181,6 +181,18 @@ def test_a_transferred_model_still_finds_a_small_patch(trained, axis):
     assert [len(found) > 2 for found in table["defects"].fillna("")] == [False, True, False]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_poor_standards_do_not_let_a_patch_through_a_transferred_model(trained, seed):
+    rng = np.random.default_rng(seed)
+    old = np.array([(NUT, SHELL)[row % 2] * rng.uniform(0.7, 1.3) for row in range(10)])
+    repacked = old * rng.normal(1, 0.06, (10, 1))
+    moved = bandwise.transfer(trained(), old=Spectra(old, AXIS), new=Spectra(repacked, AXIS), method="offset")
+    values = ((frames([*GOOD, (disc(110, 4), 1.45 * NUT)]) - 100.0) / 3800).astype(np.float32)
+    for model in (trained(), moved.model):
+        table = bandwise.predict(model, Cube(values, AXIS), reject="unknown=12px").table.sort_values("column")
+        assert [len(found) > 2 for found in table["defects"].fillna("")] == [True, False]
+
+
 def test_shaded_corners_of_a_capture_are_not_taken_for_a_change_of_light(trained):
     values = ((under(np.ones(240), "grey", GOOD) - 100.0) / 3800).astype(np.float32)
     values[:3] += dip(1000, 0.1, 200) - 0.15
