@@ -113,8 +113,9 @@ def _same(axis: Axis, other: Axis) -> bool:
     if len(axis) != len(other):
         return False
     positions = axis.positions_in(other.unit)
-    close = np.abs(positions - other.values) <= SAME_BAND * other.steps()
-    return np.array_equal(positions, other.values) or bool(close.all())
+    if np.array_equal(positions, other.values):
+        return True
+    return bool(np.all(np.abs(positions - other.values) <= SAME_BAND * other.steps()))
 
 
 def _on_axis(values: Floats, own: Axis, wanted: Axis) -> Floats:

@@ -1,6 +1,7 @@
 """A classification layer that is trained alone, on frozen features."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -68,6 +69,7 @@ def _path(X: Floats, y: Indices, count: int = len(PENALTIES)) -> Iterator[tuple[
 
     flat = np.zeros((X.shape[1] + 1) * len(truth))
     for penalty in PENALTIES[:count]:
-        flat = minimize(loss_and_gradient, flat, (penalty / len(y),), "L-BFGS-B", True, options=STOPPING).x
+        objective = partial(loss_and_gradient, penalty=penalty / len(y))
+        flat = minimize(objective, flat, method="L-BFGS-B", jac=True, options=STOPPING).x
         layer = flat.reshape(-1, len(truth))
         yield layer[:-1], layer[-1]
