@@ -45,7 +45,10 @@ def line_times(job, frames):
 
 
 def folded_peer_seconds(model, belt):
-    """Calibration in place, one matrix product and the best class, a few lines at a time on one thread."""
+    """Calibration in place, one matrix product and the best class, a few lines at a time on one thread.
+
+    It leaves out SNV and the bias, so its time is a floor and its classes are not the model's.
+    """
     dark = np.ascontiguousarray(belt.dark.values.mean(axis=0, dtype=np.float32).T)
     gain = 1 / (np.ascontiguousarray(belt.white.values.mean(axis=0, dtype=np.float32).T) - dark)
     weights, frames = np.ascontiguousarray(model.linear_form().weights.T), belt.cube.values.transpose(0, 2, 1)

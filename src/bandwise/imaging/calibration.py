@@ -114,8 +114,9 @@ class Response:
 
 
 def _weaker_than_neighbours(span: Floats) -> Array:
-    """Than the median of the columns around, which is taken only where the band's strongest leaves it open."""
+    """The elements whose response is at most `DEAD_SHARE` of the median of the columns around them."""
     rounded = span.astype(np.float32)
+    # Medians are slow, so they are taken only for elements that are weak beside their band's strongest.
     weak = np.asarray(span <= DEAD_SHARE * rounded.max(axis=0))
     padded = np.pad(rounded, ((WIDEST_REPAIR, WIDEST_REPAIR), (0, 0)), mode="reflect")
     around = sliding_window_view(padded, 2 * WIDEST_REPAIR + 1, axis=0)[weak]

@@ -70,9 +70,8 @@ class FusedPixels:
     detector: Detector
     linear: Linear
     known: Known
-    weights: tuple[
-        Floats, Floats
-    ]  # the columns of `known.basis`, then of `linear`: the first `HELD`, and the rest
+    # The columns of `known.basis` and then of `linear.weights`, split after the first `HELD`.
+    weights: tuple[Floats, Floats]
     are_classes: bool
 
     @classmethod
@@ -171,10 +170,8 @@ def _read_tile(
     """`calibrate_tile` and `project` in one loop, so that the arithmetic fills the wait for memory."""
     dimmed, held = dimming(light), zeros(HELD)
     # The larger of two bands, since a dead element gives 0, which is far from its spectrum.
-    first, middle = (
-        calibrated(raw, detector, tile, 0)[0],
-        calibrated(raw, detector, tile, detector.needed // 2)[0],
-    )
+    first = calibrated(raw, detector, tile, 0)[0]
+    middle = calibrated(raw, detector, tile, detector.needed // 2)[0]
     origin = larger(first, middle) * dimmed[0]
     uncorrected = total = squares = peak = filled(0)
     for place in range(detector.needed):

@@ -17,7 +17,7 @@ from bandwise.runtime.tiles import TILE_SIDE, dense_pass, lines_under
 from bandwise.runtime.verdicts import UNKNOWN
 
 FUSED_FROM = 2**26  # values in a cube; a smaller one is done before numba has started
-SOONER_IF_STARTED = 64  # times; a still smaller one is done before the kernel has been loaded
+SOONER_IF_STARTED = 64  # divides FUSED_FROM where numba has started, and only the kernel is left to load
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +38,16 @@ class PixelScores:
         return cls(outputs, best, np.take_along_axis(outputs, best[..., None], axis=-1)[..., 0], *others)
 
 
-def pixel_scorer(model: Model, scene: Scene, has_started: bool = False) -> Callable[[slice], PixelScores]:
+def pixel_scorer(model: Model, scene: Scene, numba_started: bool = False) -> Callable[[slice], PixelScores]:
     """The fastest way to score blocks of this scene's lines. It may be called from several threads.
 
-    `has_started` says that numba has, as it does to find the objects.
+    numba has started wherever the objects were found first.
     """
     if model.info.window > 1:
         return partial(_score_tiles, model, scene)
     # The kernel's novelty is the screen alone. With a finer check, a map would then depend on the cube's size.
     is_exact = model.info.level == "pixel" or not model.head.votes
-    least = FUSED_FROM / SOONER_IF_STARTED if has_started else FUSED_FROM
+    least = FUSED_FROM / SOONER_IF_STARTED if numba_started else FUSED_FROM
     if is_exact and model.info.linear_steps is not None and scene.cube.values.size >= least:
         from bandwise.runtime.cube_kernel import FusedPixels
 
@@ -122,7 +122,7 @@ def classify_pixels(model: Model, scene: Scene, watch: Watcher | None = None) ->
     """One pass over the file. `watch` sees the scores of each block, from any thread."""
     best, status, unknown = (np.empty(scene.shape, kind) for kind in (np.uint8, np.uint8, bool))
     confidence, brightness = np.empty(scene.shape, np.float32), np.empty(scene.shape, np.float32)
-    score = pixel_scorer(model, scene, has_started=True)
+    score = pixel_scorer(model, scene, numba_started=True)
 
     def classify(lines: slice) -> None:
         scores = score(lines)
@@ -146,7 +146,7 @@ class ValueMap:
 def measure_pixels(model: Model, scene: Scene, wanted: Array) -> ValueMap:
     """The quantities at the `wanted` pixels."""
     values = np.full((*scene.shape, len(model.info.quantities)), np.nan, np.float32)
-    score = pixel_scorer(model, scene, has_started=True)
+    score = pixel_scorer(model, scene, numba_started=True)
 
     def measure(lines: slice) -> None:
         if wanted[lines].any():

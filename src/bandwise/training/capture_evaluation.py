@@ -173,7 +173,7 @@ def _pixels(
         at = np.nonzero(painted[lines])
         probabilities, status = scores.probabilities[at], scores.status[at]
         whole = (status == GOOD) & np.isfinite(probabilities).all(axis=1)
-        best = np.where(whole, model.head.decide(probabilities), -1).astype(np.int16)
+        best = np.where(whole, scores.best[at].astype(np.int16), -1)
         positions = np.column_stack([at[0] + lines.start, at[1]]).astype(np.int32)
         unknown = ~(whole & (scores.novelty[at] <= 1))
         judged = capture.labels_at(painted[lines][at]), positions, probabilities, best, unknown

@@ -93,6 +93,20 @@ def test_the_map_of_a_table_model_does_not_depend_on_the_size_of_the_cube(monkey
     assert np.array_equal(found.unknown.ravel(), unknown)
 
 
+@pytest.mark.parametrize(("samples", "classes"), [(1, 2), (15, 40), (17, 40)])
+def test_the_fused_pass_scores_one_narrow_line_in_many_classes(samples, classes):
+    """Forty classes take several passes after the first, and the last of them is not full."""
+    table = spectra_table(8 * classes, 33, classes, noise=0.01)
+    model = bandwise.train(table, label="label", model="lda", preprocess="snv", folds=0).model
+    spectra = np.float32(table.values[-samples:] + table.values[:samples]) / 2
+    scene = scene_for(model, Cube(spectra[None], model.axis, signal=model.info.signal))
+    found = cube_map.PixelScores(*FusedPixels.of(model, scene)(slice(0, 1)))
+    probabilities = model.run(spectra)[0]
+    assert found.probabilities[0] == pytest.approx(probabilities, abs=2e-3)
+    assert found.confidence[0] == pytest.approx(probabilities.max(axis=1), abs=2e-3)
+    assert np.array_equal(found.best[0], probabilities.argmax(axis=1))
+
+
 @pytest.mark.parametrize("samples", [9, 37])
 def test_the_fused_pass_masks_and_repairs_like_the_plain_one(pixel_model, samples, monkeypatch):
     made = tray(40, 64, 32, glare=1, foreign=0.5, contrast=3)

@@ -20,7 +20,8 @@ from bandwise.execution.compiling import compiled, part
 WIDTH = 16
 BLOCK = 8  # the side of the square that `transpose_block` turns
 _FEATURES = numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[attr-defined]
-# Sums that stay in registers beside a loop's other values. Only AVX-512 has 32 that hold all the lanes.
+# How many sums stay in registers beside a loop's other values. The registers of AVX-512 hold 32 values
+# of sixteen lanes, and those of AVX2 or NEON hold 8.
 HELD = 16 if "+avx512f" in _FEATURES else 5
 Lanes = Any
 Four = tuple[Lanes, Lanes, Lanes, Lanes]
