@@ -229,6 +229,13 @@ def test_refusals_name_the_cause(read_text, text, message):
         read_text(text)
 
 
+@pytest.mark.parametrize("kind", ["category", "Int64"])
+def test_whole_labels_of_a_data_frame_stay_whole_beside_a_gap(kind):
+    frame = pd.DataFrame(np.random.default_rng(0).random((3, 20)), columns=np.arange(1000, 1200, 10))
+    frame.insert(0, "label", pd.Series([1, None, 2], dtype=object).astype(kind))
+    assert bandwise.read(frame).meta["label"].tolist() == ["1", "", "2"]
+
+
 def test_a_data_frame_reads_as_its_file_does(read_text, make_table):
     table = make_table()
     with pytest.raises(InputError, match="is empty"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bandwise.data import Axis, InputError, Spectra
+from bandwise.data import Array, Axis, InputError, Spectra
 from bandwise.io.options import ReadOptions
 from bandwise.io.stored import Stored, named_columns
 from bandwise.io.tables import evidence
@@ -24,14 +24,15 @@ def read_frame(
         names = (frame.index.name or "") if frame.index.nlevels == 1 else None
         frame = frame.copy().reset_index(names=names, allow_duplicates=True)  # pandas warns without the copy
     with np.errstate(all="ignore"):
-        header = None if options.layout == "columns" else find_header(_grid(frame.head(9)), expect)
+        head = _grid(frame.head(9), where)
+        header = None if options.layout == "columns" else find_header(head, expect)
         bands = frame.iloc[:, header.columns if header else []]
         numeric = all(map(pd.api.types.is_numeric_dtype, bands.dtypes))
         if not header or header.row or header.weight < evidence.PHYSICAL + evidence.EVEN_BONUS or not numeric:
             return read_grid(_grid(frame, where), options, expect).settled(where, options)
-        described = read_grid(_grid(frame.head(9), where), replace(options, layout="rows"), expect)
+        described = read_grid(head, replace(options, layout="rows"), expect)
         others = frame.iloc[:, sorted(set(range(frame.shape[1])) - set(header.columns))]
-        meta = named_columns((str(name).strip(), _texts(cells)) for name, cells in others.items())
+        meta = named_columns((name.strip(), cells) for name, *cells in _texts(others).T.tolist())
         order = evidence.band_order(header.positions)
         values = bands.to_numpy(np.float64, na_value=np.nan)[:, order]
         stored = replace(described, values=values, positions=header.positions[order], meta=meta, places=None)
@@ -52,15 +53,20 @@ def _index_matters(frame: pd.DataFrame, expect: Axis | None) -> bool:
     """Unnamed whole numbers are row numbers, unless they look more like bands than the columns do."""
     if frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index):
         return True
+    if evidence.weight(frame.index.to_numpy(np.float64), "", expect) < evidence.PHYSICAL:
+        return False
     header = find_header(_grid(frame.head(9)), expect)
-    weight = evidence.weight(frame.index.to_numpy(np.float64), "", expect)
-    return weight >= evidence.PHYSICAL and (header is None or header.weight < evidence.PHYSICAL)
+    return header is None or header.weight < evidence.PHYSICAL
 
 
-def _texts(cells: pd.Series) -> list[str]:
-    return ["" if missing else str(cell) for cell, missing in zip(cells.tolist(), cells.isna(), strict=True)]
+def _texts(frame: pd.DataFrame) -> Array:
+    """The names of the columns, and below them the rows."""
+    cells = np.where(
+        frame.isna(), "", frame.astype(object)
+    )  # `to_numpy` would turn some whole numbers into 1.0
+    names = np.fromiter(frame.columns, object, frame.shape[1])
+    return np.frompyfunc(str, 1, 1)(np.vstack([names, cells]))
 
 
 def _grid(frame: pd.DataFrame, where: str = "") -> Grid:
-    columns = [[str(name), *_texts(cells)] for name, cells in frame.items()]
-    return Grid.of_cells(zip(*columns, strict=True), where, first=0)
+    return Grid.of_cells(_texts(frame).tolist(), where, first=0)
