@@ -99,6 +99,7 @@ def test_steps_and_their_saved_forms(run_graph, name, pieces):
 
 def test_sums_by_fold_equal_fits_without_the_fold(monkeypatch):
     monkeypatch.setattr("bandwise.ridge.paths.BLOCK_VALUES", 50)
+    monkeypatch.setattr("bandwise.ridge.paths.TILE", 2)
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 3)
     X, y = rng.normal(3, 1, (120, 5)), rng.choice(3, 40, p=[0.6, 0.2, 0.2])[groups]

@@ -12,7 +12,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import linalg
 
 from bandwise.data import Array, Floats, Indices
 from bandwise.data.blocks import row_blocks
@@ -158,7 +157,7 @@ def _inverse_factor(matrix: Floats) -> Floats:
 
     NumPy cannot invert a triangle, and SciPy keeps other threads waiting while it does.
     """
-    tiles = [slice(first, first + TILE) for first in range(0, len(matrix), TILE)]
+    tiles = _tiles(len(matrix))
     for place, rows in enumerate(tiles):
         strip = np.empty_like(matrix[rows, : rows.start])
         for done in tiles[:place]:
@@ -168,6 +167,22 @@ def _inverse_factor(matrix: Floats) -> Floats:
         for done in tiles[:place]:
             matrix[rows, done] = strip[:, done.start :] @ matrix[done.start : rows.start, done]
     return matrix
+
+
+def _cholesky_solve(matrix: Floats, products: Floats) -> Floats:
+    """SciPy's would keep other threads waiting, and wake a second BLAS that then competes with NumPy's."""
+    lower, solved, tiles = np.linalg.cholesky(matrix.T), products.copy(), _tiles(len(matrix))
+    for rows in tiles:
+        known = lower[rows, : rows.start] @ solved[: rows.start]
+        solved[rows] = np.linalg.solve(lower[rows, rows], solved[rows] - known)
+    for rows in reversed(tiles):
+        known = lower[rows.stop :, rows].T @ solved[rows.stop :]
+        solved[rows] = np.linalg.solve(lower[rows, rows].T, solved[rows] - known)
+    return solved
+
+
+def _tiles(size: int) -> list[slice]:
+    return [slice(first, first + TILE) for first in range(0, size, TILE)]
 
 
 class FoldedRows:
@@ -219,9 +234,5 @@ def _solve(sums: Floats, roughness: Floats, penalties: Floats) -> tuple[Floats, 
     centred = sums[:width] - np.outer(sums[width, :width], means)
     gram, products = centred[:, :width], centred[:, width + 1 :]
     gram[np.diag_indices(width)] += JITTER * (np.trace(sums[:width, :width]) or 1.0)
-    # NumPy's factorisation lets other threads run, and SciPy's does not.
-    factors = (np.linalg.cholesky((gram + penalty * roughness).T) for penalty in penalties)
-    weights = np.array(
-        [linalg.cho_solve((lower.T, False), products, check_finite=False) for lower in factors]
-    )
+    weights = np.array([_cholesky_solve(gram + penalty * roughness, products) for penalty in penalties])
     return weights, means[width + 1 :] - means[:width] @ weights, products.T @ weights
