@@ -225,7 +225,9 @@ def views_for(bands: int, preprocess: bool) -> list[View]:
         View("snv", 2, middle, scaled=True, kernels=True),
         View("log", 1, narrow, scaled=True, kernels=True),
     ]
-    if bands >= LEAST_DENSE_BANDS:
+    if bands < LEAST_DENSE_BANDS:
+        views += [View("raw", 1, narrow, scaled=True), View("snv", 1, narrow), View("log", scaled=True)]
+    else:
         smooth = max(middle, bands // 15 | 1)  # for noisy spectra, such as single pixels
         views += [
             View("raw", 0, smooth, scaled=True, kernels=True),

@@ -63,7 +63,7 @@ FOLLOWING = (
     Kernel(NARROW, 12, discriminating=True),
     Kernel(NARROW, 36, discriminating=True),
 )
-FOR_MANY_ROWS = (*FOLLOWING, Kernel(SHARP, 4))
+FOR_MANY_ROWS = (*FOLLOWING, Kernel(SHARP, 4), Kernel(ANGULAR, 4), Kernel(WIDE, 36))
 FOR_FEW_BANDS = (
     Kernel(WIDE, 2),
     Kernel(WIDE, 12),
