@@ -118,6 +118,17 @@ class Reached(Exception):
     pass
 
 
+class Watched(ResNet3D):
+    """Can predict while it trains."""
+
+    def trained(self, build, source, training):
+        def kept():
+            self.module_ = build()
+            return self.module_
+
+        return super().trained(kept, source, training)
+
+
 def default_training(cube, labels, train, test):
     """Seconds of training alone, and steps, until the accuracy is reached."""
     known, unseen = (Windows.around([ArrayImage(cube.values)], at * 0, at, 7) for at in (train, test))
@@ -130,7 +141,7 @@ def default_training(cube, labels, train, test):
             raise Reached(epoch.seconds, epoch.steps)
         network.module_.train()
 
-    network = ResNet3D(on_epoch=check, device="cpu")
+    network = Watched(on_epoch=check, device="cpu")
     try:
         network.fit(known, labels[train])
     except Reached as reached:
