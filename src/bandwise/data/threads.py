@@ -23,12 +23,14 @@ def thread_count() -> int:
     return min(cores, MOST_THREADS, allowed_threads(cores))
 
 
-def in_threads(job: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """The results in order. A single task, such as all of a small file, starts no thread."""
-    if len(tasks) < 2 or thread_count() == 1:
+def in_threads(
+    job: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+) -> list[Result]:
+    """The results in order, by default on all cores. A single task, such as a small file, starts no thread."""
+    if len(tasks) < 2 or (threads := threads or thread_count()) == 1:
         return list(map(job, tasks))
-    with ThreadPoolExecutor(thread_count()) as threads:
-        return list(threads.map(job, tasks))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(job, tasks))
 
 
 def fit_threads() -> int:

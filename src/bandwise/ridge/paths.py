@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from bandwise.data import Array, Floats, Indices
-from bandwise.data.blocks import row_blocks
+from bandwise.data.blocks import line_blocks, row_blocks
 from bandwise.validation.splits import Split
 
 LEAST_VARIANCE = 1e-12  # of the largest; less is rounding
@@ -157,7 +157,7 @@ def _inverse_factor(matrix: Floats) -> Floats:
 
     NumPy cannot invert a triangle, and SciPy keeps other threads waiting while it does.
     """
-    tiles = _tiles(len(matrix))
+    tiles = line_blocks(0, len(matrix), TILE)
     for place, rows in enumerate(tiles):
         strip = np.empty_like(matrix[rows, : rows.start])
         for done in tiles[:place]:
@@ -171,7 +171,7 @@ def _inverse_factor(matrix: Floats) -> Floats:
 
 def _cholesky_solve(matrix: Floats, products: Floats) -> Floats:
     """SciPy's would keep other threads waiting, and wake a second BLAS that then competes with NumPy's."""
-    lower, solved, tiles = np.linalg.cholesky(matrix.T), products.copy(), _tiles(len(matrix))
+    lower, solved, tiles = np.linalg.cholesky(matrix.T), products.copy(), line_blocks(0, len(matrix), TILE)
     for rows in tiles:
         known = lower[rows, : rows.start] @ solved[: rows.start]
         solved[rows] = np.linalg.solve(lower[rows, rows], solved[rows] - known)
@@ -179,10 +179,6 @@ def _cholesky_solve(matrix: Floats, products: Floats) -> Floats:
         known = lower[rows.stop :, rows].T @ solved[rows.stop :]
         solved[rows] = np.linalg.solve(lower[rows, rows].T, solved[rows] - known)
     return solved
-
-
-def _tiles(size: int) -> list[slice]:
-    return [slice(first, first + TILE) for first in range(0, size, TILE)]
 
 
 class FoldedRows:

@@ -1,9 +1,8 @@
 """What all selectors share: the camera's constraints, input checks and keeping the chosen columns."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +13,6 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from bandwise.classifiers.tuning import balanced_rows
 from bandwise.data import Array, Axis, Floats, Indices, InputError, note
-from bandwise.data.threads import fit_threads
 from bandwise.preprocess.parameters import check_parameters
 from bandwise.runtime.graph import Graph, Tensor
 from bandwise.selection.constraints import FilterAverage, Space, bands_in_range, distinct_bands, quiet_range
@@ -22,8 +20,6 @@ from bandwise.validation.splits import codes
 
 Task = Literal["classes", "quantities"]
 Choices = dict[int, Indices]  # the columns for each count of bands
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_VALUES = 2**24
 
@@ -204,12 +200,3 @@ def standardised(X: Floats) -> Floats:
 def class_starts(y: Indices) -> Indices:
     """Where each class begins in rows that come class by class, and where the last one ends."""
     return np.append(0, np.bincount(y).cumsum())
-
-
-def each(job: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map` on threads, for compiled kernels, which release the GIL."""
-    threads = fit_threads()
-    if threads == 1:
-        return list(map(job, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(job, items))

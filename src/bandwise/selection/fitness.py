@@ -10,9 +10,9 @@ import numba
 import numpy as np
 
 from bandwise.data import Array, Floats, Indices, progress
+from bandwise.data.threads import fit_threads, in_threads
 from bandwise.execution.compiling import compiled
 from bandwise.ridge.gaussian import squared_distances
-from bandwise.selection.base import each
 from bandwise.validation.splits import Split
 
 COST = 10.0
@@ -43,7 +43,11 @@ class Fitness:
     def with_each(self, kept: Indices, others: Indices) -> Floats:
         """The fitness of the kept bands joined by each other band in turn."""
         shared = self._kernel(kept, len(kept) + 1)
-        errors = each(lambda band: self._error(shared * self._kernel(band, len(kept) + 1)), others[:, None])
+        errors = in_threads(
+            lambda band: self._error(shared * self._kernel(band, len(kept) + 1)),
+            list(others[:, None]),
+            fit_threads(),
+        )
         return 1 - np.array(errors)
 
     def best_subset(self, subsets: Indices) -> Indices:
@@ -86,7 +90,7 @@ class Fitness:
 
         runs = groupby(range(len(subsets)), lambda row: subsets[row, :-1].tolist())
         with progress(f"MLPW-SR: scoring sets of {subsets.shape[1]}", len(subsets)) as advance:
-            each(score, [list(rows) for _, rows in runs])
+            in_threads(score, [list(rows) for _, rows in runs], fit_threads())
         return int(np.argmax(errors <= errors.min() + TIE)), float(errors.min())
 
     def _kernel(self, bands: Indices, count: int) -> Floats:

@@ -15,8 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bandwise.classifiers.components import class_means
 from bandwise.classifiers.tuning import balanced_weights
 from bandwise.data import Floats, Indices
+from bandwise.data.threads import fit_threads, in_threads
 from bandwise.execution.compiling import compiled
-from bandwise.selection.base import each
 from bandwise.selection.constraints import Space
 
 RIDGE = 1e-9  # of a band's variance: keeps dependent bands from dividing by rounding error
@@ -192,7 +192,8 @@ def enumerate_subsets(scatters: Floats, count: int, below: Indices) -> Indices:
     elif count == 3:
         subsets, lambdas = _best_triples(scatters[0], scatters[1], below)
     else:
-        found = each(partial(_best_quadruples, scatters[0], scatters[1], below), range(len(bands))[::-1])
+        search = partial(_best_quadruples, scatters[0], scatters[1], below)
+        found = in_threads(search, range(len(bands))[::-1], fit_threads())
         subsets, lambdas = (np.concatenate(part) for part in zip(*found, strict=True))
     return subsets[np.argsort(lambdas, kind="stable")[: np.isfinite(lambdas).sum()]]
 
