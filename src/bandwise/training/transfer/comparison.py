@@ -52,11 +52,14 @@ def compare(material: Material, methods: list[str], asked: str) -> Comparison:
     def blend(members: list[tuple[str, Member]], shares: Floats) -> Blend:
         return Blend.of(material, [member for _, member in members], shares)
 
-    def held_out(allowed: Array) -> Floats:
+    def fold_blends(allowed: Array) -> list[Blend]:
+        pairs = zip(folds, splits, strict=True)
+        return [blend(members, shares_among(allowed, train)) for members, (train, _) in pairs]
+
+    def held_out(blends: list[Blend]) -> Floats:
         outputs = np.empty(material.reference.shape)
-        for members, (train, test) in zip(folds, splits, strict=True):
-            scores = blend(members, shares_among(allowed, train)).scores(inputs[test])
-            outputs[test] = material.link.outputs(scores)
+        for own, (_, test) in zip(blends, splits, strict=True):
+            outputs[test] = material.link.outputs(own.scores(inputs[test]))
         return outputs
 
     allowed = (names == methods[-1]) | (asked == AUTO)
@@ -64,15 +67,15 @@ def compare(material: Material, methods: list[str], asked: str) -> Comparison:
     used = [name for name in methods if shares[names == name].any()]
     [final] = _fitted(material, used, [everything], "Fitting")
     as_old = np.empty((len(inputs), len(material.model.axis)))
-    for members, (train, test) in zip(folds, splits, strict=True):
-        own = blend(members, shares_among(allowed, train))
+    blends = fold_blends(allowed)
+    for own, (train, test) in zip(blends, splits, strict=True):
         standardisation = own.standardisation if material.has_outputs else None
         as_old[test] = (standardisation or Fitting(material, train).base.map)(inputs[test])
     return Comparison(
         blend(final, shares[np.isin(names, used)]),
-        held_out(allowed),
+        held_out(blends),
         {name: float(shares[names == name].sum()) for name in methods},
-        {name: held_out(names == name) for name in methods},
+        {name: held_out(fold_blends(names == name)) for name in methods},
         as_old,
     )
 
